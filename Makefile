@@ -1,0 +1,53 @@
+# Every target sets up .venv by itself, with only the packages that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Paths reach the shell as variables, never as pasted text, so any name is safe.
+export IMAGES MODEL RECIPE TEXT RUN BUNDLE
+
+.PHONY: run serve train export test lint bench lock
+
+run: $(VENV)/.has-samples
+	@if [ -n "$$IMAGES" ]; then $(BIN)/gatecap caption $${MODEL:+--model "$$MODEL"} $(ARGS) -- "$$IMAGES"; \
+	else cd "$$($(BIN)/python -c 'import skimage.data as d; print(d.__path__[0])')" && \
+	"$(abspath $(BIN))/gatecap" caption $(ARGS) astronaut.png chelsea.png coffee.png motorcycle_left.png rocket.jpg; fi
+
+serve: $(VENV)/.has-samples
+	@$(BIN)/gatecap serve $${MODEL:+--model "$$MODEL"} $(ARGS)
+
+train: $(VENV)/.has-train
+	@$(BIN)/gatecap train "$${RECIPE:-default}" --text "$${TEXT:?name your sentences: make train TEXT=FILE}" \
+	$${IMAGES:+--images "$$IMAGES"} --output "$${RUN:-runs/$${RECIPE:-default}}" $(ARGS)
+
+# With no RUN, completes model_repository/ from the default model, which needs no torch.
+export: $(VENV)/.has-$(if $(RUN),train,samples)
+	@if [ -n "$$RUN" ]; then $(BIN)/gatecap export "$$RUN" --output "$${BUNDLE:-$$RUN/bundle}" $(ARGS); \
+	elif [ -n "$$BUNDLE" ]; then $(BIN)/gatecap export default --output "$$BUNDLE" $(ARGS); \
+	else $(BIN)/gatecap export default --output model_repository --overwrite $(ARGS); fi
+
+test: $(VENV)/.has-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-dev
+	$(BIN)/python benchmarks/captions.py
+
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header \
+	--no-annotate --quiet --output-file requirements.lock
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gatecap needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml requirements.lock | $(BIN)/python
+	@echo "Installing gatecap[$*] into $(VENV) ..." >&2
+	@$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable ".[$*]" >&2 || { \
+	echo "The packages in requirements.lock could not be installed. With no network, copy their" \
+	"wheels to a folder and run: PIP_NO_INDEX=1 PIP_FIND_LINKS=FOLDER make $(MAKECMDGOALS)" >&2; exit 2; }
+	@touch $@

@@ -1,0 +1,1 @@
+"""The `gatecap` command and the client for a running gateway."""

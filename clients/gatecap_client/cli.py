@@ -1,0 +1,96 @@
+"""The `gatecap` command. Subcommands come from entry points and load only when called."""
+
+import logging
+import sys
+from importlib.metadata import entry_points, version
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from gatecap import GatecapError, SetupError
+
+BAD_SETUP = 2
+
+
+class _Subcommand(NamedTuple):
+    summary: str
+    extra: str | None = None  # the optional dependencies that it needs
+
+
+_SUBCOMMANDS = {
+    "caption": _Subcommand("Caption photos and folders."),
+    "serve": _Subcommand("Run the gRPC and HTTP gateway."),
+    "train": _Subcommand("Train a model on unpaired text.", "train"),
+    "export": _Subcommand("Write a bundle, which is also a Triton model repository.", "train"),
+    "evaluate": _Subcommand("Score captions against references.", "evaluate"),
+}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_SUBCOMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """A stand-in, enough for the list in --help."""
+        known = _SUBCOMMANDS.get(cmd_name)
+        return known and TyperCommand(cmd_name, help=known.summary)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        loaded = entry_points(group="gatecap.commands")[str(name)].load()
+        return name, typer.main.get_command(loaded), rest
+
+
+app = typer.Typer(
+    cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gatecap {version('gatecap')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Caption photos with a model trained on unpaired text, with a gate on every word."""
+
+
+class _StderrHandler(logging.Handler):
+    """Looks up `sys.stderr` each time, since a progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def _run() -> None:
+    try:
+        app(prog_name="gatecap")
+    except ModuleNotFoundError as error:
+        known = _SUBCOMMANDS.get(sys.argv[1])
+        if known is None or known.extra is None:
+            raise
+        raise SetupError(
+            f"`gatecap {sys.argv[1]}` needs {error.name}, which is not installed. "
+            f'In a clone of gatecap, run: pip install ".[{known.extra}]"'
+        ) from error
+
+
+def main() -> None:
+    for package in ("gatecap", "gatecap_client", "gatecap_trainer"):
+        logger = logging.getLogger(package)
+        logger.addHandler(_StderrHandler())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        _run()
+    except GatecapError as error:
+        print(f"gatecap: {error}", file=sys.stderr)
+        sys.exit(BAD_SETUP)

@@ -1,0 +1,72 @@
+"""Atomic writes, checksums and the cache folder."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from gatecap.errors import SetupError
+
+
+def cache_folder(*parts: str) -> Path:
+    """A folder under GATECAP_CACHE, or else the platform's cache folder. Made if missing."""
+    root = os.environ.get("GATECAP_CACHE") or platformdirs.user_cache_dir("gatecap")
+    folder = Path(root, *parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(
+            f"cannot make the cache folder {folder}: {error.strerror}. "
+            "Set GATECAP_CACHE to a folder that you can write."
+        ) from error
+    return folder
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _hidden_sibling(path: Path) -> Path:
+    # The name leaves out the target's, which may already be as long as a name can be.
+    return path.with_name(f".gatecap-{uuid.uuid4().hex[:12]}.tmp")
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write. It becomes `path` only if the block ends without an error."""
+    draft = _hidden_sibling(path)
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder to fill. It replaces `path` only if the block ends without an error."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = _hidden_sibling(path), _hidden_sibling(path)
+    draft.mkdir()
+    try:
+        yield draft
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

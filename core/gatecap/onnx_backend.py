@@ -1,0 +1,32 @@
+"""The in-process backend."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gatecap.arrays import Floats, Ints, Pixels
+from gatecap.backend import Perception, Step
+from gatecap.bundle import CONDITION, DECODER, DETECTOR, Bundle, graph_file
+from gatecap.encoder_cache import Precision, prepare_encoder
+from gatecap.sessions import Session
+
+
+class OnnxBackend:
+    def __init__(self, bundle: Bundle, precision: Precision = "auto", threads: int = 0) -> None:
+        # These graphs are too small to gain from more threads.
+        detector, condition, self._decoder = (
+            Session(bundle.verified(graph_file(name)), threads=1)
+            for name in (DETECTOR, CONDITION, DECODER)
+        )
+        encoder = prepare_encoder(bundle, precision)
+        self.precision = encoder.precision
+        self._perception = (Session(encoder.path, threads), detector, condition)
+
+    def perceive(self, pixels: Pixels) -> Perception:
+        tensors: dict[str, NDArray[Any]] = {"pixels": pixels[None]}
+        for graph in self._perception:
+            tensors |= graph.run(tensors)
+        return Perception(tensors["condition"][0], tensors["scores"][0])
+
+    def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
+        return Step(**self._decoder.run({"token": token, "state": state, "condition": condition}))

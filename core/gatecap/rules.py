@@ -1,0 +1,47 @@
+"""Decoding rules. Each takes the words so far and yields the words that may not come next."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from gatecap.labels import LabelTable, Phrase
+from gatecap.vocabulary import split_words
+
+Rule = Callable[[Sequence[str]], Iterable[str]]
+
+
+def no_stutter(words: Sequence[str]) -> Iterator[str]:
+    """No word twice in a row, and no three words again: both start loops."""
+    yield from words[-1:]
+    for start in range(len(words) - 2):
+        if words[start : start + 2] == words[-2:]:
+            yield words[start + 2]
+
+
+class UniqueObjects:
+    """Name each object once (Honda et al., section 2.4), counting all its forms."""
+
+    def __init__(self, labels: LabelTable) -> None:
+        self._labels = labels
+
+    def __call__(self, words: Sequence[str]) -> Iterator[str]:
+        named = {mention.label for mention in self._labels.mentions(words)}
+        for word in {phrase[-1] for label in named for phrase in self._labels.phrases[label]}:
+            # The word may instead lengthen a name ("teddy bear") or end another ("hot dog").
+            *earlier, last = self._labels.mentions([*words, word])
+            if last.end > len(words) and any(other.label == last.label for other in earlier):
+                yield word
+
+
+class BannedPhrases:
+    """Never complete a banned phrase, nor another form of a banned object."""
+
+    def __init__(self, banned: Iterable[str], labels: LabelTable) -> None:
+        self.phrases: set[Phrase] = set()
+        for text in banned:
+            if phrase := tuple(split_words(text)):
+                label = labels.find(phrase)
+                self.phrases.update([phrase] if label is None else labels.phrases[label])
+
+    def __call__(self, words: Sequence[str]) -> Iterator[str]:
+        for *lead, last in self.phrases:
+            if not lead or list(words[-len(lead) :]) == lead:
+                yield last

@@ -1,0 +1,1 @@
+"""The gateway: gRPC and HTTP in front of ONNX Runtime or Triton."""

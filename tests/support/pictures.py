@@ -1,0 +1,18 @@
+"""Pictures for tests."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+
+def picture(seed=0, size=(96, 64)) -> Image.Image:
+    """Smooth seeded colours, which survive lossy coding."""
+    colours = np.random.default_rng(seed).integers(0, 256, (4, 6, 3), np.uint8)
+    return Image.fromarray(colours).resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image: Image.Image, format="PNG", **options) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Training, export and evaluation. Reached through the `gatecap` command."""
