@@ -1,6 +1,7 @@
 """What captioning needs from whatever runs the graphs."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol, Self
 
 from gatecap.arrays import Floats, Ints, Pixels
 
@@ -10,6 +11,13 @@ class Perception(NamedTuple):
 
     condition: Floats  # (condition size,)
     scores: Floats  # (labels,)
+    familiarity: float | None = None
+
+    @classmethod
+    def from_outputs(cls, outputs: Mapping[str, Floats]) -> Self:
+        """From the graphs' outputs for a batch of one. Not every model has `familiarity`."""
+        familiarity = float(outputs["familiarity"][0, 0]) if "familiarity" in outputs else None
+        return cls(outputs["condition"][0], outputs["scores"][0], familiarity)
 
 
 class Step(NamedTuple):

@@ -52,6 +52,10 @@ class Manifest:
     vocabulary: tuple[str, ...]
     labels: tuple[Label, ...]
     detection_threshold: float
+    # An object that the detector scores under this may not be named.
+    veto_threshold: float = 0.0
+    # A photo less familiar than this gets a warning.
+    familiarity_threshold: float = 0.0
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -84,7 +88,7 @@ class Manifest:
                 "labels": tuple(Label(x["name"], tuple(x["forms"])) for x in content["labels"]),
                 "encoder_source": source and WeightSource(**source),
             }
-            return cls(**{entry.name: parsed[entry.name] for entry in fields(cls)})
+            return cls(**{x.name: parsed[x.name] for x in fields(cls) if x.name in parsed})
         except KeyError as error:
             raise SetupError(f"{path} has no {error}. Export the bundle again.") from error
         except (OSError, TypeError, ValueError) as error:

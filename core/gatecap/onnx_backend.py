@@ -26,7 +26,7 @@ class OnnxBackend:
         tensors: dict[str, NDArray[Any]] = {"pixels": pixels[None]}
         for graph in self._perception:
             tensors |= graph.run(tensors)
-        return Perception(tensors["condition"][0], tensors["scores"][0])
+        return Perception.from_outputs(tensors)
 
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._decoder.run({"token": token, "state": state, "condition": condition}))

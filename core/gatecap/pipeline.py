@@ -1,11 +1,11 @@
 """From what a backend perceives to a caption record. Shared by library, gateway and trainer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatecap.arrays import Floats, Pixels
+from gatecap.arrays import Pixels
 from gatecap.backend import Backend, Perception
 from gatecap.decoding import Plan, Search
 from gatecap.errors import OptionError
@@ -14,11 +14,12 @@ from gatecap.labels import LabelTable
 from gatecap.manifest import Manifest
 from gatecap.options import Options
 from gatecap.records import Caption, DetectedObject, Word
-from gatecap.rules import BannedPhrases, Rule, UniqueObjects, no_stutter
+from gatecap.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
 from gatecap.vocabulary import Vocabulary, split_words
 
 MOST_OBJECTS = 10
 BLANK_WARNING = "the image is one flat colour, so there is nothing to describe"
+UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a guess"
 _DIGITS = 4
 
 
@@ -27,7 +28,7 @@ class Draft:
     """A photo that has been seen, and whose `search` has yet to be decoded."""
 
     search: Search
-    scores: Floats
+    perception: Perception
 
 
 class Pipeline:
@@ -65,11 +66,14 @@ class Pipeline:
         return self.draft(backend.perceive(pixels), plan)
 
     def draft(self, perception: Perception, plan: Plan) -> Draft:
+        unseen = perception.scores < self.manifest.veto_threshold
+        if unseen.any():
+            plan = replace(plan, rules=[*plan.rules, UnseenObjects(unseen, self.labels)])
         search = Search(plan, perception.condition, self.manifest.decoder.state_size)
-        return Draft(search, perception.scores)
+        return Draft(search, perception)
 
     def finish(self, draft: Draft) -> Caption:
-        best = draft.search.best
+        best, (_, scores, familiarity) = draft.search.best, draft.perception
         flags = self.labels.object_flags(best.words)
         gated = self.manifest.decoder.gated
         words = tuple(
@@ -80,7 +84,13 @@ class Pipeline:
         )
         objects = tuple(
             DetectedObject(self.labels.labels[index].name, round(score, _DIGITS))
-            for index in np.argsort(-draft.scores, kind="stable")[:MOST_OBJECTS]
-            if (score := float(draft.scores[index])) >= self.manifest.detection_threshold
+            for index in np.argsort(-scores, kind="stable")[:MOST_OBJECTS]
+            if (score := float(scores[index])) >= self.manifest.detection_threshold
         )
-        return Caption(" ".join(best.words), words, objects, (), self.manifest.model_id)
+        warnings: tuple[str, ...] = ()
+        if familiarity is not None:
+            familiarity = round(familiarity, _DIGITS)
+            if familiarity < self.manifest.familiarity_threshold:
+                warnings = (UNFAMILIAR_WARNING,)
+        text = " ".join(best.words)
+        return Caption(text, words, objects, warnings, self.manifest.model_id, familiarity)

@@ -27,11 +27,16 @@ class DetectedObject:
 
 @dataclass(frozen=True)
 class Caption:
+    """`familiarity` runs from 0 to 1: how near the photo is to what the model learnt from. It is
+    None for a model that does not measure it.
+    """
+
     text: str
     words: tuple[Word, ...]
     objects: tuple[DetectedObject, ...]
     warnings: tuple[str, ...]
     model: str
+    familiarity: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON has it."""
@@ -41,6 +46,7 @@ class Caption:
             "objects": [asdict(found) for found in self.objects],
             "warnings": list(self.warnings),
             "model": self.model,
+            "familiarity": self.familiarity,
         }
 
     @classmethod
@@ -57,4 +63,5 @@ class Caption:
             ),
             warnings=tuple(record["warnings"]),
             model=record["model"],
+            familiarity=record.get("familiarity"),
         )

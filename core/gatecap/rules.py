@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gatecap.labels import LabelTable, Phrase
 from gatecap.vocabulary import split_words
 
@@ -45,3 +48,27 @@ class BannedPhrases:
         for *lead, last in self.phrases:
             if not lead or list(words[-len(lead) :]) == lead:
                 yield last
+
+
+class UnseenObjects:
+    """The detector's veto: never name an object that it does not see in this photo."""
+
+    def __init__(self, unseen: NDArray[np.bool_], labels: LabelTable) -> None:
+        # The phrases' last words, under the words that lead up to them.
+        self._endings: dict[Phrase, set[str]] = {}
+        self._spared: dict[Phrase, set[str]] = {}
+        for vetoed, phrases in zip(unseen, labels.phrases, strict=True):
+            for phrase in phrases:
+                if vetoed:
+                    self._endings.setdefault(phrase[:-1], set()).add(phrase[-1])
+                else:  # no dog in the photo must not rule out a hot dog, nor no fire a hydrant
+                    for end in range(len(phrase)):
+                        self._spared.setdefault(phrase[:end], set()).add(phrase[end])
+
+    def __call__(self, words: Sequence[str]) -> Iterable[str]:
+        banned: set[str] = set()
+        for start in range(len(words), -1, -1):  # the longest match decides
+            lead = tuple(words[start:])
+            banned |= self._endings.get(lead, set())
+            banned -= self._spared.get(lead, set())
+        return banned

@@ -57,9 +57,13 @@ def make_toy_bundle(folder: Path, *, seed=0, size=32, gated=True) -> Path:
             w=weights(WIDTH, len(LABELS), scale=0.4),
         ),
         CONDITION: _graph(
-            f"""(float[N,{WIDTH}] features) => (float[N,{WIDTH}] condition) {{
+            f"""(float[N,{WIDTH}] features)
+                => (float[N,{WIDTH}] condition, float[N,1] familiarity) {{
                 condition = Tanh(features)
-            }}"""
+                nearness = MatMul(condition, w)
+                familiarity = Sigmoid(nearness)
+            }}""",
+            w=np.full((WIDTH, 1), 0.2, np.float32),
         ),
         DECODER: _graph(
             f"""(int64[N,1] token, float[N,{WIDTH}] state, float[N,{WIDTH}] condition)
