@@ -1,0 +1,1 @@
+"""The subcommands that the trainer adds to `gatecap`."""

@@ -1,0 +1,183 @@
+"""Labels files: a list of object names, or tags for each photo."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gatecap.errors import SetupError
+from gatecap.labels import Label
+from gatecap.vocabulary import split_words
+from gatecap_trainer.readers import json_files
+from gatecap_trainer.readers.fields import field, places, quoted
+from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo, PhotoIndex
+from gatecap_trainer.readers.tables import TABLE_SUFFIXES, Table, has_header, read_table
+from gatecap_trainer.readers.tags import TAG_FIELDS, Tags, tags_from_json, tags_from_table
+from gatecap_trainer.readers.text import format_suffix, read_text, tidy
+
+_BUILTIN_FOLDER = Path(__file__).parents[1] / "labels"
+_LABEL_FIELDS = ("name", "names", *TAG_FIELDS)
+_FORM_FIELDS = ("forms", "synonyms", "plural", "plurals")
+
+# Each name with its forms, or with None where the file leaves them to us.
+_Entries = dict[str, tuple[str, ...] | None]
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """`tags` holds the names of each photo's labels, and is None for a plain list."""
+
+    labels: tuple[Label, ...]
+    tags: PhotoIndex[tuple[str, ...]] | None = None
+
+    def tags_for(self, relative_path: str) -> tuple[str, ...] | None:
+        """The photo's label names, or None if the file does not list the photo."""
+        return None if self.tags is None else self.tags.get(Photo(relative_path))
+
+
+@cache
+def builtin_labels(name: str) -> tuple[Label, ...]:
+    """The list "everyday" or "coco"."""
+    known = {path.stem: path for path in sorted(_BUILTIN_FOLDER.glob("*.txt"))}
+    if name not in known:
+        raise SetupError(f'there is no built-in label list "{name}". Choose from {quoted(known)}.')
+    entries = _from_lines(known[name], enumerate(read_text(known[name]).split("\n"), 1))
+    return tuple(Label(label, forms or ()) for label, forms in entries.items())
+
+
+def read_labels(path: Path) -> LabelFile:
+    text = read_text(path)
+    lines = [f"{line}\n" for line in text.split("\n")]
+    columns = (*NAME_FIELDS, *ID_FIELDS, *_LABEL_FIELDS)
+    if json_files.is_json(path, lines[:50]):
+        found = _from_json(path, json_files.parse_json(path, text))
+    elif format_suffix(path) in TABLE_SUFFIXES or has_header(path, lines[:50], columns):
+        found = _from_table(path, read_table(path, lines, columns))
+    else:
+        found = LabelFile(_complete(path, _from_lines(path, enumerate(lines, 1))))
+    if not found.labels:
+        raise SetupError(f"{path} holds no labels. Give one name a line, or tags for each photo.")
+    return found
+
+
+def _from_json(path: Path, value: Any) -> LabelFile:
+    if isinstance(value, dict) and len(value) == 1 and places(value, _LABEL_FIELDS):
+        (value,) = value.values()
+    if not isinstance(value, list | dict):
+        raise SetupError(f"{path} holds one JSON value. Give a list of names, or tags by photo.")
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return LabelFile(_complete(path, _from_lines(path, enumerate(value, 1), "entry")))
+    if isinstance(value, list) and all(map(_is_label_record, value)):
+        lines = [_line(field(item, "name"), field(item, *_FORM_FIELDS)) for item in value]
+        return LabelFile(_complete(path, _from_lines(path, enumerate(lines, 1), "entry")))
+    return _with_tags(path, tags_from_json(path, value))
+
+
+def _is_label_record(item: Any) -> bool:
+    return isinstance(item, dict) and bool(field(item, "name")) and not places(item, TAG_FIELDS)
+
+
+def _from_table(path: Path, table: Table) -> LabelFile:
+    if not table.sample:
+        return LabelFile(())
+    names, forms = places(table.header, _LABEL_FIELDS), places(table.header, _FORM_FIELDS)
+    # "id,name" numbers the labels, where "id,tags" numbers the photos.
+    has_photos = places(table.header, set(NAME_FIELDS + ID_FIELDS) - {"id"}) or (
+        not forms and places(table.header, TAG_FIELDS) and sum(map(bool, table.header)) > 1
+    )
+    if table.width > 1 and (has_photos or not names):
+        return _with_tags(path, tags_from_table(path, table))
+    lines = (
+        (row.line, _line(row.cell((names or [0])[0]), [row.cell(place) for place in forms]))
+        for row in table.rows
+    )
+    return LabelFile(_complete(path, _from_lines(path, lines)))
+
+
+def _line(name: Any, forms: Any) -> str:
+    listed = ",".join(map(str, filter(None, forms if isinstance(forms, list) else [forms])))
+    return f"{name}:{listed}" if listed else str(name)
+
+
+def _from_lines(path: Path, lines: Iterable[tuple[int, str]], unit: str = "line") -> _Entries:
+    entries: _Entries = {}
+    for number, line in lines:
+        if not (line := tidy(re.sub(r"(^|\s)#.*", "", line))):
+            continue
+        where = f"{path}, {unit} {number}"
+        written, colon, listed = line.partition(":")
+        if re.search(r"[,;]", written.rstrip(",; ")):
+            raise SetupError(
+                f'{where}: "{line[:60]}" may be several labels, or one with its forms. Put each '
+                'label on its own line, as "couch" or "couch: couches, sofa".'
+            )
+        name = _name(where, written)
+        forms = [form for text in re.split("[,;|]", listed) if (form := _phrase(text))]
+        if colon:
+            entries[name] = (*(entries.get(name) or ()), *forms)
+        else:
+            entries.setdefault(name, None)
+    return entries
+
+
+def _with_tags(path: Path, tags: Tags) -> LabelFile:
+    written = {tag: photo for photo, listed in tags.items() for tag in listed}
+    names = {tag: _name(f'{path}, photo "{photo}"', tag) for tag, photo in written.items()}
+    tidied = {photo: tuple(sorted({names[tag] for tag in tags[photo]})) for photo in tags}
+    labels = _complete(path, dict.fromkeys(sorted(names.values())))
+    return LabelFile(labels, PhotoIndex(path, tidied))
+
+
+def _phrase(text: str) -> str:
+    return " ".join(split_words(tidy(text)))
+
+
+def _name(where: str, written: str) -> str:
+    name = _phrase(written)
+    if not any(character.isalpha() for character in name):
+        raise SetupError(
+            f'{where}: "{written[:40]}" is not a name. Name each label in words, as a sentence '
+            "would."
+        )
+    return name
+
+
+def _complete(path: Path, entries: _Entries) -> tuple[Label, ...]:
+    """Supply the forms that the file left out, and give each form to one label only."""
+    owners = {name: name for name in entries}
+    for name, forms in entries.items():
+        for form in forms or ():
+            if owners.setdefault(form, name) != name:
+                raise SetupError(
+                    f'{path} gives "{form}" to both "{owners[form]}" and "{name}". Keep it for one.'
+                )
+    supplied = {name: _usual_forms(name) for name, forms in entries.items() if forms is None}
+    # The narrower label wins: "men" goes to "man" and not to "person" when the file has both.
+    for name in sorted(supplied, key=lambda name: len(supplied[name])):
+        for form in supplied[name]:
+            owners.setdefault(form, name)
+
+    def own(name: str, forms: Sequence[str]) -> tuple[str, ...]:
+        return tuple(form for form in dict.fromkeys(forms) if form != name == owners[form])
+
+    return tuple(
+        Label(name, own(name, supplied.get(name) or forms or ())) for name, forms in entries.items()
+    )
+
+
+@cache
+def _builtin_forms() -> Mapping[str, tuple[str, ...]]:
+    return {label.name: label.forms for n in ("everyday", "coco") for label in builtin_labels(n)}
+
+
+def _usual_forms(name: str) -> tuple[str, ...]:
+    if name in _builtin_forms():
+        return _builtin_forms()[name]
+    if re.search(r"(ss|us|x|z|ch|sh)$", name):
+        return (f"{name}es",)
+    if re.search(r"[^aeiou]y$", name):
+        return (f"{name[:-1]}ies",)
+    is_plural_or_not_latin = re.search(r"(s|[^a-zà-ÿ])$", name)
+    return () if is_plural_or_not_latin else (f"{name}s",)

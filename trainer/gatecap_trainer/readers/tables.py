@@ -1,0 +1,144 @@
+"""CSV and TSV as spreadsheets and people write them, streamed."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from gatecap.errors import SetupError
+from gatecap_trainer.readers.fields import places
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+_DELIMITERS = "\t,;|"
+_SAMPLE_LINES = 200
+_HEADER_ROWS = 12
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, place: int) -> str:
+        return self.cells[place] if place < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`header` is empty if no row names a known column. `sample` is the start of `rows`."""
+
+    header: list[str]
+    width: int
+    sample: list[Row]
+    rows: Iterator[Row]
+
+
+def read_table(path: Path, lines: Iterable[str], names: Collection[str]) -> Table:
+    """The header is the first row with one of `names`. Titles above it and empty rows are left."""
+    numbered = enumerate(lines, 1)
+    head = list(islice(numbered, _SAMPLE_LINES))
+    delimiters = _DELIMITERS
+    if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0][1], re.IGNORECASE)):
+        delimiters, head = stated[1], head[1:]
+
+    layouts = [_layout(path, head, delimiter, names) for delimiter in delimiters]
+    layout = max(layouts, key=lambda layout: layout.merit)
+    body = (line for line in chain(head, numbered) if line[0] >= layout.first_line)
+    rows = _rows(path, body, layout.delimiter)
+    header = [name.strip() for name in next(rows).cells] if layout.has_header else []
+    fitted = _fit(path, rows, layout, header)
+    sample = list(islice(fitted, _SAMPLE_LINES))
+    return Table(header, layout.width, sample, chain(sample, fitted))
+
+
+def has_header(path: Path, head: Iterable[str], names: Collection[str]) -> bool:
+    """Whether these lines start a table of several columns, one of them in `names`."""
+    lines = list(enumerate(head, 1))
+    layouts = (_layout(path, lines, delimiter, names) for delimiter in _DELIMITERS)
+    return any(found.has_header and found.width > 1 and found.agreement > 0.8 for found in layouts)
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    has_header: bool
+    first_line: int
+    width: int
+    agreement: float  # the share of rows that are `width` cells wide
+
+    @property
+    def merit(self) -> tuple[bool, bool, float, bool]:
+        split = self.width > 1
+        return self.has_header, split, self.agreement if split else 0, self.delimiter == ","
+
+
+def _layout(
+    path: Path, head: list[tuple[int, str]], delimiter: str, names: Collection[str]
+) -> _Layout:
+    rows: list[Row] = []
+    with suppress(SetupError):  # the delimiter may be wrong, or the sample end inside a cell
+        rows.extend(_rows(path, head, delimiter))
+    usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 1
+    named = [row for row in rows[:_HEADER_ROWS] if places(row.cells, names)]
+    # A title such as "Captions" can look like a header, but the real one fills more cells.
+    full = [row for row in named if sum(map(bool, row.cells)) > 1 and len(row.cells) >= usual]
+    header = next(iter(full + named), None)
+    first_line = header.line if header else 0
+    widths = [len(row.cells) for row in rows if row.line >= first_line]
+    width = len(header.cells) if header else usual
+    agreement = widths.count(width) / max(len(widths), 1)
+    if header is None and delimiter != "\t":
+        # Commas in prose have a space after them, and commas between cells seldom do.
+        tight = sum(bool(re.search(rf"{re.escape(delimiter)}\S", line)) for _, line in head)
+        if agreement < 0.8 or tight < len(rows) / 2:
+            width = 1
+    return _Layout(delimiter, header is not None, first_line, width, agreement)
+
+
+def _fit(path: Path, rows: Iterable[Row], layout: _Layout, header: list[str]) -> Iterator[Row]:
+    for row in rows:
+        if layout.width == 1 and len(row.cells) > 1:  # one column needs no quotes around commas
+            joint = f"{layout.delimiter} "
+            yield Row(row.line, [joint.join(filter(None, row.cells))])
+        elif any(row.cells[layout.width :]):
+            raise SetupError(
+                f"{path}, line {row.line}: {len(row.cells)} cells, where the table has "
+                f"{layout.width}. Put double quotes around text that holds {layout.delimiter!r}."
+            )
+        elif row.cells != header:  # files joined by `cat` repeat it
+            yield row
+
+
+def _rows(path: Path, lines: Iterable[tuple[int, str]], delimiter: str) -> Iterator[Row]:
+    source = iter(lines)
+    put_back: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def take() -> Iterator[str]:
+        while line := put_back.popleft() if put_back else next(source, None):
+            taken.append(line)
+            yield line[1]
+
+    while True:
+        try:
+            for cells in csv.reader(
+                take(), delimiter=delimiter, skipinitialspace=True, strict=True
+            ):
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Row(taken[0][0], cells)
+                taken.clear()
+            return
+        except csv.Error as error:
+            number, text = taken[0]
+            if delimiter != "\t":
+                raise SetupError(
+                    f"{path}, line {number}: a quoted cell does not end where it should. Close "
+                    'the quote, and write a quote inside a cell twice ("").'
+                ) from error
+            # Most programs write TSV with no quoting, so there a stray quote is only text.
+            yield Row(number, [cell.strip() for cell in text.split("\t")])
+            put_back.extendleft(reversed(taken[1:]))
+            taken.clear()
