@@ -1,0 +1,89 @@
+"""Turning a decoded picture upright and scaling it."""
+
+import math
+from typing import NamedTuple
+
+from PIL import ExifTags, Image
+
+from gatecap.images.colour import Colours
+
+# Cheap shrinking stops at this multiple of the wanted size. From there, the proper filter gives
+# all but the same pixels as it would from the whole picture.
+OVERSAMPLING = 3
+_BAND_PIXELS = 4_000_000
+
+
+class _Orientation(NamedTuple):
+    """How to turn the stored picture, and what that does to the upright picture's axes."""
+
+    turn: Image.Transpose | None
+    swaps: bool
+    reverses_x: bool
+    reverses_y: bool
+
+
+_UPRIGHT = _Orientation(None, False, False, False)
+_ORIENTATIONS = {
+    2: _Orientation(Image.Transpose.FLIP_LEFT_RIGHT, False, True, False),
+    3: _Orientation(Image.Transpose.ROTATE_180, False, True, True),
+    4: _Orientation(Image.Transpose.FLIP_TOP_BOTTOM, False, False, True),
+    5: _Orientation(Image.Transpose.TRANSPOSE, True, False, False),
+    6: _Orientation(Image.Transpose.ROTATE_270, True, True, False),
+    7: _Orientation(Image.Transpose.TRANSVERSE, True, True, True),
+    8: _Orientation(Image.Transpose.ROTATE_90, True, False, True),
+}
+
+
+class Picture:
+    """A decoded image. `extent` is its exact stored size, if the last pixels are part filled."""
+
+    def __init__(
+        self, image: Image.Image, colours: Colours, extent: tuple[float, float] | None = None
+    ) -> None:
+        self._image, self._colours = image, colours
+        self._orientation = _orientation(image)
+        order = -1 if self._orientation.swaps else 1
+        self.size = image.size[::order]
+        self._extent = (extent or image.size)[::order]
+
+    def render(
+        self, size: tuple[int, int], resample: Image.Resampling, crop: float | None = None
+    ) -> Image.Image:
+        """Upright and in sRGB. `crop` is the share of the shorter side a centre square keeps."""
+        width, height = self._extent
+        left = self.size[0] - width if self._orientation.reverses_x else 0
+        top = self.size[1] - height if self._orientation.reverses_y else 0
+        if crop is not None:
+            side = min(width, height) * crop
+            left, top = left + (width - side) / 2, top + (height - side) / 2
+            width = height = side
+        across = max(1, int(width) // (size[0] * OVERSAMPLING))
+        down = max(1, int(height) // (size[1] * OVERSAMPLING))
+        box = (left / across, top / down, (left + width) / across, (top + height) / down)
+        return self._shrunk(across, down).resize(size, resample, box)
+
+    def _shrunk(self, across: int, down: int) -> Image.Image:
+        """Averaged over blocks, a band at a time, so that no second full-size copy is made."""
+        width, height = self.size
+        shrunk = Image.new("RGB", (math.ceil(width / across), math.ceil(height / down)))
+        rows = down * max(1, _BAND_PIXELS // (width * down))
+        for top in range(0, height, rows):
+            band = self._colours.to_srgb(self._band(top, min(top + rows, height)))
+            shrunk.paste(band.reduce((across, down)), (0, top // down))
+        return shrunk
+
+    def _band(self, top: int, bottom: int) -> Image.Image:
+        """These rows of the upright picture."""
+        width, height = self.size
+        turn, swaps, _, reverses_y = self._orientation
+        if reverses_y:
+            top, bottom = height - bottom, height - top
+        band = self._image.crop((top, 0, bottom, width) if swaps else (0, top, width, bottom))
+        return band if turn is None else band.transpose(turn)
+
+
+def _orientation(image: Image.Image) -> _Orientation:
+    try:
+        return _ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), _UPRIGHT)
+    except Exception:  # Damaged metadata is no reason to refuse a sound picture.
+        return _UPRIGHT
