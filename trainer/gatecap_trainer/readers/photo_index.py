@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -41,6 +41,17 @@ class Photo(NamedTuple):
 
     def __str__(self) -> str:
         return self.name or self.image_id or ""
+
+
+def photo_records(path: Path, records: Any) -> Iterator[tuple[Photo, dict[str, Any]]]:
+    """Each JSON record with the photo that it is about."""
+    for number, record in enumerate(records if isinstance(records, list) else [records], 1):
+        if not isinstance(record, dict) or (photo := Photo.from_record(record)) is None:
+            raise SetupError(
+                f"{path}, entry {number}: {str(record)[:60]} names no photo. "
+                'Give it a "file_name" or an "image_id".'
+            )
+        yield photo, record
 
 
 def _id_text(key: object) -> str:
@@ -89,7 +100,7 @@ class PhotoIndex(Generic[Value]):
             if name := self._names.get(photo):
                 self._by_name[str(photo)].append(photo)
                 self._by_stem[name.parts[-1]].append(photo)
-                if name.number is not None:
+                if photo.image_id is None and name.number is not None:
                     self._by_number[name.number].append(photo)
 
     def get(self, photo: Photo) -> Value | None:
@@ -98,16 +109,17 @@ class PhotoIndex(Generic[Value]):
 
     def find(self, photo: Photo) -> Photo | None:
         """The file's own entry for this photo."""
-        found = self._named(photo.name) if photo.name else self._numbered(str(photo))
+        if photo.name:
+            same_id = self._by_id.get(photo.image_id or "", [])
+            found = self._named(photo.name) or [entry for entry in same_id if not entry.name]
+        else:
+            found = self._by_id.get(str(photo)) or self._by_number.get(str(photo), [])
         if len(found) > 1:
             raise SetupError(
                 f'"{photo}" could be any of {quoted(map(str, found), 4)} in {self.source}. '
                 "Name each photo by the same path in both places."
             )
         return found[0] if found else None
-
-    def _numbered(self, image_id: str) -> list[Photo]:
-        return self._by_id.get(image_id) or self._by_number.get(image_id, [])
 
     def _named(self, text: str) -> list[Photo]:
         if text in self._by_name:
@@ -116,7 +128,8 @@ class PhotoIndex(Generic[Value]):
         stem = name.parts[-1]
         alike = [e for e in self._by_stem.get(stem, []) if self._names[e].agrees_with(name)]
         if alike:
-            return _best(alike, (self._overlap(entry, name) for entry in alike))
+            closest = max(self._overlap(entry, name) for entry in alike)
+            return [entry for entry in alike if self._overlap(entry, name) == closest]
         if not text.isdecimal() and text in self._by_id:
             return self._by_id[text]
         # "COCO_val2014_000000000139" is "000000000139", but "cat_1" is not "dog_1".
@@ -131,12 +144,6 @@ class PhotoIndex(Generic[Value]):
         other = self._names[entry]
         depth = min(len(other.parts), len(name.parts))
         return depth, other.parts == name.parts, other.extension == name.extension
-
-
-def _best(entries: list[Photo], merits: Iterable[tuple[int, bool, bool]]) -> list[Photo]:
-    ranked = list(merits)
-    top = max(ranked)
-    return [entry for entry, merit in zip(entries, ranked, strict=True) if merit == top]
 
 
 def _same_but_for_prefix(stem: str, other: str) -> bool:

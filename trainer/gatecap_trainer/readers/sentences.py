@@ -11,7 +11,7 @@ from gatecap_trainer.readers.fields import field, places, quoted
 from gatecap_trainer.readers.tables import TABLE_SUFFIXES, Table, has_header, read_table
 from gatecap_trainer.readers.text import format_suffix, read_pieces, tidy, whole_lines
 
-_USUAL_NAMES = (
+SENTENCE_FIELDS = (
     *("caption", "captions", "sentence", "sentences", "text"),
     *("description", "descriptions", "comment", "alt_text"),
 )
@@ -39,7 +39,7 @@ def _texts(path: Path, column: str | None) -> Iterator[str]:
     rest = read_pieces(path)
     head = list(islice(rest, 50))
     pieces = chain(head, rest)
-    names = (column, *_USUAL_NAMES) if column else _USUAL_NAMES
+    names = (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
     if not "".join(head).strip():
         return whole_lines(pieces)
     if json_files.is_json(path, head):
@@ -93,7 +93,7 @@ def _prose_column(path: Path, table: Table) -> int:
 
 
 def _choose(where: str, noun: str, names: Sequence[str], column: str | None) -> int:
-    found = places(names, [column] if column else _USUAL_NAMES)
+    found = places(names, [column] if column else SENTENCE_FIELDS)
     if len(found) == 1:
         return found[0]
     if found:
@@ -117,7 +117,7 @@ def _from_records(
             if name is None:
                 name = list(record)[_choose(f"{path}, line {line}", "field", list(record), column)]
             value = record[name] if name in record else field(record, name)
-            if value is None and (others := places(record, _USUAL_NAMES)) and column is None:
+            if value is None and (others := places(record, SENTENCE_FIELDS)) and column is None:
                 value = list(record.values())[others[0]]
         for text in value if isinstance(value, list) else [value]:
             if isinstance(text, str):

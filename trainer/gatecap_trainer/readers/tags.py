@@ -8,7 +8,7 @@ from typing import Any
 
 from gatecap.errors import SetupError
 from gatecap_trainer.readers.fields import field, places, quoted
-from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo
+from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo, photo_records
 from gatecap_trainer.readers.tables import Table
 
 TAG_FIELDS = ("tags", "tag", "labels", "label", "objects", "object", "keywords")
@@ -25,7 +25,11 @@ def tags_from_json(path: Path, value: Any) -> Tags:
     if isinstance(value, dict):
         entries = [(Photo.from_key(key), names) for key, names in value.items()]
     else:
-        entries = [_entry(path, number, record) for number, record in enumerate(value, 1)]
+        entries = [
+            (photo, _tags_field(path, photo, record))
+            for photo, record in photo_records(path, value)
+            if "error" not in record  # results serve as tags, and a failed photo has none
+        ]
     tags: Tags = defaultdict(list)
     for photo, names in entries:
         tags[photo] += _names(f'{path}, photo "{photo}"', names)
@@ -63,14 +67,10 @@ def tags_from_table(path: Path, table: Table) -> Tags:
     return tags
 
 
-def _entry(path: Path, number: int, record: Any) -> tuple[Photo, Any]:
-    photo = Photo.from_record(record) if isinstance(record, dict) else None
-    if photo is None or not places(record, (*TAG_FIELDS, "error")):
-        raise SetupError(
-            f"{path}, entry {number}: {str(record)[:60]} is not a photo with tags. "
-            'Give each entry a "file_name" or "image_id", and "tags".'
-        )
-    return photo, field(record, *TAG_FIELDS)
+def _tags_field(path: Path, photo: Photo, record: Mapping[str, Any]) -> Any:
+    if not places(record, TAG_FIELDS):
+        raise SetupError(f'{path}, photo "{photo}": no "tags" among {quoted(record)}. Add them.')
+    return field(record, *TAG_FIELDS)
 
 
 def _from_coco(path: Path, document: Mapping[str, Any]) -> Tags:

@@ -1,0 +1,1 @@
+"""Scores and analyses of captions. Nothing here needs torch."""
