@@ -1,0 +1,82 @@
+"""Captioning a stream of photos, in this process or through a gateway."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Protocol
+
+from gatecap import Caption, Captioner, ImageError, Limits, Options
+from gatecap.encoder_cache import Precision
+from gatecap.images import read_file, read_thumbnail
+from gatecap_client.results import Photo, Result
+
+Engine = Callable[[Iterable[Photo]], Generator[Result, None, None]]
+
+
+class CanCaption(Protocol):
+    def caption(self, image: bytes, options: Options | None = None) -> Caption: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalModel:
+    """How to load the model, here or on a Ray worker."""
+
+    folder: Path | None
+    precision: Precision
+    threads: int
+
+    def load(self, limits: Limits) -> Captioner:
+        return Captioner.load(
+            self.folder, precision=self.precision, threads=self.threads, limits=limits
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What to do with each photo. Every engine runs this, so they give the same records."""
+
+    options: Options
+    limits: Limits
+    thumbnail_side: int | None = None
+
+    def run(self, captioner: CanCaption, photo: Photo) -> Result:
+        if photo.problem:
+            return Result(photo, error=photo.problem)
+        try:
+            data = read_file(photo.path, self.limits)
+            caption = captioner.caption(data, self.options)
+            return Result(photo, caption, thumbnail=self._thumbnail(data))
+        except ImageError as error:
+            return Result(photo, error=str(error))
+
+    def _thumbnail(self, data: bytes) -> bytes | None:
+        if self.thumbnail_side is None:
+            return None
+        encoded = BytesIO()
+        read_thumbnail(data, self.thumbnail_side, self.limits).save(encoded, "WEBP", quality=60)
+        return encoded.getvalue()
+
+
+def threaded(load: Callable[[], CanCaption], task: Task, workers: int) -> Engine:
+    """Results come in order. One thread decodes while another is in the model or on the wire."""
+
+    def run(photos: Iterable[Photo]) -> Generator[Result, None, None]:
+        pool = ThreadPoolExecutor(workers, thread_name_prefix="gatecap")
+        running: deque[Future[Result]] = deque()
+        captioner = None
+        try:
+            for photo in photos:
+                # Loaded late, so that a job with nothing left to do is quick.
+                captioner = captioner or load()
+                running.append(pool.submit(task.run, captioner, photo))
+                while running and (running[0].done() or len(running) >= 4 * workers):
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    return run
