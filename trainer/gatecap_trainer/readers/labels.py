@@ -12,14 +12,21 @@ from gatecap.labels import Label
 from gatecap.vocabulary import split_words
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
-from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo, PhotoIndex
-from gatecap_trainer.readers.tables import TABLE_SUFFIXES, Table, has_header, read_table
+from gatecap_trainer.readers.photo_index import (
+    ID_FIELDS,
+    NAME_FIELDS,
+    PHOTO_SUFFIX,
+    Photo,
+    PhotoIndex,
+)
+from gatecap_trainer.readers.tables import TABLE_SUFFIXES, has_header, read_table
 from gatecap_trainer.readers.tags import TAG_FIELDS, Tags, tags_from_json, tags_from_table
 from gatecap_trainer.readers.text import format_suffix, read_text, tidy
 
 _BUILTIN_FOLDER = Path(__file__).parents[1] / "labels"
 _LABEL_FIELDS = ("name", "names", *TAG_FIELDS)
 _FORM_FIELDS = ("forms", "synonyms", "plural", "plurals")
+_COLUMNS = NAME_FIELDS + ID_FIELDS + _LABEL_FIELDS
 
 # Each name with its forms, or with None where the file leaves them to us.
 _Entries = dict[str, tuple[str, ...] | None]
@@ -50,11 +57,10 @@ def builtin_labels(name: str) -> tuple[Label, ...]:
 def read_labels(path: Path) -> LabelFile:
     text = read_text(path)
     lines = [f"{line}\n" for line in text.split("\n")]
-    columns = (*NAME_FIELDS, *ID_FIELDS, *_LABEL_FIELDS)
     if json_files.is_json(path, lines[:50]):
         found = _from_json(path, json_files.parse_json(path, text))
-    elif format_suffix(path) in TABLE_SUFFIXES or has_header(path, lines[:50], columns):
-        found = _from_table(path, read_table(path, lines, columns))
+    elif _is_table(path, lines[:50]):
+        found = _from_table(path, lines)
     else:
         found = LabelFile(_complete(path, _from_lines(path, enumerate(lines, 1))))
     if not found.labels:
@@ -79,7 +85,17 @@ def _is_label_record(item: Any) -> bool:
     return isinstance(item, dict) and bool(field(item, "name")) and not places(item, TAG_FIELDS)
 
 
-def _from_table(path: Path, table: Table) -> LabelFile:
+def _is_table(path: Path, head: Sequence[str]) -> bool:
+    if format_suffix(path) in TABLE_SUFFIXES:
+        return True
+    has_forms = any(re.match(r"[^,;\t]*:(?![/\\])", line) for line in head)
+    return not has_forms and has_header(path, head, _COLUMNS)
+
+
+def _from_table(path: Path, text: Sequence[str]) -> LabelFile:
+    table = read_table(path, text, _COLUMNS)
+    if table.width == 1:  # in a plain list, "picture" is a label and not a heading
+        table = read_table(path, text, _LABEL_FIELDS)
     if not table.sample:
         return LabelFile(())
     names, forms = places(table.header, _LABEL_FIELDS), places(table.header, _FORM_FIELDS)
@@ -136,7 +152,8 @@ def _phrase(text: str) -> str:
 
 def _name(where: str, written: str) -> str:
     name = _phrase(written)
-    if not any(character.isalpha() for character in name):
+    is_file_or_markup = PHOTO_SUFFIX.search(written.strip()) or re.search(r"[<>]", written)
+    if is_file_or_markup or not any(character.isalpha() for character in name):
         raise SetupError(
             f'{where}: "{written[:40]}" is not a name. Name each label in words, as a sentence '
             "would."

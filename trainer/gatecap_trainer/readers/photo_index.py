@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 NAME_FIELDS = ("file_name", "file", "path", "file_path", "image_path", "image_name")
 NAME_FIELDS += ("image", "img", "photo", "picture")
 ID_FIELDS = ("image_id", "photo_id", "id")
-_EXTENSION = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|hei[cf]|avif|jp2|p[bgp]m)$")
+PHOTO_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|hei[cf]|avif|jp2|p[bgp]m)$", re.I)
 
 
 class Photo(NamedTuple):
@@ -67,7 +67,7 @@ class _Name(NamedTuple):
     @classmethod
     def parse(cls, name: str) -> "_Name":
         path = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
-        extension = found[0] if (found := _EXTENSION.search(path)) else ""
+        extension = found[0] if (found := PHOTO_SUFFIX.search(path)) else ""
         parts = path.removesuffix(extension).split("/")
         return cls(tuple(part for part in parts if part not in ("", ".")) or ("",), extension)
 

@@ -6,12 +6,13 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from gatecap.errors import SetupError
 from gatecap_trainer.readers.fields import places
+from gatecap_trainer.readers.photo_index import PHOTO_SUFFIX
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _DELIMITERS = "\t,;|"
@@ -39,7 +40,7 @@ class Table:
 
 def read_table(path: Path, lines: Iterable[str], names: Collection[str]) -> Table:
     """The header is the first row with one of `names`. Titles above it and empty rows are left."""
-    numbered = enumerate(lines, 1)
+    numbered = (line for line in enumerate(lines, 1) if not line[1].startswith("```"))
     head = list(islice(numbered, _SAMPLE_LINES))
     delimiters = _DELIMITERS
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0][1], re.IGNORECASE)):
@@ -82,11 +83,14 @@ def _layout(
     with suppress(SetupError):  # the delimiter may be wrong, or the sample end inside a cell
         rows.extend(_rows(path, head, delimiter))
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 1
-    named = [row for row in rows[:_HEADER_ROWS] if places(row.cells, names)]
+    top = takewhile(lambda row: not _holds_data(row), rows[:_HEADER_ROWS])
+    named = [row for row in top if places(row.cells, names)]
     # A title such as "Captions" can look like a header, but the real one fills more cells.
     full = [row for row in named if sum(map(bool, row.cells)) > 1 and len(row.cells) >= usual]
     header = next(iter(full + named), None)
-    first_line = header.line if header else 0
+    untitled = (row for row in rows if len(row.cells) >= usual and row.cells[0][:2] != "# ")
+    first = header or next(untitled, None)
+    first_line = first.line if first else 0
     widths = [len(row.cells) for row in rows if row.line >= first_line]
     width = len(header.cells) if header else usual
     agreement = widths.count(width) / max(len(widths), 1)
@@ -94,8 +98,13 @@ def _layout(
         # Commas in prose have a space after them, and commas between cells seldom do.
         tight = sum(bool(re.search(rf"{re.escape(delimiter)}\S", line)) for _, line in head)
         if agreement < 0.8 or tight < len(rows) / 2:
-            width = 1
+            width, first_line = 1, 0
     return _Layout(delimiter, header is not None, first_line, width, agreement)
+
+
+def _holds_data(row: Row) -> bool:
+    """So that "a.jpg,picture" is not taken for a header."""
+    return row.cells[0].isdecimal() or any(map(PHOTO_SUFFIX.search, row.cells))
 
 
 def _fit(path: Path, rows: Iterable[Row], layout: _Layout, header: list[str]) -> Iterator[Row]:

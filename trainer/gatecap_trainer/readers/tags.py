@@ -14,6 +14,7 @@ from gatecap_trainer.readers.tables import Table
 TAG_FIELDS = ("tags", "tag", "labels", "label", "objects", "object", "keywords")
 TAG_FIELDS += ("categories", "category", "classes", "class", "class_name", "label_name")
 _AMOUNT_FIELDS = ("count", "confidence", "score")
+_NO_TAG = ("", "-", "n/a", "#n/a", "nan", "none", "null")
 _YES_OR_NO = {"": False, "no": False, "false": False, "yes": True, "true": True, "x": True}
 
 Tags = dict[Photo, list[str]]
@@ -82,7 +83,7 @@ def _from_coco(path: Path, document: Mapping[str, Any]) -> Tags:
         for annotation in field(document, "annotations"):
             image_id, category = field(annotation, "image_id"), field(annotation, "category_id")
             photo = photos.get(str(image_id)) or Photo.from_key(image_id)
-            tags[photo].append(str(categories[str(category)]))
+            tags[photo].append(str(categories[str(category)] or ""))
     except KeyError as error:
         raise SetupError(
             f'{path} has an annotation of category {error}, which "categories" lacks. Add it.'
@@ -115,7 +116,7 @@ def _names(where: str, value: Any) -> list[str]:
 def _split(cell: str) -> list[str]:
     # The brackets and quotes are how pandas saves a list in a cell.
     names = (name.strip(" '\"") for name in re.split(r"[,;|\n]", cell.strip("[]")))
-    return [name for name in names if name]
+    return [name for name in names if name.lower() not in _NO_TAG]
 
 
 def _is_present(where: str, amount: Any) -> bool:

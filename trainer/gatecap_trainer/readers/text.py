@@ -28,6 +28,7 @@ _NOT_TEXT = {
     b"\xff\xd8\xff": "a photo. Pass a text file",
     b"\x89PNG": "a picture. Pass a text file",
 }
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f\xad\u200b\ufeff\ud800-\udfff]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # Nearly any bytes decode as Windows-1252. These patterns arise when they were something else:
 # Cyrillic or East Asian text gives long accented runs, Mac and DOS text gives symbols in words.
@@ -48,7 +49,8 @@ def read_pieces(path: Path) -> Iterator[str]:
             while piece := text.readline(_PIECE_LENGTH):
                 if "\0" in piece:
                     raise SetupError(
-                        f"{path}, line {line}: this is binary data, not text. Pass a text file."
+                        f"{path}, line {line}: a NUL byte, as in binary data. "
+                        "Remove it, or pass a text file."
                     )
                 if not piece.isascii():
                     if _UNDECODED.search(piece):
@@ -88,10 +90,11 @@ def format_suffix(path: Path) -> str:
 
 
 def tidy(text: str) -> str:
-    """One line with single spaces and composed accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", re.sub("[\u00ad\u200b\ufeff]", "", text))
-    return " ".join(text.split())
+    """One line with single spaces and composed accents, and nothing invisible."""
+    text = " ".join(text.split())
+    if text.isascii() and text.isprintable():
+        return text
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 def _open(path: Path, stack: ExitStack) -> io.TextIOWrapper:
