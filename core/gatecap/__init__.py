@@ -4,6 +4,7 @@ The names below are the public interface. The submodules are shared with gatecap
 and may change between releases.
 """
 
+from gatecap import _telemetry  # noqa: F401
 from gatecap.captioner import Captioner
 from gatecap.errors import GatecapError, ImageError, OptionError, SetupError
 from gatecap.images import Limits

@@ -1,0 +1,5 @@
+"""ONNX Runtime's builds report to Microsoft unless told not to before they are imported."""
+
+import os
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
