@@ -1,0 +1,60 @@
+"""The bounded queue: what the gateway agrees to hold in memory."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from gatecap_serving import metrics
+from gatecap_serving.failures import OverloadedError
+
+
+class Quota:
+    """An amount that requests share. It refuses at once and never waits."""
+
+    def __init__(self, most: int, unit: str) -> None:
+        self.most = most
+        self.used = 0
+        self._unit = unit
+
+    def check(self, amount: int) -> None:
+        if self.used + amount > self.most:
+            raise OverloadedError(
+                f"the queue is at its limit of {self.most:,} {self._unit}. Try again shortly."
+            )
+
+    @contextmanager
+    def hold(self, amount: int = 0) -> Iterator[Callable[[int], None]]:
+        """Hold `amount`, and whatever is passed to the yielded function, until the block ends."""
+        held = 0
+
+        def take(more: int) -> None:
+            nonlocal held
+            self.check(more)
+            self.used += more
+            held += more
+
+        take(amount)
+        try:
+            yield take
+        finally:
+            self.used -= held
+
+
+class Admission:
+    """An upload holds only the bytes that it has sent, so a slow one keeps no photo out."""
+
+    def __init__(self, max_photos: int, max_bytes: int) -> None:
+        self.photos = Quota(max_photos, "photos")
+        self.bytes = Quota(max_bytes, "bytes")
+        # gRPC shows a message's size only once it is whole, so those on their way are counted.
+        self.grpc_uploads = Quota(max_photos, "gRPC uploads")
+        metrics.QUEUE_PHOTOS.set_function(lambda: self.photos.used)
+        metrics.QUEUE_BYTES.set_function(lambda: self.bytes.used)
+
+    def check(self, size: int = 0) -> None:
+        """Refuse a request before its body is read, if there is no room for it now."""
+        self.photos.check(1)
+        self.bytes.check(size)
+
+    @property
+    def half_empty(self) -> bool:
+        return all(2 * quota.used < quota.most for quota in (self.photos, self.bytes))

@@ -1,0 +1,41 @@
+"""Where the graphs run: in this process, in a Triton of our own, or in someone else's."""
+
+from typing import Protocol
+
+from gatecap.backend import Backend
+from gatecap.bundle import Bundle
+from gatecap.onnx_backend import OnnxBackend
+from gatecap_serving.settings import Settings
+
+
+class ServedBackend(Backend, Protocol):
+    # How many photos to have in `perceive` at once.
+    photos_at_once: int
+
+    def confirm(self) -> None:
+        """Raise NotReadyError unless the graphs that answer are still those of the bundle."""
+
+    def close(self) -> None: ...
+
+
+class EmbeddedBackend(OnnxBackend):
+    # The encoder's threads are shared. A second photo fills the gaps that one leaves.
+    photos_at_once = 2
+
+    def confirm(self) -> None:
+        """Nothing can replace graphs in this process."""
+
+    def close(self) -> None:
+        """The sessions go with the object."""
+
+
+def open_backend(bundle: Bundle, settings: Settings) -> ServedBackend:
+    if settings.triton is None and not settings.start_triton:
+        return EmbeddedBackend(bundle, settings.precision, settings.threads)
+
+    # Imported here, so that an embedded gateway starts without tritonclient and onnx.
+    from gatecap_serving.triton.backend import OwnTritonBackend, TritonBackend
+
+    if settings.triton is not None:
+        return TritonBackend(settings.triton, bundle.manifest.model_id)
+    return OwnTritonBackend(bundle, settings.precision, settings.threads)

@@ -1,0 +1,83 @@
+"""The gateway's life: start, serve, drain."""
+
+import asyncio
+import ctypes
+import logging
+import platform
+import signal
+import ssl
+import sys
+
+from gatecap import SetupError
+from gatecap_serving import logs
+from gatecap_serving.addresses import listen
+from gatecap_serving.bundle_watcher import BundleWatcher
+from gatecap_serving.grpc_server import GrpcServer
+from gatecap_serving.http.server import HttpServer
+from gatecap_serving.service import Service
+from gatecap_serving.settings import Settings
+from gatecap_serving.supervisor import Supervisor
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def run(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    logs.configure()
+    _return_large_buffers()
+    # Loading may take minutes, so first find what would fail after it.
+    _check_tls(settings)
+    listen(settings.host, settings.grpc_port, "--grpc-port").close()
+    listen(settings.host, settings.http_port, "--http-port").close()
+    if settings.api_key is None and settings.host not in _LOOPBACK:
+        logs.event("no API key: anyone who can reach this host may use it", logging.WARNING)
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
+    watcher = BundleWatcher(settings)
+    watcher.open()
+    asyncio.run(_serve(settings, watcher))
+    logs.event("stopped")
+
+
+async def _serve(settings: Settings, watcher: BundleWatcher) -> None:
+    supervisor = Supervisor(watcher.take_engine())
+    service = Service(settings, supervisor)
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, service.draining.set)
+    try:
+        await supervisor.probe()
+        if supervisor.problem and settings.triton is None:  # only another's Triton may come later
+            raise SetupError(supervisor.problem)
+        grpc_server, http_server = GrpcServer(service), HttpServer(service)
+        async with asyncio.TaskGroup() as tasks:
+            serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
+            probing = tasks.create_task(supervisor.watch())
+            tasks.create_task(watcher.watch(supervisor.offer, stop=service.draining))
+            logs.event("listening", grpc=grpc_server.address, http=http_server.url)
+            await service.draining.wait()
+            logs.event("draining", photos=service.admission.photos.used)
+            await asyncio.wait(serving)
+            probing.cancel()
+    finally:
+        await supervisor.close()
+
+
+def _check_tls(settings: Settings) -> None:
+    if settings.tls_cert is None:
+        return
+    try:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise SetupError(
+            f"cannot use {settings.tls_cert} and {settings.tls_key} for TLS: {error.strerror}. "
+            "They must be a PEM certificate and its key, with no passphrase."
+        ) from error
+
+
+def _return_large_buffers() -> None:
+    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, in a heap for each thread."""
+    if platform.libc_ver()[0] == "glibc":
+        m_mmap_threshold = -3
+        ctypes.CDLL(None).mallopt(m_mmap_threshold, 2**20)

@@ -1,0 +1,69 @@
+"""The HTTP application."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from gatecap_serving.http import caption_api, openai_api
+from gatecap_serving.http.guard import Guard, answer_unknown_route
+from gatecap_serving.service import Service
+
+_PAGE = Path(__file__).parents[1] / "page"
+_PAGE_POLICY = (
+    "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    # Swagger UI comes from a package, so /docs works offline and runs no third party's script.
+    app = FastAPIOffline(
+        title="gatecap",
+        summary="Caption photos, with a gate on every word.",
+        version=version("gatecap"),
+        redoc_url=None,
+    )
+    # The guard checks the key. This only gives /docs its Authorize button.
+    key = [Depends(HTTPBearer(auto_error=False))] if service.settings.api_key else []
+    app.include_router(caption_api.router(service), dependencies=key)
+    app.include_router(openai_api.router(service), dependencies=key)
+    app.include_router(_operations(service))
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.add_exception_handler(HTTPException, answer_unknown_route)
+    app.add_middleware(Guard, service, (caption_api.ROUTE, *openai_api.ROUTES))
+    app.openapi()["components"]["schemas"] |= openai_api.SCHEMAS
+    return app
+
+
+def _operations(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["Operations"])
+
+    @routes.get("/healthz")
+    async def health() -> dict[str, str]:
+        """Answers while the process is alive."""
+        return {"status": "ok"}
+
+    @routes.get("/readyz", responses={503: {"description": "Not ready. `reason` says why."}})
+    async def readiness() -> JSONResponse:
+        """Whether a request would get a caption."""
+        model = service.manifest.model_id
+        if reason := service.problem:
+            return JSONResponse({"ready": False, "model": model, "reason": reason}, 503)
+        return JSONResponse({"ready": True, "model": model})
+
+    @routes.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Prometheus metrics."""
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    @routes.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    return routes

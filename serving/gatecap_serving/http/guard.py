@@ -1,0 +1,68 @@
+"""What every request under /v1/ goes through: its id, the API key, and errors as JSON."""
+
+from collections.abc import Collection
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gatecap_serving.http import openai_api
+from gatecap_serving.service import Service
+from gatecap_serving.visits import REQUEST_ID_KEY, Visit
+
+_HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, service: Service, routes: Collection[str]) -> None:
+        self._app = app
+        self._service = service
+        self._routes = routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, headers = scope["path"], Headers(scope=scope)
+        if not path.startswith("/v1/"):
+            return await self._app(scope, receive, send)
+        # A caller must not be able to make up metric labels.
+        route = path if path in self._routes else "other"
+        with Visit(route, headers.get(REQUEST_ID_KEY)) as visit:
+            started = False
+
+            async def send_with_id(message: Message) -> None:
+                nonlocal started
+                if message["type"] == "http.response.start":
+                    started = True
+                    MutableHeaders(scope=message)[REQUEST_ID_KEY] = visit.id
+                    if message["status"] >= 400 and visit.code == "ok":
+                        visit.code = "bad_request"
+                await send(message)
+
+            try:
+                self._service.authenticate(headers.get("authorization"))
+                await self._app(scope, receive, send_with_id)
+            except Exception as error:
+                code, status, _, message = visit.fail(error)
+                if not started:
+                    body = _error_body(path, status, code, message)
+                    response = JSONResponse(body, status, _HEADERS_BY_STATUS.get(status))
+                    await response(scope, receive, send_with_id)
+
+
+async def answer_unknown_route(request: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, HTTPException)
+    message = f"{error.detail.lower()}. /docs lists the routes and their methods."
+    body = _error_body(request.scope["path"], error.status_code, "bad_request", message)
+    return JSONResponse(body, error.status_code, error.headers)
+
+
+def _error_body(path: str, status: int, code: str, message: str) -> dict[str, object]:
+    if path in openai_api.ROUTES:
+        return openai_api.error_body(status, code, message)
+    return {"error": message, "code": code}

@@ -1,0 +1,49 @@
+"""Logs on standard error: JSON lines, or plain text in a terminal."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+_log = logging.getLogger("gatecap_serving")
+
+
+def event(
+    message: str, level: int = logging.INFO, error: BaseException | None = None, **fields: object
+) -> None:
+    """Log `fields` as data. None of them may come from an image, its name or its caption."""
+    _log.log(level, message, exc_info=error, extra={"fields": fields})
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, for_terminal: bool) -> None:
+        super().__init__()
+        self._for_terminal = for_terminal
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC)
+        level, fields = record.levelname.lower(), getattr(record, "fields", {})
+        trace = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
+        if self._for_terminal:
+            pairs = (f"{name}={json.dumps(value)}" for name, value in fields.items())
+            line = " ".join([f"{time.astimezone():%X} {level:7}", record.getMessage(), *pairs])
+            return "\n".join([line, *trace.values()])
+        stamp = time.isoformat(timespec="milliseconds")
+        return json.dumps(
+            {"time": stamp, "level": level, "message": record.getMessage(), **fields, **trace}
+        )
+
+
+def configure() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(sys.stderr.isatty()))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    for name in ("gatecap", "gatecap_serving"):
+        logger = logging.getLogger(name)
+        logger.handlers.clear()
+        logger.setLevel(logging.INFO)
+        logger.propagate = True
+    # These quote what they could not parse, which is the content of an upload.
+    for name in ("python_multipart", "PIL"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,0 +1,65 @@
+"""What gRPC and HTTP both stand on."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from gatecap import Caption, Options
+from gatecap.manifest import Manifest
+from gatecap_serving import metrics
+from gatecap_serving.admission import Admission
+from gatecap_serving.failures import SlowUploadError, UnauthenticatedError
+from gatecap_serving.settings import Settings
+from gatecap_serving.supervisor import Supervisor
+
+# Room in a request for what is not the image: its name, the options and the framing.
+ENVELOPE_BYTES = 2**20
+
+
+class Service:
+    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
+        self.settings = settings
+        self.admission = Admission(settings.max_queue, settings.max_queue_bytes)
+        self.draining = asyncio.Event()
+        self._supervisor = supervisor
+        metrics.READY.set_function(lambda: self.problem is None)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._supervisor.engine.manifest
+
+    @property
+    def problem(self) -> str | None:
+        """Why the gateway is not ready."""
+        if self.draining.is_set():
+            return "the gateway is shutting down"
+        return self._supervisor.problem
+
+    def authenticate(self, authorization: str | None) -> None:
+        if (key := self.settings.api_key) is None:
+            return
+        scheme, _, given = (authorization or "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise UnauthenticatedError("an API key is needed, as `Authorization: Bearer KEY`")
+        if not hmac.compare_digest(given.strip().encode(), key.encode()):
+            raise UnauthenticatedError("the API key is wrong")
+
+    def check_room(self, size: int = 0) -> None:
+        """Refuse now what would be refused after its upload."""
+        self._supervisor.check()
+        self.admission.check(size)
+
+    @asynccontextmanager
+    async def upload_deadline(self) -> AsyncIterator[None]:
+        seconds = self.settings.upload_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            raise SlowUploadError(f"the request did not arrive within {seconds:g} s") from None
+
+    async def caption(self, image: bytes, options: Options) -> Caption:
+        """The caller holds the image's share of `admission.bytes`."""
+        with self.admission.photos.hold(1):
+            return await self._supervisor.caption(image, options)

@@ -1,0 +1,48 @@
+"""What the operator chose."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gatecap import Limits, SetupError
+from gatecap.encoder_cache import Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `gatecap serve`, whose help describes them."""
+
+    model: Path | None = None
+    triton: str | None = None
+    start_triton: bool = False
+    precision: Precision = "auto"
+    threads: int = 0
+    host: str = "127.0.0.1"
+    grpc_port: int = 50051
+    http_port: int = 8080
+    limits: Limits = field(default_factory=Limits)
+    max_queue: int = 256
+    max_queue_bytes: int = 2 * 2**30
+    upload_timeout: float = 60.0
+    drain_timeout: float = 25.0
+    api_key: str | None = field(default=None, repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.triton is not None and self.start_triton:
+            raise SetupError("pass --triton or --start-triton, not both")
+        if self.triton is not None and not re.fullmatch(r"[^/\s]+:[0-9]+", self.triton):
+            raise SetupError(f"--triton takes a gRPC address as HOST:PORT, not {self.triton!r}")
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise SetupError("TLS needs both --tls-cert and --tls-key")
+        # An empty key is most likely a secret that failed to load, not a wish for no key.
+        if self.api_key is not None and not re.fullmatch(r"[!-~]+", self.api_key):
+            raise SetupError("the API key must be printable ASCII with no spaces, and not empty")
+        if self.grpc_port == self.http_port != 0:
+            raise SetupError(f"--grpc-port and --http-port are both {self.grpc_port}")
+        if self.max_queue_bytes < 2 * self.limits.max_bytes:
+            raise SetupError(
+                "--max-queue-bytes must be at least twice --max-bytes, "
+                "to hold the largest image in base64"
+            )
