@@ -13,7 +13,7 @@ from gatecap_trainer.readers.fields import field, quoted
 from gatecap_trainer.readers.json_files import parse_json
 from gatecap_trainer.readers.labels import read_labels
 from gatecap_trainer.readers.photo_index import Photo, photo_records
-from gatecap_trainer.readers.text import read_text
+from gatecap_trainer.readers.text import read_text, tidy
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ def _result(path: Path, photo: Photo, record: Mapping[str, Any], references: lis
         gates = [(field(word, "word"), field(word, "gate")) for word in words or ()]
         return Result(
             photo,
-            text,
+            tidy(text),
             references,
             tuple((str(word), _finite(gate)) for word, gate in gates if gate is not None),
             None if objects is None else tuple(field(o, "label").strip() for o in objects),

@@ -42,7 +42,7 @@ class Tokenised:
         return np.asarray(Cider().compute_score(*self._by_photo())[1], dtype=np.float64)
 
     def scores(self, metrics: Collection[str]) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         if "bleu" in metrics:
             values = Bleu(4).compute_score(*self._by_photo(), verbose=0)[0]
             scores |= {f"Bleu_{n}": float(value) for n, value in enumerate(values, 1)}

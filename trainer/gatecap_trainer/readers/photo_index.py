@@ -12,8 +12,10 @@ from gatecap_trainer.readers.fields import field, quoted
 
 Value = TypeVar("Value")
 
-NAME_FIELDS = ("file_name", "file", "path", "file_path", "image_path", "image_name")
-NAME_FIELDS += ("image", "img", "photo", "picture")
+NAME_FIELDS = (
+    *("file_name", "file", "path", "file_path", "image_path", "image_name"),
+    *("image", "img", "photo", "picture"),
+)
 ID_FIELDS = ("image_id", "photo_id", "id")
 PHOTO_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|hei[cf]|avif|jp2|p[bgp]m)$", re.I)
 

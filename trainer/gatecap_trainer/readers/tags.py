@@ -11,8 +11,10 @@ from gatecap_trainer.readers.fields import field, places, quoted
 from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo, photo_records
 from gatecap_trainer.readers.tables import Table
 
-TAG_FIELDS = ("tags", "tag", "labels", "label", "objects", "object", "keywords")
-TAG_FIELDS += ("categories", "category", "classes", "class", "class_name", "label_name")
+TAG_FIELDS = (
+    *("tags", "tag", "labels", "label", "objects", "object", "keywords"),
+    *("categories", "category", "classes", "class", "class_name", "label_name"),
+)
 _AMOUNT_FIELDS = ("count", "confidence", "score")
 _NO_TAG = ("", "-", "n/a", "#n/a", "nan", "none", "null")
 _YES_OR_NO = {"": False, "no": False, "false": False, "yes": True, "true": True, "x": True}
