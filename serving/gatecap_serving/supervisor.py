@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from gatecap import Caption, Options
+from gatecap import Caption, ImageError, OptionError, Options
 from gatecap_serving import logs, metrics
 from gatecap_serving.engine import Engine
 from gatecap_serving.failures import NotReadyError, WrongBundleError
 
-_PROBE_EVERY = 0.5
+_PROBE_EVERY, _PROBE_EVERY_IN_DOUBT = 1.0, 0.2
+# The encoder is too costly for every probe.
+_PROBE_ENCODER_EVERY = 30.0
 # Triton replaces its models one by one. Requests wait this long for it to agree with a bundle.
 _CHANGEOVER_PATIENCE = 30.0
 
@@ -21,6 +24,7 @@ class Supervisor:
         self.problem: str | None = "the model has not been tried yet"
         self._next: Engine | None = None
         self._suspect = False
+        self._encoder_probed = 0.0
         self._patient_until = 0.0
         self._settled = asyncio.Event()
         self._under_way: set[asyncio.Timeout] = set()
@@ -29,7 +33,7 @@ class Supervisor:
 
     def check(self) -> None:
         """Raise unless a request that came now could expect a caption."""
-        if self.problem and asyncio.get_running_loop().time() >= self._patient_until:
+        if self.problem and time.monotonic() >= self._patient_until:
             raise NotReadyError(self.problem)
 
     async def caption(self, image: bytes, options: Options) -> Caption:
@@ -37,7 +41,7 @@ class Supervisor:
             while self.problem:
                 self.check()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout_at(self._patient_until):
+                    async with asyncio.timeout(self._patient_until - time.monotonic()):
                         await self._settled.wait()
             engine = self.engine
             try:
@@ -46,8 +50,9 @@ class Supervisor:
             except WrongBundleError as error:
                 if engine is self.engine:
                     self._report(error)
-            except NotReadyError:
-                self._suspect = True  # the probe decides, so that one request cannot stop the rest
+            except Exception as error:
+                # The probe decides, so that one request cannot stop the rest.
+                self._suspect |= not isinstance(error, ImageError | OptionError)
                 raise
 
     def offer(self, engine: Engine) -> None:
@@ -58,9 +63,12 @@ class Supervisor:
         self._next = engine
 
     async def watch(self) -> None:
+        probed = time.monotonic()
         while True:
-            await asyncio.sleep(_PROBE_EVERY)
-            await self.probe()
+            await asyncio.sleep(_PROBE_EVERY_IN_DOUBT)
+            if self._suspect or self.problem or time.monotonic() - probed > _PROBE_EVERY:
+                await self.probe()
+                probed = time.monotonic()
 
     async def probe(self) -> None:
         candidate = self._next
@@ -72,8 +80,9 @@ class Supervisor:
             logs.event("new bundle loaded", model=candidate.manifest.model_id)
             self._report(None)
             return
-        # The encoder is too costly to run twice a second for nothing.
-        with_encoder, self._suspect = self._suspect or self.problem is not None, False
+        due = time.monotonic() - self._encoder_probed > _PROBE_ENCODER_EVERY
+        if with_encoder := due or self._suspect or self.problem is not None:
+            self._suspect, self._encoder_probed = False, time.monotonic()
         self._report(await _probe(self.engine, with_encoder))
 
     async def close(self) -> None:
@@ -83,17 +92,16 @@ class Supervisor:
         await asyncio.gather(*self._retiring)
 
     def _report(self, error: NotReadyError | None, level: int = logging.WARNING) -> None:
-        now = asyncio.get_running_loop().time()
         if isinstance(error, WrongBundleError):
             if self.problem is None:
-                self._patient_until = now + _CHANGEOVER_PATIENCE
+                self._patient_until = time.monotonic() + _CHANGEOVER_PATIENCE
                 self._settled.clear()
         else:
             self._patient_until = 0.0
             self._settled.set()
             if error is not None:
                 while self._under_way:
-                    self._under_way.pop().reschedule(now)
+                    self._under_way.pop().reschedule(0)
         problem = None if error is None else str(error)
         if problem is None and self.problem is not None:
             logs.event("ready", model=self.engine.manifest.model_id)

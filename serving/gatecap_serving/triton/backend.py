@@ -1,0 +1,117 @@
+"""The backend that calls Triton over gRPC."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tritonclient.grpc as triton
+from numpy.typing import NDArray
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from gatecap import SetupError
+from gatecap.arrays import Floats, Ints, Pixels
+from gatecap.backend import Perception, Step
+from gatecap.bundle import DECODER, GRAPHS, Bundle
+from gatecap.encoder_cache import Precision
+from gatecap.repository import write_repository
+from gatecap.triton_configs import ENSEMBLE, MODEL_PARAMETER
+from gatecap_serving import logs
+from gatecap_serving.failures import NotReadyError, WrongBundleError
+from gatecap_serving.triton.connection import connect
+from gatecap_serving.triton.launcher import LocalTriton
+
+# A deadline that expires can crash Triton 2.51. This one only frees a thread that is lost anyway.
+_DEADLINE = 600.0
+# While it shuts down or replaces a model, Triton says NOT_FOUND or CANCELLED.
+_OUTAGES = {
+    f"StatusCode.{x}" for x in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED", "DEADLINE_EXCEEDED")
+}
+_LOOK_EVERY = 0.5
+_PAUSE_AFTER_FAILURE = 5.0
+
+
+class TritonBackend:
+    # The gateway sheds load itself: a queue that overflows in Triton can crash it.
+    photos_at_once = 4
+
+    def __init__(self, address: str, model_id: str) -> None:
+        self._address = address
+        self._model_id = model_id
+        self._client = connect(address)
+
+    def perceive(self, pixels: Pixels) -> Perception:
+        return Perception.from_outputs(self._infer(ENSEMBLE, pixels=pixels[None]))
+
+    def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
+        return Step(**self._infer(DECODER, token=token, state=state, condition=condition))
+
+    def confirm(self) -> None:
+        for name in GRAPHS:
+            with self._calling():
+                config = self._client.get_model_config(name, client_timeout=_DEADLINE).config
+            if (theirs := config.parameters[MODEL_PARAMETER].string_value) != self._model_id:
+                raise WrongBundleError(
+                    f"Triton at {self._address} has the {name} of {theirs or 'an unnamed bundle'}, "
+                    f"and this gateway has {self._model_id}. Give both the same bundle."
+                )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _infer(self, model: str, **tensors: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        inputs = []
+        for name, array in tensors.items():
+            inputs.append(triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)))
+            inputs[-1].set_data_from_numpy(array)
+        with self._calling():
+            result = self._client.infer(model, inputs, client_timeout=_DEADLINE)
+        return {
+            tensor.name: result.as_numpy(tensor.name) for tensor in result.get_response().outputs
+        }
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        try:
+            yield
+        except InferenceServerException as error:
+            if error.status() in _OUTAGES:
+                raise NotReadyError(
+                    f"Triton at {self._address} is unavailable: {error.message()}"
+                ) from None
+            raise
+
+
+class OwnTritonBackend(TritonBackend):
+    """Starts a Triton for one bundle, and starts it again if it dies."""
+
+    def __init__(self, bundle: Bundle, precision: Precision, threads: int) -> None:
+        with ExitStack() as undo:
+            # A copy, so that the bundle's folder is free to change under a running server.
+            folder = Path(undo.enter_context(TemporaryDirectory(prefix="gatecap-triton-")))
+            write_repository(bundle, folder, precision)
+            self._server = undo.enter_context(LocalTriton(folder, threads=threads, is_scratch=True))
+            super().__init__(self._server.address, bundle.manifest.model_id)
+            self._closing = threading.Event()
+            self._reviver = threading.Thread(target=self._keep_running, daemon=True)
+            self._reviver.start()
+            self._undo = undo.pop_all()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._reviver.join()
+        super().close()
+        self._undo.close()
+
+    def _keep_running(self) -> None:
+        while not self._closing.wait(_LOOK_EVERY):
+            if not self._server.running:
+                logs.event("Triton died", logging.ERROR)
+                try:
+                    self._server.start()
+                except SetupError as error:
+                    logs.event("Triton not restarted", logging.ERROR, reason=str(error))
+                    self._closing.wait(_PAUSE_AFTER_FAILURE)

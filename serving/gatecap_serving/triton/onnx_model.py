@@ -1,0 +1,42 @@
+"""An `onnxruntime` backend for the PyTriton wheel, which has only the Python one.
+
+It lets that server run the same configs as NVIDIA's container. Triton runs this file in its own
+environment, where gatecap is not installed.
+"""
+
+import importlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+utils: Any = importlib.import_module("triton_python_backend_utils")
+
+
+class TritonPythonModel:
+    def initialize(self, arguments: dict[str, str]) -> None:
+        config = json.loads(arguments["model_config"])
+        file_name = config.get("default_model_filename") or "model.onnx"
+        path = Path(arguments["model_repository"], arguments["model_version"], file_name)
+        # As in `gatecap.sessions`: only the encoder gains from threads, and none may spin idle.
+        options = onnxruntime.SessionOptions()
+        encoder_threads = int(os.environ.get("GATECAP_ENCODER_THREADS", "0"))
+        options.intra_op_num_threads = encoder_threads if config["name"] == "encoder" else 1
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._outputs = [tensor["name"] for tensor in config["output"]]
+
+    def execute(self, requests: list[Any]) -> list[Any]:
+        """Requests are never joined: under dynamic int8, one's result would depend on the rest."""
+        return [self._answer(request) for request in requests]
+
+    def _answer(self, request: Any) -> Any:
+        inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        try:
+            arrays = self._session.run(self._outputs, inputs)
+        except Exception as error:
+            return utils.InferenceResponse(error=utils.TritonError(str(error)))
+        return utils.InferenceResponse(list(map(utils.Tensor, self._outputs, arrays)))
