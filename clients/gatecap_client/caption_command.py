@@ -98,8 +98,7 @@ def caption(
         else:
             from gatecap_client import Client
 
-            secure = tls or ca_file is not None
-            client = Client(server, retries=retries, api_key=api_key, tls=secure, ca_file=ca_file)
+            client = Client(server, retries=retries, api_key=api_key, tls=tls, ca_file=ca_file)
             stack.callback(client.close)
             model_id = client.model
             engine = threaded(lambda: client, task, workers or _REQUESTS_AT_ONCE)

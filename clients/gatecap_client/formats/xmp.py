@@ -87,7 +87,7 @@ class _Packet:
     def __init__(self, data: bytes | None) -> None:
         self._is_new = not (data and data.strip())
         self._root = _parse(data if data and not self._is_new else _EMPTY)
-        self._rdf = next(self._root.iter(_tag("rdf:RDF")), None)
+        self._rdf: Element = next(self._root.iter(_tag("rdf:RDF")), None)
         if self._rdf is None or self._root.getroottree().docinfo.doctype:
             raise SidecarError("its sidecar is XML but not XMP, and was left as it is")
         self.changed = False

@@ -15,7 +15,7 @@ from gatecap_client.job.sidecar_output import open_sidecar_output
 from gatecap_client.job.state import scratch_state
 from gatecap_client.job.stream_output import StreamOutput
 from gatecap_client.job.terminal import ShadedOutput, Terminal
-from gatecap_client.job.walk import STDIN, Collection, absolute
+from gatecap_client.job.walk import STDIN, Collection, absolute, is_folder
 
 STDOUT = Path("-")
 
@@ -90,5 +90,5 @@ class Destination:
 
 def _home_folder(paths: Sequence[str]) -> Path:
     """The one folder that was given or that holds all the given files, or else the current one."""
-    folders = {path if path.is_dir() else path.parent for path in map(absolute, paths)}
+    folders = {path if is_folder(path) else path.parent for path in map(absolute, paths)}
     return folders.pop() if len(folders) == 1 and STDIN not in paths else Path.cwd()

@@ -11,6 +11,7 @@ from typing import Protocol
 from gatecap import Caption, Captioner, ImageError, Limits, Options
 from gatecap.encoder_cache import Precision
 from gatecap.images import read_file, read_thumbnail
+from gatecap_client.remote_errors import ServerError, UnavailableError
 from gatecap_client.results import Photo, Result
 
 Engine = Callable[[Iterable[Photo]], Generator[Result, None, None]]
@@ -49,7 +50,9 @@ class Task:
             data = read_file(photo.path, self.limits)
             caption = captioner.caption(data, self.options)
             return Result(photo, caption, thumbnail=self._thumbnail(data))
-        except ImageError as error:
+        except UnavailableError:
+            raise  # No photo would fare better, so the job stops and can be resumed.
+        except (ImageError, ServerError) as error:
             return Result(photo, error=str(error))
 
     def _thumbnail(self, data: bytes) -> bytes | None:

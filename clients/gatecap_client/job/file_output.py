@@ -66,6 +66,7 @@ class FileOutput:
                 self._state.retire(entry.name)
         if not self._published or self._state.has_retired():
             self._publish()
+        self._state.commit()
 
     def _is_out_of_date(self, entry: Entry) -> bool:
         path = self._origin / entry.name

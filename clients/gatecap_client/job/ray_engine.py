@@ -94,13 +94,15 @@ def _connected(address: str, model: LocalModel, workers: int | None) -> Iterator
     import ray
     import ray.data
 
+    # Otherwise Ray Data's own actors set off a false alarm about restarts, on every run.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         with redirect_stdout(sys.stderr):
             if address != LOCAL:
                 ray.init(address, **quiet)
             else:
-                cpus = workers and workers * model.threads
+                cpus = model.threads * (workers or max(1, (os.cpu_count() or 1) // model.threads))
                 # Even with the dashboard and usage statistics off, Ray would start a process that
                 # asks the cloud providers' metadata addresses where it runs. No setting stops it.
                 with mock.patch("ray._private.node.Node.start_api_server"):

@@ -46,7 +46,7 @@ class Collection:
         self.paths = tuple(paths)
         if STDIN not in paths and not any(map(os.path.lexists, paths)):
             raise SetupError(f"{printable(paths[0])}: there is no such file or folder")
-        sole_folder = len(paths) == 1 and paths[0] != STDIN and Path(paths[0]).is_dir()
+        sole_folder = len(paths) == 1 and paths[0] != STDIN and is_folder(Path(paths[0]))
         self.folder = absolute(paths[0]) if sole_folder else None
         self._base = base or self.folder
         self.passed_over: Counter[str] = Counter()
@@ -63,7 +63,7 @@ class Collection:
             for path in self._given():
                 if STATE_FOLDER in path.parts:
                     continue
-                if _is_folder(path):
+                if is_folder(path):
                     yield from self._walk(path, seen)
                 elif seen.add(str(_real(path.parent) / path.name)) == 1:
                     yield self._photo(path)
@@ -114,13 +114,13 @@ def _list(folder: Path) -> tuple[list[str], list[str]]:
     folders: list[str] = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            (folders if _is_folder(entry) else files).append(entry.name)
+            (folders if is_folder(entry) else files).append(entry.name)
     files.sort()
     folders.sort()
     return files, folders
 
 
-def _is_folder(entry: Path | os.DirEntry[str]) -> bool:
+def is_folder(entry: Path | os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:
