@@ -53,7 +53,8 @@ def on_ray(address: str, model: LocalModel, task: Task, workers: int | None) -> 
 
     def run(photos: Iterable[Photo]) -> Generator[Result, None, None]:
         remaining = (replace(photo, path=photo.path.absolute()) for photo in photos)
-        with ExitStack() as stack:
+        # Ray prints its notices to standard output. The results' own stream is held elsewhere.
+        with redirect_stdout(sys.stderr), ExitStack() as stack:
             ray = None
             while some := list(islice(remaining, _DATASET_PHOTOS)):
                 ray = ray or stack.enter_context(_connected(address, model, workers))
@@ -98,15 +99,14 @@ def _connected(address: str, model: LocalModel, workers: int | None) -> Iterator
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
-        with redirect_stdout(sys.stderr):
-            if address != LOCAL:
-                ray.init(address, **quiet)
-            else:
-                cpus = model.threads * (workers or max(1, (os.cpu_count() or 1) // model.threads))
-                # Even with the dashboard and usage statistics off, Ray would start a process that
-                # asks the cloud providers' metadata addresses where it runs. No setting stops it.
-                with mock.patch("ray._private.node.Node.start_api_server"):
-                    ray.init(LOCAL, num_cpus=cpus, include_dashboard=False, **quiet)
+        if address != LOCAL:
+            ray.init(address, **quiet)
+        else:
+            cpus = model.threads * (workers or max(1, (os.cpu_count() or 1) // model.threads))
+            # Even with the dashboard and usage statistics off, Ray would start a process that
+            # asks the cloud providers' metadata addresses where it runs. No setting stops it.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                ray.init(LOCAL, num_cpus=cpus, include_dashboard=False, **quiet)
     except (OSError, RuntimeError, ValueError) as error:
         raise SetupError(f"cannot use Ray at {address}: {error}") from error
     logging.getLogger("ray.data").setLevel(logging.ERROR)

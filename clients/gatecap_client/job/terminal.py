@@ -25,7 +25,7 @@ class Terminal:
         self._shows_bar = progress and sys.stderr.isatty()
         # Lines for the same screen have to go through the bar's console, or they would tear it.
         shared = self._shows_bar and sys.stdout.isatty()
-        self._results = self._console if shared else Console(soft_wrap=True)
+        self._results = self._console if shared else Console(file=sys.stdout, soft_wrap=True)
         self._bar = Progress(
             "Captioning",
             BarColumn(),
