@@ -24,6 +24,8 @@ _SUBCOMMANDS = {
     "train": _Subcommand("Train a model on unpaired text.", "train"),
     "export": _Subcommand("Write a bundle, which is also a Triton model repository.", "train"),
     "evaluate": _Subcommand("Score captions against references.", "evaluate"),
+    "analyse": _Subcommand("Break captions down as Honda et al. do.", "evaluate"),
+    "ablate": _Subcommand("Train and score the ablations of Honda et al.", "train"),
 }
 
 

@@ -170,7 +170,7 @@ def _complete(path: Path, entries: _Entries) -> tuple[Label, ...]:
                 raise SetupError(
                     f'{path} gives "{form}" to both "{owners[form]}" and "{name}". Keep it for one.'
                 )
-    supplied = {name: _usual_forms(name) for name, forms in entries.items() if forms is None}
+    supplied = {name: usual_forms(name) for name, forms in entries.items() if forms is None}
     # The narrower label wins: "men" goes to "man" and not to "person" when the file has both.
     for name in sorted(supplied, key=lambda name: len(supplied[name])):
         for form in supplied[name]:
@@ -189,7 +189,7 @@ def _builtin_forms() -> Mapping[str, tuple[str, ...]]:
     return {label.name: label.forms for n in ("everyday", "coco") for label in builtin_labels(n)}
 
 
-def _usual_forms(name: str) -> tuple[str, ...]:
+def usual_forms(name: str) -> tuple[str, ...]:
     if name in _builtin_forms():
         return _builtin_forms()[name]
     if re.search(r"(ss|us|x|z|ch|sh)$", name):

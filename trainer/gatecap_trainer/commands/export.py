@@ -1,0 +1,84 @@
+"""`gatecap export`. Completing a bundle that already exists needs no torch."""
+
+import logging
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from gatecap.bundle import ENCODER, ENCODER_SKELETON, GRAPHS, MANIFEST, Bundle, graph_file
+from gatecap.encoder_cache import Precision
+from gatecap.errors import SetupError
+from gatecap.files import atomic_folder
+from gatecap.repository import write_repository
+from gatecap.triton_configs import ENSEMBLE
+from gatecap_trainer.export.config_check import check_configs
+
+log = logging.getLogger(__name__)
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def export(
+    run: Annotated[str, typer.Argument(help='A run, a bundle, or "default".')],
+    output: Annotated[Path, typer.Option(help="The folder to write.")],
+    slim: Annotated[
+        bool,
+        typer.Option(
+            "--slim", help="Leave out the Triton configs, and SigLIP's weights until first use."
+        ),
+    ] = False,
+    precision: Annotated[
+        Precision, typer.Option(help="Of Triton's encoder. auto is int8 if it agrees with fp32.")
+    ] = "auto",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a bundle that is already there.")
+    ] = False,
+) -> None:
+    """Write a bundle, which is also a Triton model repository."""
+    _check_replaceable(output, overwrite)
+    try:
+        with TemporaryDirectory() as scratch, atomic_folder(output) as draft:
+            bundle = _source(run, Path(scratch))
+            if slim:
+                _copy_slim(bundle, draft)
+            else:
+                write_repository(bundle, draft, precision)
+                check_configs(draft)
+    except OSError as error:
+        raise SetupError(f"cannot write {output}: {error}.") from error
+    log.info("Wrote %s to %s.", bundle.manifest.model_id, output)
+
+
+def _source(name: str, scratch: Path) -> Bundle:
+    path = Path(name)
+    if (path / MANIFEST).is_file() or (name == "default" and not path.is_dir()):
+        return Bundle.open(path if path.is_dir() else None)
+    from gatecap_trainer.run_folder import Run
+
+    run = Run.open(path)
+    from gatecap_trainer.export.bundles import export_run
+
+    return export_run(run, scratch)
+
+
+def _copy_slim(bundle: Bundle, folder: Path) -> None:
+    encoder = ENCODER_SKELETON if bundle.has(ENCODER_SKELETON) else graph_file(ENCODER)
+    for file in (encoder, *(graph_file(name) for name in GRAPHS if name != ENCODER)):
+        (folder / file).parent.mkdir(parents=True)
+        shutil.copyfile(bundle.verified(file), folder / file)
+    Bundle.seal(folder, bundle.manifest)
+
+
+def _check_replaceable(output: Path, overwrite: bool) -> None:
+    if output.exists() and not output.is_dir():
+        raise SetupError(f"{output} is a file. --output takes a folder.")
+    present = {path.name for path in output.iterdir()} if output.is_dir() else set()
+    if others := sorted(present - {MANIFEST, ENSEMBLE, *GRAPHS}):
+        raise SetupError(
+            f"{output} holds {others[0]!r}, which is no part of a bundle. Choose a new folder."
+        )
+    if present and not overwrite:
+        raise SetupError(f"{output} already holds a bundle. Pass --overwrite to replace it.")

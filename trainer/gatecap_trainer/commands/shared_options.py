@@ -1,0 +1,41 @@
+"""The options that `train` and `ablate` have in common."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer.core import TyperCommand
+
+RecipeName = Annotated[
+    str,
+    typer.Argument(
+        metavar="RECIPE", help="default, honda-small, honda-a, honda-b, or a TOML file."
+    ),
+]
+TextFiles = Annotated[
+    list[Path], typer.Option(help="One or more files of sentences: txt, gz, CSV, TSV or JSON.")
+]
+Column = Annotated[str | None, typer.Option(help="The column or field that holds the sentences.")]
+Images = Annotated[Path | None, typer.Option(help="A folder of photos. They need no captions.")]
+Labels = Annotated[Path | None, typer.Option(help="A list of object names, or tags per photo.")]
+ValImages = Annotated[Path | None, typer.Option(help="Photos to choose the best epoch on.")]
+ValCaptions = Annotated[Path | None, typer.Option(help="Their captions. Never trained on.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe."),
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA if it can.")]
+
+
+class SeveralTextFiles(TyperCommand):
+    """Reads `--text a b` as `--text a --text b`, so that a shell's `*.txt` works."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        for argument in args:
+            follows_file = spelt_out[-2:-1] == ["--text"] and not argument.startswith("-")
+            is_recipe = argument.endswith(".toml") or not Path(argument).is_file()
+            recipe_came_first = not args[0].startswith("-")
+            repeat = follows_file and (recipe_came_first or not is_recipe)
+            spelt_out += ["--text", argument] if repeat else [argument]
+        return super().parse_args(ctx, spelt_out)

@@ -1,0 +1,52 @@
+"""`gatecap train`."""
+
+import logging
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatecap_trainer.commands import shared_options as shared
+from gatecap_trainer.recipe import load_recipe
+from gatecap_trainer.run_folder import check_usable
+
+log = logging.getLogger(__name__)
+app = typer.Typer(add_completion=False)
+
+
+@app.command(cls=shared.SeveralTextFiles)
+def train(
+    recipe_name: shared.RecipeName,
+    text: shared.TextFiles,
+    output: Annotated[Path, typer.Option(help="The run's folder. Training resumes from it.")],
+    column: shared.Column = None,
+    images: shared.Images = None,
+    labels: shared.Labels = None,
+    val_images: shared.ValImages = None,
+    val_captions: shared.ValCaptions = None,
+    changes: shared.Changes = None,
+    device: shared.Device = "auto",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and stop.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start the run afresh.")] = False,
+) -> None:
+    """Train a model on unpaired text."""
+    recipe = load_recipe(recipe_name, changes or ())
+    check_usable(output)
+    if os.environ.get("RANK", "0") != "0":
+        logging.getLogger("gatecap_trainer").setLevel(logging.ERROR)
+    # These take seconds to import, which a misspelt recipe or --help should not wait for.
+    from gatecap_trainer import training
+    from gatecap_trainer.inputs import Inputs, prepare_job
+    from gatecap_trainer.report import describe_job
+    from gatecap_trainer.world import join_world
+
+    with join_world(device) as world:
+        inputs = Inputs(text, column, images, labels, val_images, val_captions)
+        job = prepare_job(recipe, inputs, output, world)
+        if world.leads:
+            log.info("%s", describe_job(job))
+        if not dry_run:
+            training.train(job, overwrite=overwrite)
+            log.info("Next: gatecap export %s --output BUNDLE", shlex.quote(str(output)))

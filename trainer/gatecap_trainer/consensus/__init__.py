@@ -1,0 +1,1 @@
+"""The default method: pseudo-captions by consensus among the sentences nearest to a query."""

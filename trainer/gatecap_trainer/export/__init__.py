@@ -1,0 +1,1 @@
+"""From a run to a bundle, with every graph checked against PyTorch."""
