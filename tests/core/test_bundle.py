@@ -1,0 +1,90 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gatecap import Caption, Captioner, SetupError, encoder_cache
+from gatecap.bundle import Bundle
+from gatecap.files import atomic_file, atomic_folder
+from support.pictures import encoded, picture
+
+
+@pytest.fixture
+def copy(toy_bundle, tmp_path):
+    return shutil.copytree(toy_bundle, tmp_path / "bundle")
+
+
+def edit_manifest(folder, change):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(change(json.loads(path.read_text()))))
+
+
+def test_every_kind_of_source_gives_one_caption(toy_bundle, tmp_path):
+    image, path = picture(1), tmp_path / "photo.png"
+    image.save(path)
+    sources = [image, path, str(path), encoded(image), np.asarray(image)]
+    first, *others = map(Captioner.load(toy_bundle).caption, sources)
+    assert first.words
+    assert others == [first] * 4
+    assert Caption.from_dict(json.loads(json.dumps(first.to_dict()))) == first
+
+
+def test_batches_and_threads_change_nothing(toy_bundle):
+    captioner, pictures = Captioner.load(toy_bundle), [picture(seed) for seed in range(40)]
+    alone = [captioner.caption(image) for image in pictures]
+    assert len({caption.text for caption in alone}) > 5
+    assert captioner.caption_many(pictures) == alone
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(captioner.caption, pictures)) == alone
+
+
+def test_a_newer_format_is_refused(copy):
+    edit_manifest(copy, lambda manifest: manifest | {"format_version": 99})
+    with pytest.raises(SetupError, match=r"format 99.*Upgrade"):
+        Captioner.load(copy)
+
+
+def test_a_manifest_without_the_optional_fields_loads(copy):
+    optional = ("veto_threshold", "familiarity_threshold", "provenance")
+    edit_manifest(copy, lambda manifest: {k: v for k, v in manifest.items() if k not in optional})
+    assert Captioner.load(copy).caption(picture()).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("decoder_step/1/model.onnx", b"x", "does not match its checksum"),
+        ("condition/1/model.onnx", None, "is missing"),
+        ("manifest.json", b"{", "cannot read"),
+        ("manifest.json", None, "is not a model"),
+    ],
+)
+def test_a_damaged_bundle_names_the_file(copy, file, content, cause):
+    (copy / file).write_bytes(content) if content else (copy / file).unlink()
+    with pytest.raises(SetupError, match=cause):
+        Captioner.load(copy)
+
+
+def test_int8_is_used_only_where_it_agrees_with_fp32(toy_bundle, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("GATECAP_CACHE", str(tmp_path))
+    bundle = Bundle.open(toy_bundle)
+    assert encoder_cache.prepare_encoder(bundle).precision == "int8"
+    assert encoder_cache.prepare_encoder(bundle, "fp32").precision == "fp32"
+    monkeypatch.setattr(encoder_cache, "LEAST_AGREEMENT", 1.01)
+    assert encoder_cache.prepare_encoder(bundle).precision == "fp32"
+    assert "strays from full precision" in caplog.text
+
+
+def test_a_failed_write_leaves_what_was_there(tmp_path):
+    (tmp_path / "folder").mkdir()
+    file = tmp_path / "folder" / "file"
+    file.write_text("mine")
+    with pytest.raises(KeyError), atomic_file(file) as draft:
+        draft.write_text("half")
+        raise KeyError
+    with pytest.raises(KeyError), atomic_folder(file.parent):
+        raise KeyError
+    assert file.read_text() == "mine"
+    assert sorted(tmp_path.rglob("*")) == [file.parent, file]

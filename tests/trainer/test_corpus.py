@@ -1,0 +1,59 @@
+import pytest
+
+from gatecap import SetupError
+from gatecap.labels import Label, LabelTable
+from gatecap_trainer.corpus import build_corpus
+from gatecap_trainer.own_objects import find_own_objects
+from gatecap_trainer.settings import Text
+from support.tiny_training import SENTENCES
+
+
+def test_every_sentence_is_kept_or_counted():
+    odd = ["!!!", SENTENCES[0].upper(), "a cat", "a " * 30, "a small cat near the gnu"]
+    corpus = build_corpus([*SENTENCES, *odd], Text())
+    assert sorted(corpus.sentences) == sorted(SENTENCES)
+    assert corpus.dropped == {
+        "no words": 1,
+        "repeats of another": 1,
+        "under 5 words": 1,
+        "over 16 words": 1,
+        "words seen under 15 times": 1,
+    }
+    assert "gnu" not in corpus.words
+
+
+def test_the_order_of_the_file_is_lost():
+    corpus = build_corpus(SENTENCES, Text())
+    assert corpus == build_corpus(reversed(SENTENCES), Text())
+    assert corpus.sentences != SENTENCES
+
+
+def test_the_rules_loosen_for_a_small_corpus_of_short_titles():
+    titles = [f"blue vase model{number}" for number in range(50)]
+    assert len(build_corpus(titles, Text()).sentences) == 50
+    with pytest.raises(SetupError, match="50 for under 5 words"):
+        build_corpus(titles, Text(keep_at_least=0))
+
+
+def test_a_share_of_unknown_words_may_stay():
+    one, two = "a small cat sitting on the gnu", "a small yak sitting on the emu"
+    corpus = build_corpus([*SENTENCES, one, two], Text(max_unknown=0.15))
+    assert one in corpus.sentences
+    assert two not in corpus.sentences
+    assert "gnu" not in corpus.words
+
+
+def test_the_corpus_own_nouns_are_found_and_nothing_else():
+    sentences = [
+        "a glazed amphora standing on a table",
+        "a bunch of grapes beside an éclair",
+        "a tall étagère holds two amphoras",
+        "the dog runs in the background",
+        "two dogs play with a small red amphora",
+    ] * 3
+    known = LabelTable([Label("table"), Label("dog", ("dogs",))])
+    assert set(find_own_objects(sentences, known)) == {
+        Label("amphora", ("amphoras",)),
+        Label("éclair", ("éclairs",)),
+        Label("étagère", ("étagères",)),
+    }

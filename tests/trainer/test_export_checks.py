@@ -1,0 +1,48 @@
+"""The checks that export makes can fail."""
+
+import shutil
+
+import onnx
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from gatecap import SetupError
+from gatecap.encoder_weights import fill_skeleton
+from gatecap_trainer.export.config_check import check_configs
+from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
+from gatecap_trainer.export.skeleton import strip_weights
+
+
+def test_a_skeleton_is_filled_again_and_a_wrong_graph_is_caught(tmp_path):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(300, 40)
+    network = Network("encoder", layer, {"pixels": torch.randn(3, 2, 300)}, ("features",))
+    weights, skeleton, filled = (tmp_path / name for name in ("weights", "skeleton", "filled"))
+    save_file(layer.state_dict(), weights)
+    model = to_onnx(network)
+    strip_weights(model, weights)
+    onnx.save(model, skeleton)
+    assert skeleton.stat().st_size < weights.stat().st_size / 10
+    fill_skeleton(skeleton, weights, filled)
+    check_graph(filled, network)
+
+    layer.bias.data[0] += 0.1
+    with pytest.raises(SetupError, match="differs from PyTorch"):
+        check_graph(filled, network)
+
+
+@pytest.mark.parametrize(
+    ("model", "right", "wrong"),
+    [
+        ("decoder_step", "TYPE_INT64", "TYPE_FP32"),
+        ("encoder", "[32, 32, 3]", "[3, 32, 32]"),
+        ("perception", 'value: "features"', 'value: "other"'),
+    ],
+)
+def test_a_config_that_differs_from_its_graph_is_caught(toy_bundle, tmp_path, model, right, wrong):
+    check_configs(toy_bundle)
+    path = shutil.copytree(toy_bundle, tmp_path / "copy") / model / "config.pbtxt"
+    path.write_text(path.read_text().replace(right, wrong, 1))
+    with pytest.raises(SetupError, match="the Triton config gives"):
+        check_configs(tmp_path / "copy")

@@ -1,0 +1,86 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gatecap import SetupError
+from gatecap_trainer.recipe import load_recipe
+from gatecap_trainer.settings import Recipe
+
+MINE = 'extends = "honda-b"\nname = "mine"  # café\n[fitting]\nepochs = 3\n'
+
+
+def test_the_papers_settings():
+    a, b = load_recipe("honda-a"), load_recipe("Honda-B")
+    assert (a.decoder.cell, a.decoder.width, a.text.min_count) == ("lstm", 512, 40)
+    assert (b.decoder.cell, b.decoder.width, b.text.min_count) == ("gru", 200, 5)
+    for recipe in (a, b, load_recipe("honda-small")):
+        assert (recipe.decoder.gate, recipe.fitting.gate_alpha) == ("constant", 16)
+    assert load_recipe("default") == Recipe()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MINE.encode(),
+        MINE.encode("utf-8-sig"),
+        MINE.encode("utf-16"),
+        MINE.replace("\n", "\r\n").encode("cp1252"),
+        MINE.replace("fitting", "Fitting").replace("epochs", "EPOCHS").encode(),
+    ],
+)
+def test_a_recipe_as_people_save_it(tmp_path, content):
+    (path := tmp_path / "mine.toml").write_bytes(content)
+    assert load_recipe(str(path)) == load_recipe("honda-b", ["name=mine", "fitting.epochs=3"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("fitting.epohcs=3", 'Did you mean "fitting.epochs"'),
+        ("fiting.epochs=3", 'Did you mean "fitting"'),
+        ("epochs=3", 'Did you mean "fitting.epochs"'),
+        ("fitting=3", "is a section"),
+        ("fitting.epochs=0", "fitting.epochs is 0"),
+        ("decoder.cell=rnn", "'lstm' or 'gru'"),
+        ("fitting.epochs", "KEY=VALUE"),
+        ("encoder.name=timm/resnet18", "needs a SigLIP encoder"),
+        ("decoder.tied=true", "embedding_width"),
+    ],
+)
+def test_a_bad_setting_names_the_cause(change, message):
+    with pytest.raises(SetupError, match=re.escape(message)):
+        load_recipe("default", [change])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("format_version = 2", "Upgrade"),
+        ('extends = "mine.toml"', "extends itself"),
+        ('extends = "honda-c"', 'no recipe "honda-c"'),
+        ("name = mine", "not valid TOML"),
+        ("seed = 1\nSeed = 2", "twice"),
+    ],
+)
+def test_a_bad_file_names_the_cause(tmp_path, content, message):
+    (path := tmp_path / "mine.toml").write_text(content)
+    with pytest.raises(SetupError, match=message):
+        load_recipe(str(path))
+
+
+@given(st.sampled_from(["seed", "text", "encoder.name", "fitting.epochs.x", ""]), st.text())
+def test_any_change_gives_a_recipe_or_a_clear_error(key, value):
+    try:
+        assert isinstance(load_recipe("default", [f"{key}={value}"]), Recipe)
+    except SetupError as error:
+        assert key.partition(".")[0] in str(error) or "SigLIP" in str(error)
+
+
+def test_the_manual_lists_every_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
+    for name, value in Recipe().model_dump().items():
+        for key in value if isinstance(value, dict) else [name]:
+            assert f"`{key}`" in manual, f"{name}.{key}"

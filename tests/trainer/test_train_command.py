@@ -1,0 +1,186 @@
+"""Every recipe at a tiny size, through the real commands."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from gatecap import Captioner, SetupError
+from gatecap_trainer.encoders.image import load_image_encoder
+from gatecap_trainer.recipe import load_recipe
+from gatecap_trainer.tensor_files import read_tensors
+from support.commands import GATECAP, gatecap
+from support.tiny_training import COLOURS, SENTENCES
+
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+LEARNS = ("fitting.epochs=250", "fitting.patience=250", "fitting.learning_rate=0.02")
+
+
+@pytest.fixture(scope="module")
+def default_run(world, tmp_path_factory):
+    run = tmp_path_factory.mktemp("default") / "run"
+    arguments = world.arguments("default", "fitting.checkpoint_seconds=0")
+    return run, arguments, gatecap("train", *arguments, "--output", run, env=ONE_THREAD).stderr
+
+
+def weights(run):
+    return read_tensors(run / "weights.safetensors")[0]
+
+
+def test_the_default_recipe_trains_exports_and_captions(default_run, world, tmp_path):
+    run, _, messages = default_run
+    report, _, training = messages.partition("Time to expect")
+    assert "Sentences: 108 kept" in report
+    assert "labels that no sentence mentions: person" in report
+    assert "imitation, epoch 1" in training
+    curves = EventAccumulator(str(run / "curves" / "imitation")).Reload()
+    assert len(curves.Scalars("validation/agreement")) == 2
+
+    gatecap("export", run, "--output", tmp_path / "bundle")
+    done = gatecap("caption", world.photos, "--model", tmp_path / "bundle", "--format", "jsonl")
+    records = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len(records) == 36
+    assert all(
+        record["text"].startswith("a ") and 0 <= record["familiarity"] <= 1 for record in records
+    )
+    assert all(0 < word["gate"] < 1 for record in records for word in record["words"])
+    for graph in (tmp_path / "bundle").rglob("*.onnx"):
+        assert sys.prefix.encode() not in graph.read_bytes()
+
+
+def test_a_killed_run_resumes_to_the_same_weights(default_run, tmp_path, monkeypatch):
+    unbroken, arguments, _ = default_run
+    command = ["train", *arguments, "--output", tmp_path]
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with subprocess.Popen(
+        [GATECAP, *map(str, command)], stderr=subprocess.PIPE, text=True
+    ) as killed:
+        assert any("imitation, epoch 1" in line for line in killed.stderr)
+        time.sleep(0.02)
+        killed.send_signal(signal.SIGKILL)
+    with pytest.raises(SetupError, match="not a bundle"):
+        Captioner.load(tmp_path)
+    assert "Resuming" in gatecap(*command).stderr
+    torch.testing.assert_close(weights(tmp_path), weights(unbroken), atol=0, rtol=0)
+
+
+def test_two_processes_share_the_work_under_torchrun(default_run, world, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, GATECAP, "train", *default_run[1], "--output", tmp_path]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Sentences: 108 kept") == 1
+    shared, alone = weights(tmp_path)["decoder"], weights(default_run[0])["decoder"]
+    assert not torch.equal(shared["output.weight"], alone["output.weight"])
+    # Each saw half of every batch, and the mean of their gradients is nearly that of the whole.
+    assert (
+        torch.cosine_similarity(*(x["output.weight"].flatten() for x in (shared, alone)), 0) > 0.98
+    )
+
+
+def test_a_run_is_never_mixed_with_another_nor_put_among_other_files(
+    default_run, tmp_path, in_process, caplog
+):
+    run = shutil.copytree(default_run[0], tmp_path / "run")
+    command = ["train", *default_run[1], "--output", run]
+    in_process(*command)
+    assert "already finished" in caplog.text
+    with pytest.raises(SetupError, match=r"a run with seed = 0.*--overwrite"):
+        in_process(*command, "--set", "seed=1")
+    (more := tmp_path / "more.txt").write_text(SENTENCES[0] + " near the cat")
+    with pytest.raises(SetupError, match="a run with other text"):
+        in_process("train", "default", "--text", more, *command[3:])
+    (run / "notes.txt").write_text("mine")
+    in_process(
+        *command, "--set", "fitting.epochs=1", "--set", "fitting.learning_rate=1e-9", "--overwrite"
+    )
+    assert (run / "notes.txt").read_text() == "mine"
+    with pytest.raises(SetupError, match="holds other files"):
+        in_process(*command, "--output", tmp_path)
+    with pytest.raises(SetupError, match="no part of a bundle"):
+        in_process("export", run, "--output", tmp_path, "--overwrite")
+
+
+def test_collapsed_captions_get_a_warning(world, tmp_path, in_process, caplog):
+    blind = world.arguments("default", "consensus.vocabulary=1", "self_critical.share=0")
+    in_process("train", *blind, "--output", tmp_path)
+    assert "collapsed" in caplog.text
+
+
+@pytest.mark.usefixtures("parser")
+def test_honda_small_learns_to_name_what_it_sees(world, tmp_path, in_process):
+    run, bundle = tmp_path / "run", tmp_path / "bundle"
+    gatecap(
+        "train",
+        *world.arguments("honda-small", *LEARNS),
+        "--labels",
+        world.tags,
+        "--output",
+        run,
+        env=ONE_THREAD,
+    )
+    in_process("export", run, "--output", bundle)
+    tags = json.loads(world.tags.read_text())
+    captions = Captioner.load(bundle).caption_many(world.photos / name for name in tags)
+    pairs = list(zip(captions, tags.values(), strict=True))
+    named = [
+        word.word in has for caption, has in pairs for word in caption.words if word.word in COLOURS
+    ]
+    assert sum(named) / len(named) > 0.7  # one half by chance
+    assert sum({x.label for x in caption.objects} >= set(has) for caption, has in pairs) > 30
+    assert captions[0].familiarity is None
+
+
+@pytest.mark.usefixtures("parser")
+@pytest.mark.parametrize("recipe", ["honda-a", "honda-b"])
+def test_the_published_recipes_with_the_other_detectors(recipe, world, tmp_path, in_process):
+    detector = {
+        "honda-a": [f"detector.box.name={world.detr}", "detector.box_size=32"],
+        "honda-b": [
+            "detector.kind=tagger",
+            f"detector.tagger.name={world.siglip}",
+            "decoder.sees=labels",
+        ],
+    }[recipe]
+    arguments = world.arguments(recipe, "detector.threshold=0.001", *detector)
+    in_process("train", *arguments, "--output", tmp_path / "run")
+    in_process("export", tmp_path / "run", "--output", tmp_path / "bundle")
+    caption = Captioner.load(tmp_path / "bundle").caption(world.photos / "0.png")
+    assert caption.words
+    assert caption.objects
+    assert caption.model.startswith(f"{recipe}@")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "size", "width"), [("honda-a", 299, 1536), ("honda-b", 224, 2048)]
+)
+def test_the_published_encoders_load_by_name(recipe, size, width):
+    encoder = load_image_encoder(load_recipe(recipe, ["encoder.random_weights=true"]).encoder)
+    assert encoder.preprocessing.size == size
+    assert encoder(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape == (1, width)
+
+
+@pytest.mark.usefixtures("parser")
+def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
+    steps = ("steps", "warm_start_steps", "autoencoder_steps", "text_gan_steps")
+    tiny = ["fitting.epochs=60", *LEARNS[1:], "adversarial.width=16"]
+    tiny += [f"adversarial.{name}=4" for name in steps]
+    command = ["ablate", *world.arguments("honda-small", *tiny), "--labels", world.tags]
+    command += ["--test-images", world.photos, "--test-captions", world.references]
+    in_process(*command, "--output", tmp_path, "--seeds", "1")
+    rows = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
+    assert rows == ["full", "no-gate-labels", "no-gate", "no-unique", "no-image", "with-feng"]
+    for variant in rows:
+        record = json.loads((tmp_path / f"{variant}-0.jsonl").read_text().splitlines()[0])
+        assert (record["words"][0]["gate"] is None) == (variant in ("no-gate", "with-feng"))
+    assert (
+        json.loads((tmp_path / "with-feng-0" / "model.json").read_text())["decoder"]["beam_width"]
+        == 3
+    )
