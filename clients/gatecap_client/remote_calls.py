@@ -7,6 +7,7 @@ import ssl
 import time
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import grpc
 
@@ -86,7 +87,8 @@ class Attempts:
 
     def _explain(self, failure: grpc.RpcError) -> GatecapError:
         status, details = failure.code(), failure.details() or ""
-        code = next((v for k, v in failure.trailing_metadata() or () if k == ERROR_KEY), None)
+        trailers: Any = failure.trailing_metadata() or ()  # of another type in grpc.aio
+        code = next((value for key, value in trailers if key == ERROR_KEY), None)
         gateway = f"the gateway at {self._target.address}"
         if code in _CALLERS_FAULT:
             return _name_file(_CALLERS_FAULT[code](details), self._image)

@@ -11,6 +11,8 @@ from gatecap_serving.settings import Settings
 class ServedBackend(Backend, Protocol):
     # How many photos to have in `perceive` at once.
     photos_at_once: int
+    # After how many seconds of silence it counts as down, if it can be down.
+    patience: float | None
 
     def confirm(self) -> None:
         """Raise NotReadyError unless the graphs that answer are still those of the bundle."""
@@ -21,6 +23,7 @@ class ServedBackend(Backend, Protocol):
 class EmbeddedBackend(OnnxBackend):
     # The encoder's threads are shared. A second photo fills the gaps that one leaves.
     photos_at_once = 2
+    patience: float | None = None
 
     def confirm(self) -> None:
         """Nothing can replace graphs in this process."""

@@ -69,8 +69,11 @@ def serve(
     upload_timeout: Annotated[
         float, _option(_LIMITS, "Seconds for a request to arrive.", min=0.1)
     ] = _DEFAULT.upload_timeout,
+    drain_delay: Annotated[
+        float, _option(_LIMITS, "Seconds to go on serving after SIGTERM, while not ready.", min=0)
+    ] = _DEFAULT.drain_delay,
     drain_timeout: Annotated[
-        float, _option(_LIMITS, "Seconds for requests to finish after SIGTERM.", min=0)
+        float, _option(_LIMITS, "Seconds for requests to finish after that.", min=0)
     ] = _DEFAULT.drain_timeout,
 ) -> None:
     """Run the gRPC and HTTP gateway."""
@@ -87,6 +90,7 @@ def serve(
         max_queue=max_queue,
         max_queue_bytes=max_queue_bytes,
         upload_timeout=upload_timeout,
+        drain_delay=drain_delay,
         drain_timeout=drain_timeout,
         # Typer's own `envvar` takes an empty variable for an absent one.
         api_key=os.environ.get(_KEY_VARIABLE) if api_key is None else api_key,

@@ -19,7 +19,6 @@ from gatecap_serving.workers import Workers
 
 # Enough that a few large images hold up no small one, and few enough to bound their memory.
 _READERS = min(max(os.cpu_count() or 1, 4), 16)
-_PROBE_PATIENCE = 10.0
 _CLOSING_PATIENCE = 5.0
 
 
@@ -37,6 +36,7 @@ class Engine:
         self._batcher = Batcher(backend)
         self._perception: Perception | None = None
         self._photos = 0
+        self._captioned = 0
         self._idle = asyncio.Event()
 
     async def caption(self, image: bytes, options: Options) -> Caption:
@@ -50,11 +50,13 @@ class Engine:
 
     async def probe(self, with_encoder: bool) -> None:
         """Run a real inference, since Triton calls itself ready with a model that cannot run."""
+        patience, captioned = self._backend.patience, self._captioned
         try:
-            async with asyncio.timeout(_PROBE_PATIENCE):
+            async with asyncio.timeout(patience):
                 await self._prober.run(self._probe, with_encoder)
         except TimeoutError:
-            raise NotReadyError(f"the model gave no answer for {_PROBE_PATIENCE:g} s") from None
+            if self._captioned == captioned:  # otherwise it is only busy
+                raise NotReadyError(f"the model gave no answer for {patience:g} s") from None
 
     async def close(self) -> None:
         """Finish the photos under way, then let go of the backend."""
@@ -76,6 +78,7 @@ class Engine:
             if isinstance(begun, Caption):
                 return begun
             await self._batcher.decode(begun.search)
+            self._captioned += 1
             return self._pipeline.finish(begun)
         except Exception:
             # Another bundle's graphs fail in any number of ways. Name that cause if it is the one.

@@ -1,15 +1,13 @@
 """The gateway's life: start, serve, drain."""
 
 import asyncio
-import ctypes
 import logging
-import platform
 import signal
 import ssl
 import sys
 
 from gatecap import SetupError
-from gatecap_serving import logs
+from gatecap_serving import logs, memory
 from gatecap_serving.addresses import listen
 from gatecap_serving.bundle_watcher import BundleWatcher
 from gatecap_serving.grpc_server import GrpcServer
@@ -24,7 +22,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
     logs.configure()
-    _return_large_buffers()
+    memory.return_large_blocks()
     # Loading may take minutes, so first find what would fail after it.
     _check_tls(settings)
     listen(settings.host, settings.grpc_port, "--grpc-port").close()
@@ -44,7 +42,7 @@ async def _serve(settings: Settings, watcher: BundleWatcher) -> None:
     service = Service(settings, supervisor)
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, service.draining.set)
+        loop.add_signal_handler(number, service.leaving.set)
     try:
         await supervisor.probe()
         if supervisor.problem and settings.triton is None:  # only another's Triton may come later
@@ -52,13 +50,20 @@ async def _serve(settings: Settings, watcher: BundleWatcher) -> None:
         grpc_server, http_server = GrpcServer(service), HttpServer(service)
         async with asyncio.TaskGroup() as tasks:
             serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
-            probing = tasks.create_task(supervisor.watch())
-            tasks.create_task(watcher.watch(supervisor.offer, stop=service.draining))
+            chores = [
+                tasks.create_task(supervisor.watch()),
+                tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.used)),
+            ]
+            tasks.create_task(watcher.watch(supervisor.offer, stop=service.leaving))
             logs.event("listening", grpc=grpc_server.address, http=http_server.url)
-            await service.draining.wait()
+            await service.leaving.wait()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again does not wait
+            await asyncio.sleep(settings.drain_delay)
+            service.draining.set()
             logs.event("draining", photos=service.admission.photos.used)
             await asyncio.wait(serving)
-            probing.cancel()
+            for chore in chores:
+                chore.cancel()
     finally:
         await supervisor.close()
 
@@ -74,10 +79,3 @@ def _check_tls(settings: Settings) -> None:
             f"cannot use {settings.tls_cert} and {settings.tls_key} for TLS: {error.strerror}. "
             "They must be a PEM certificate and its key, with no passphrase."
         ) from error
-
-
-def _return_large_buffers() -> None:
-    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, in a heap for each thread."""
-    if platform.libc_ver()[0] == "glibc":
-        m_mmap_threshold = -3
-        ctypes.CDLL(None).mallopt(m_mmap_threshold, 2**20)

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
@@ -20,6 +19,7 @@ _STREAM_WINDOW = 16
 _LONGEST_FILE_NAME = 4096
 
 _Context = grpc.aio.ServicerContext[Any, Any]
+_Method = Callable[[_Context, Visit], Awaitable[bytes | None]]
 
 
 class CaptionApi:
@@ -34,45 +34,62 @@ class CaptionApi:
         """
         unary, stream = grpc.stream_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-            "Caption": unary(self._caption),
-            "CaptionStream": stream(self._caption_stream),
-            "GetModel": unary(self._get_model),
+            "Caption": unary(self._guarded("Caption", self._caption)),
+            "CaptionStream": stream(self._guarded("CaptionStream", self._caption_stream)),
+            "GetModel": unary(self._guarded("GetModel", self._get_model)),
         }
         return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
 
-    async def _caption(self, _: object, context: _Context) -> bytes:
-        service = self._service
-        async with self._answering("Caption", context):
-            service.check_room()
-            with service.admission.grpc_uploads.hold(1):
-                async with service.upload_deadline():
-                    request, size = _parse(await context.read())
-            return (await self._caption_one(request, size)).SerializeToString()
-        return b""
+    def _guarded(self, name: str, method: _Method) -> Callable[..., Awaitable[bytes | None]]:
+        """Check the key, and turn an error into the call's status."""
 
-    async def _get_model(self, _: object, context: _Context) -> bytes:
+        async def answer(_requests: object, context: _Context) -> bytes | None:
+            metadata = {k: v for k, v in context.invocation_metadata() or () if isinstance(v, str)}
+            with Visit(name, metadata.get(REQUEST_ID_KEY)) as visit:
+                trailers = [(REQUEST_ID_KEY, visit.id)]
+                context.set_trailing_metadata(trailers)
+                self.calls += 1
+                try:
+                    self._service.authenticate(metadata.get("authorization"))
+                    return await method(context, visit)
+                except Exception as error:
+                    failure = visit.fail(error)
+                    # Not `abort`, whose exception stays on the call and keeps the image alive.
+                    context.set_code(failure.grpc_status)
+                    context.set_details(failure.message)
+                    context.set_trailing_metadata([*trailers, (ERROR_KEY, failure.code)])
+                    return b""
+                finally:
+                    self.calls -= 1
+
+        return answer
+
+    async def _caption(self, context: _Context, _: Visit) -> bytes:
+        service = self._service
+        service.check_room()
+        with service.admission.grpc_uploads.hold(1):
+            async with service.upload_deadline():
+                request, size = _parse(await context.read())
+        return (await self._caption_one(request, size)).SerializeToString()
+
+    async def _get_model(self, _context: _Context, _: Visit) -> bytes:
         manifest, limits = self._service.manifest, self._service.settings.limits
         decoder = manifest.decoder
-        async with self._answering("GetModel", context):
-            return pb.GetModelResponse(
-                model=manifest.model_id,
-                gated=decoder.gated,
-                labels=[label.name for label in manifest.labels],
-                defaults=pb.Options(
-                    max_words=decoder.max_words,
-                    unique=decoder.unique,
-                    beam_width=decoder.beam_width,
-                ),
-                max_bytes=limits.max_bytes,
-                max_pixels=limits.max_pixels,
-            ).SerializeToString()
-        return b""
+        return pb.GetModelResponse(
+            model=manifest.model_id,
+            gated=decoder.gated,
+            labels=[label.name for label in manifest.labels],
+            defaults=pb.Options(
+                max_words=decoder.max_words, unique=decoder.unique, beam_width=decoder.beam_width
+            ),
+            max_bytes=limits.max_bytes,
+            max_pixels=limits.max_pixels,
+        ).SerializeToString()
 
-    async def _caption_stream(self, _: object, context: _Context) -> None:
-        async with self._answering("CaptionStream", context) as visit:
-            self._service.check_room()
-            with self._service.admission.grpc_uploads.hold(1):
-                await self._pump(context, visit.id)
+    async def _caption_stream(self, context: _Context, visit: Visit) -> None:
+        self._service.check_room()
+        with self._service.admission.grpc_uploads.hold(1):
+            await self._pump(context, visit.id)
 
     async def _pump(self, context: _Context, request_id: str) -> None:
         """Read ahead of the results, but only into room that single requests can spare."""
@@ -122,26 +139,6 @@ class CaptionApi:
         with self._service.admission.bytes.hold(size):
             caption = await self._service.caption(request.image, options)
         return caption_to_message(caption, request.file_name)
-
-    @asynccontextmanager
-    async def _answering(self, method: str, context: _Context) -> AsyncIterator[Visit]:
-        """Check the key, and turn an error in the block into the call's status."""
-        metadata = {k: v for k, v in context.invocation_metadata() or () if isinstance(v, str)}
-        with Visit(method, metadata.get(REQUEST_ID_KEY)) as visit:
-            trailers = [(REQUEST_ID_KEY, visit.id)]
-            self.calls += 1
-            try:
-                self._service.authenticate(metadata.get("authorization"))
-                yield visit
-            except Exception as error:
-                failure = visit.fail(error)
-                trailers.append((ERROR_KEY, failure.code))
-                # Not `abort`, whose exception stays on the call and keeps the image alive.
-                context.set_code(failure.grpc_status)
-                context.set_details(failure.message)
-            finally:
-                self.calls -= 1
-            context.set_trailing_metadata(trailers)
 
 
 def _parse(data: object) -> tuple[pb.CaptionRequest, int]:

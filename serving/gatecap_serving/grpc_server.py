@@ -30,6 +30,7 @@ class GrpcServer:
         self._api = CaptionApi(service)
         self._server.add_generic_rpc_handlers([self._api.handler()])
         self._health = health.aio.HealthServicer()
+        self._published: int | None = None
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = (SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self._server)
@@ -40,10 +41,8 @@ class GrpcServer:
         await self._publish_health()
         await self._server.start()
         while not self._service.draining.is_set():
-            problem = self._service.problem
             await self._publish_health()
-            while problem == self._service.problem:
-                await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_LOOK_EVERY)
         await self._health.enter_graceful_shutdown()
         stopping = asyncio.create_task(self._server.stop(self._service.settings.drain_timeout))
         # A health watcher never hangs up, so wait for the caption calls only.
@@ -54,8 +53,10 @@ class GrpcServer:
     async def _publish_health(self) -> None:
         statuses = health_pb2.HealthCheckResponse
         status = statuses.NOT_SERVING if self._service.problem else statuses.SERVING
-        for name in ("", SERVICE_NAME):
-            await self._health.set(name, status)
+        if status != self._published:
+            self._published = status
+            for name in ("", SERVICE_NAME):
+                await self._health.set(name, status)
 
     def _bind(self) -> int:
         settings = self._service.settings

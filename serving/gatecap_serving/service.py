@@ -21,7 +21,8 @@ class Service:
     def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
         self.settings = settings
         self.admission = Admission(settings.max_queue, settings.max_queue_bytes)
-        self.draining = asyncio.Event()
+        # First the gateway says that it is not ready, and then it takes no new requests.
+        self.leaving, self.draining = asyncio.Event(), asyncio.Event()
         self._supervisor = supervisor
         metrics.READY.set_function(lambda: self.problem is None)
 
@@ -32,7 +33,7 @@ class Service:
     @property
     def problem(self) -> str | None:
         """Why the gateway is not ready."""
-        if self.draining.is_set():
+        if self.leaving.is_set():
             return "the gateway is shutting down"
         return self._supervisor.problem
 

@@ -24,6 +24,7 @@ class Settings:
     max_queue: int = 256
     max_queue_bytes: int = 2 * 2**30
     upload_timeout: float = 60.0
+    drain_delay: float = 0.25
     drain_timeout: float = 25.0
     api_key: str | None = field(default=None, repr=False)
     tls_cert: Path | None = None

@@ -23,6 +23,7 @@ class Supervisor:
         self.engine = engine
         self.problem: str | None = "the model has not been tried yet"
         self._next: Engine | None = None
+        self._why_not_next = ""
         self._suspect = False
         self._encoder_probed = 0.0
         self._patient_until = 0.0
@@ -71,14 +72,7 @@ class Supervisor:
                 probed = time.monotonic()
 
     async def probe(self) -> None:
-        candidate = self._next
-        if candidate and await _probe(candidate, True) is None and candidate is self._next:
-            self._retire(self.engine)
-            self.engine, self._next = candidate, None
-            metrics.RELOADS.labels("loaded").inc()
-            metrics.MODEL.info({"id": candidate.manifest.model_id})
-            logs.event("new bundle loaded", model=candidate.manifest.model_id)
-            self._report(None)
+        if self._next and await self._change_to(self._next):
             return
         due = time.monotonic() - self._encoder_probed > _PROBE_ENCODER_EVERY
         if with_encoder := due or self._suspect or self.problem is not None:
@@ -90,6 +84,21 @@ class Supervisor:
         for engine in filter(None, (self.engine, self._next)):
             self._retire(engine)
         await asyncio.gather(*self._retiring)
+
+    async def _change_to(self, candidate: Engine) -> bool:
+        error = await _probe(candidate, with_encoder=True)
+        if error and str(error) != self._why_not_next:
+            self._why_not_next = str(error)
+            logs.event("new bundle is waiting", reason=self._why_not_next)
+        if error or candidate is not self._next:
+            return False
+        self._retire(self.engine)
+        self.engine, self._next = candidate, None
+        metrics.RELOADS.labels("loaded").inc()
+        metrics.MODEL.info({"id": candidate.manifest.model_id})
+        logs.event("new bundle loaded", model=candidate.manifest.model_id)
+        self._report(None)
+        return True
 
     def _report(self, error: NotReadyError | None, level: int = logging.WARNING) -> None:
         if isinstance(error, WrongBundleError):

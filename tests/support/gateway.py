@@ -1,15 +1,28 @@
-"""Running a real `gatecap serve`."""
+"""Running a real `gatecap serve`, and sending it photos."""
 
 import json
 import os
+import shutil
+import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
+from functools import cache
 from pathlib import Path
 
+import httpx
+import numpy as np
+import pytest
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+
+from gatecap import Caption
 from support.commands import GATECAP
+from support.pictures import encoded, picture
 
 
 def wait_until(condition, what, timeout=120):
@@ -28,6 +41,37 @@ class Gateway:
         self.process = process
         self._log_file = log_file
         self.grpc = self.http = ""
+        self.web = httpx.Client(timeout=120, limits=httpx.Limits(max_connections=None))
+
+    def get(self, path, **options) -> httpx.Response:
+        return self.web.get(self.http + path, **options)
+
+    def post(self, content=None, path="/v1/caption", **options) -> httpx.Response:
+        return self.web.post(self.http + path, content=content, **options)
+
+    def begin_post(self, length, content=b"", path="/v1/caption") -> socket.socket:
+        """Send the start of a request by hand. A `length` of None makes it chunked."""
+        host, port = self.http.removeprefix("http://").rsplit(":", 1)
+        connection = socket.create_connection((host, int(port)), timeout=120)
+        framing = "Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}"
+        connection.sendall(f"POST {path} HTTP/1.1\r\nHost: x\r\n{framing}\r\n\r\n".encode())
+        connection.sendall(content)
+        return connection
+
+    def metric(self, name, **labels) -> float:
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            x.value for x in samples if x.name == name and labels.items() <= x.labels.items()
+        )
+
+    def wait_for_queue(self, photos):
+        wait_until(lambda: self.metric("gatecap_queue_photos") == photos, f"{photos} in the queue")
+
+    def wait_for_readiness(self, status) -> dict:
+        wait_until(lambda: self.get("/readyz").status_code == status, f"/readyz to be {status}")
+        return self.get("/readyz").json()
 
     @property
     def log(self) -> str:
@@ -65,8 +109,75 @@ def running_gateway(bundle, *flags, env=None) -> Iterator[Gateway]:
             print(gateway.log[-5000:])
             raise
         finally:
+            gateway.web.close()
             process.terminate()
             try:
                 process.wait(60)
             finally:
                 process.kill()
+
+
+def needs(program) -> str:
+    """The path of a program. Without it a test is skipped, but in CI it fails."""
+    path = shutil.which(program) or shutil.which(program, path="/usr/sbin")
+    return path or lacking(f"{program} is not installed")
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def photo(seed=0) -> bytes:
+    return encoded(picture(seed))
+
+
+@cache
+def large_photo() -> bytes:
+    """A real JPEG of over 20 MB."""
+    noise = np.random.default_rng(0).integers(0, 256, (2400, 3200, 3), np.uint8)
+    data = encoded(Image.fromarray(noise), "JPEG", quality=100, subsampling=0)
+    assert len(data) > 20 * 2**20
+    return data
+
+
+def assert_same(actual: Caption | dict, expected: Caption):
+    """Equal, but for the last rounded digit, which the size of a batch can move."""
+    actual = Caption.from_dict(actual) if isinstance(actual, dict) else actual
+
+    def flat(caption):
+        parts = (*caption.words, *caption.objects)
+        fields = [value for part in parts for value in astuple(part)]
+        return [caption.text, caption.model, caption.familiarity, *caption.warnings, *fields]
+
+    assert flat(actual) == pytest.approx(flat(expected), abs=2e-4)
+
+
+class Traffic:
+    """A context manager in which threads repeat `send(number)`, up to a bound."""
+
+    def __init__(self, send, clients=4, most=20_000):
+        self.results, self.errors = [], []
+        self._send, self._numbers = send, iter(range(most))
+        self._stop = threading.Event()
+        self._threads = [threading.Thread(target=self._run) for _ in range(clients)]
+
+    def wait_for_more(self, count=20):
+        goal = len(self.results) + count
+        wait_until(lambda: len(self.results) >= goal or self.errors, f"{count} more replies")
+
+    def _run(self):
+        while not self._stop.wait(0.01) and (number := next(self._numbers, None)) is not None:
+            try:
+                self.results.append((number, self._send(number)))
+            except Exception as error:
+                self.errors.append(error)
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()

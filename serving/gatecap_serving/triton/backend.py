@@ -26,10 +26,6 @@ from gatecap_serving.triton.launcher import LocalTriton
 
 # A deadline that expires can crash Triton 2.51. This one only frees a thread that is lost anyway.
 _DEADLINE = 600.0
-# While it shuts down or replaces a model, Triton says NOT_FOUND or CANCELLED.
-_OUTAGES = {
-    f"StatusCode.{x}" for x in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED", "DEADLINE_EXCEEDED")
-}
 _LOOK_EVERY = 0.5
 _PAUSE_AFTER_FAILURE = 5.0
 
@@ -37,6 +33,7 @@ _PAUSE_AFTER_FAILURE = 5.0
 class TritonBackend:
     # The gateway sheds load itself: a queue that overflows in Triton can crash it.
     photos_at_once = 4
+    patience: float | None = 10.0
 
     def __init__(self, address: str, model_id: str) -> None:
         self._address = address
@@ -75,27 +72,30 @@ class TritonBackend:
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
+        """Every failure is an outage, whatever its status: while it shuts down, Triton says
+        NOT_FOUND. No request can cause one, since all tensors have fixed sizes.
+        """
         try:
             yield
         except InferenceServerException as error:
-            if error.status() in _OUTAGES:
-                raise NotReadyError(
-                    f"Triton at {self._address} is unavailable: {error.message()}"
-                ) from None
-            raise
+            self._notice(cause := error.message())
+            raise NotReadyError(f"Triton at {self._address} is unavailable: {cause}") from None
+
+    def _notice(self, cause: str) -> None:
+        """Somebody else's Triton is not ours to mend."""
 
 
 class OwnTritonBackend(TritonBackend):
     """Starts a Triton for one bundle, and starts it again if it dies."""
 
     def __init__(self, bundle: Bundle, precision: Precision, threads: int) -> None:
+        self._closing, self._broken = threading.Event(), threading.Event()
         with ExitStack() as undo:
             # A copy, so that the bundle's folder is free to change under a running server.
             folder = Path(undo.enter_context(TemporaryDirectory(prefix="gatecap-triton-")))
             write_repository(bundle, folder, precision)
             self._server = undo.enter_context(LocalTriton(folder, threads=threads, is_scratch=True))
             super().__init__(self._server.address, bundle.manifest.model_id)
-            self._closing = threading.Event()
             self._reviver = threading.Thread(target=self._keep_running, daemon=True)
             self._reviver.start()
             self._undo = undo.pop_all()
@@ -106,12 +106,17 @@ class OwnTritonBackend(TritonBackend):
         super().close()
         self._undo.close()
 
+    def _notice(self, cause: str) -> None:
+        if "is not healthy" in cause:  # a model's process has died, and Triton starts no other
+            self._broken.set()
+
     def _keep_running(self) -> None:
         while not self._closing.wait(_LOOK_EVERY):
-            if not self._server.running:
+            if self._broken.is_set() or not self._server.running:
                 logs.event("Triton died", logging.ERROR)
                 try:
                     self._server.start()
+                    self._broken.clear()
                 except SetupError as error:
                     logs.event("Triton not restarted", logging.ERROR, reason=str(error))
                     self._closing.wait(_PAUSE_AFTER_FAILURE)

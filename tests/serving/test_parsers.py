@@ -1,0 +1,113 @@
+"""Whatever arrives is either understood or refused with a reason."""
+
+import base64
+import json
+from contextlib import suppress
+from dataclasses import asdict
+
+import httpx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gatecap import Caption, DetectedObject, OptionError, Options, Word
+from gatecap_protos import messages
+from gatecap_serving.failures import BadRequestError
+from gatecap_serving.http.chat_request import parse_chat
+from gatecap_serving.http.multipart import parse_form
+from gatecap_serving.http.options import parse_options
+
+NAMES = list(asdict(Options()))
+options = st.builds(
+    Options,
+    max_words=st.none() | st.integers(1, 64),
+    unique=st.none() | st.booleans(),
+    banned=st.lists(st.text(), max_size=3),
+    prefix=st.text(),
+    beam_width=st.none() | st.integers(1, 16),
+)
+share = st.integers(0, 10_000).map(lambda number: number / 10_000)
+captions = st.builds(
+    Caption,
+    text=st.text(),
+    words=st.tuples(st.builds(Word, st.text(), st.none() | share, share, st.booleans())),
+    objects=st.tuples(st.builds(DetectedObject, st.text(), share)),
+    warnings=st.lists(st.text(), max_size=2).map(tuple),
+    model=st.text(),
+    familiarity=st.none() | share,
+)
+keys = st.sampled_from([*NAMES, "messages", "role", "content", "type", "image_url", "url", "n"])
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=4),
+    max_leaves=8,
+)
+
+
+def chat(url, /, **fields):
+    content = [{"type": "image_url", "image_url": url}]
+    return json.dumps({"messages": [{"role": "user", "content": content}]} | fields).encode()
+
+
+def form(image, fields):
+    request = httpx.Request(
+        "POST",
+        "/",
+        files={"image": ("a.png", image)},
+        data=fields,
+        headers={"Content-Type": "multipart/form-data; boundary=frontier"},
+    )
+    return request.headers["Content-Type"], request.read()
+
+
+@given(captions)
+def test_a_caption_survives_protobuf_exactly(caption):
+    assert messages.caption_from_message(messages.caption_to_message(caption)) == caption
+
+
+@given(options)
+def test_options_survive_protobuf_and_json(chosen):
+    assert messages.options_from_message(messages.options_to_message(chosen)) == chosen
+    assert parse_chat(chat("data:;base64,", **asdict(chosen)), 20).options == chosen
+
+
+@given(st.lists(st.tuples(st.sampled_from(NAMES) | st.text(), st.text() | st.integers().map(str))))
+def test_any_query_is_read_or_refused(pairs):
+    with suppress(OptionError):
+        assert isinstance(parse_options(pairs), Options)
+
+
+@given(st.binary(max_size=200), st.booleans(), st.booleans())
+def test_a_data_url_may_be_wrapped_or_unpadded(image, wrapped, padded):
+    text = (base64.encodebytes if wrapped else base64.b64encode)(image).decode()
+    url = f"data:image/png;base64,{text if padded else text.replace('=', '')}"
+    assert parse_chat(chat({"url": url}), 20).image == image
+
+
+@given(values | st.text().map("data:;base64,".__add__), st.dictionaries(keys, values, max_size=2))
+def test_any_json_is_read_or_refused(url, fields):
+    with suppress(BadRequestError, OptionError):
+        assert isinstance(parse_chat(chat(url, **fields), 20).image, bytes)
+
+
+@pytest.mark.parametrize(
+    "body", [b"[" * 50_000, b"[" + b"0," * 200_000 + b"0]", b"\xff", b""], ids=len
+)
+def test_json_that_would_be_costly_or_is_none(body):
+    with pytest.raises(BadRequestError):
+        parse_chat(body, 20)
+
+
+@given(
+    st.binary() | st.just(b"\r\n--front\r\n"), st.dictionaries(st.sampled_from(NAMES), st.text())
+)
+def test_a_form_survives(image, fields):
+    assert parse_form(*form(image, fields)) == (image, "a.png", list(fields.items()))
+
+
+@given(st.integers(0, 220), st.integers(0, 30), st.binary(max_size=4))
+def test_a_damaged_form_is_read_or_refused(start, length, patch):
+    content_type, body = form(b"pixels", {"prefix": "a"})
+    with suppress(BadRequestError):
+        damaged = body[:start] + patch + body[start + length :]
+        assert isinstance(parse_form(content_type, damaged).image, bytes)
