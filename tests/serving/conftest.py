@@ -22,7 +22,7 @@ def other_bundle(tmp_path_factory):
     return make_toy_bundle(tmp_path_factory.mktemp("other"), seed=1)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def gateway(toy_bundle):
     """Embedded, with the default settings."""
     with running_gateway(toy_bundle) as running:

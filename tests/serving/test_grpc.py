@@ -14,7 +14,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from gatecap_protos.messages import caption_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
-from support.gateway import assert_same, photo
+from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
+from support.gateway import assert_same, photo, running_gateway
 from support.toy_bundle import LABELS
 
 SERVICE = "gatecap.v1.CaptionService"
@@ -73,6 +74,22 @@ def test_a_stream_answers_before_the_next_photo_is_sent(stub, library):
         assert next(replies).caption.text == library.caption(photo(seed)).text
     requests.put(None)
     assert list(replies) == []
+
+
+def test_an_open_stream_is_told_of_a_shutdown_and_does_not_delay_it(toy_bundle):
+    requests = queue.Queue()
+    requests.put(pb.CaptionRequest(image=photo()))
+    with (
+        running_gateway(toy_bundle, "--drain-timeout", 600) as gateway,
+        grpc.insecure_channel(gateway.grpc) as channel,
+    ):
+        replies = CaptionServiceStub(channel).CaptionStream(iter(requests.get, None), timeout=60)
+        assert next(replies).caption.text
+        gateway.process.terminate()
+        with pytest.raises(grpc.RpcError, match=r"(?s)UNAVAILABLE.*shutting down"):
+            next(replies)
+        requests.put(None)
+        assert gateway.process.wait(60) == 0
 
 
 def test_more_streams_than_the_queue_could_read_ahead_for_lose_no_photo(stub):

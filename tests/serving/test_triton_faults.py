@@ -14,10 +14,12 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gatecap import SetupError
 from gatecap.bundle import Bundle
 from gatecap_client import Client, UnavailableError
+from gatecap_serving.batching import MOST_ROWS
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.triton import install
 from gatecap_serving.triton.backend import TritonBackend
 from gatecap_serving.triton.launcher import LocalTriton
+from support import toy_bundle as toy
 from support.gateway import assert_same, photo, running_gateway, wait_until
 from support.triton import triton_processes
 
@@ -88,10 +90,15 @@ def test_a_model_that_triton_does_not_have_is_an_outage(triton, library):
         backend._infer("absent", pixels=np.zeros((1, 1), np.uint8))
 
 
-def test_tensors_past_grpcs_default_limit_get_through(triton, library):
-    backend = TritonBackend(triton.address, library.model)
-    with closing(backend), pytest.raises(NotReadyError, match="unexpected shape"):
-        backend.perceive(np.zeros((1500, 1500, 3), np.uint8))
+def test_a_step_whose_reply_is_past_grpcs_default_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(toy, "WORDS", tuple(f"word{number}" for number in range(5000)))
+    zeros = np.zeros((MOST_ROWS, toy.WIDTH), np.float32)
+    with (
+        LocalTriton(toy.make_toy_bundle(tmp_path)) as server,
+        closing(TritonBackend(server.address, "")) as backend,
+    ):
+        step = backend.step(np.zeros((MOST_ROWS, 1), np.int64), zeros, zeros)
+    assert step.log_probs.nbytes > 4 * 2**20
 
 
 def test_a_triton_that_calls_itself_ready_but_cannot_run(toy_bundle, tmp_path):

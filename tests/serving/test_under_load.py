@@ -47,13 +47,8 @@ def batches(tap, model):
     return [size for name, size in tap.calls if name == model]
 
 
-def wait_for_encoder(gateway, before, photos):
-    def encoded():
-        return gateway.metric("gatecap_stage_seconds_count", stage="encoder")
-
-    if photos:
-        wait_until(lambda: encoded() == before + photos, "the encoder")
-    return encoded()
+def encoded(gateway):
+    return gateway.metric("gatecap_stage_seconds_count", stage="encoder")
 
 
 @pytest.mark.parametrize("options", [Options(), Options(beam_width=3, prefix="a", banned=["cat"])])
@@ -67,16 +62,16 @@ def test_triton_gives_the_in_process_captions(client, library, options):
 @pytest.mark.parametrize(("count", "beam_width"), [(32, 1), (72, 16)])
 def test_waiting_requests_share_their_steps(gateway, tap, stub, library, count, beam_width):
     """With wide beams, the rows are more than Triton takes in one call."""
-    before = wait_for_encoder(gateway, 0, 0)
+    before = encoded(gateway)
     tap.hold("decoder_step")
     calls = [send(stub, seed, max_words=6, beam_width=beam_width) for seed in range(count)]
-    wait_for_encoder(gateway, before, count)
+    wait_until(lambda: encoded(gateway) == before + count, "the encoder")
     tap.hold(None)
     options = Options(max_words=6, beam_width=beam_width)
     for seed, call in enumerate(calls):
         assert_same(caption_from_message(call.result()), library.caption(photo(seed), options))
     assert batches(tap, "perception") == [1] * count
-    steps = [size for size in batches(tap, "decoder_step") if size > 1]  # a probe's is 1
+    steps = batches(tap, "decoder_step")
     assert max(steps) > count * 0.75
     if beam_width == 1:
         assert len(steps) <= 6 + 2
@@ -98,7 +93,7 @@ def test_past_the_queue_the_answer_is_a_refusal(gateway, tap, stub, client, libr
         client.caption(photo())
     assert gateway.metric("gatecap_queue_bytes") == held
     assert gateway.get("/readyz").status_code == 200
-    assert tap.holding <= 5  # the cap on calls in flight, and a probe
+    assert tap.holding <= 4  # the cap on calls in flight
 
     tap.hold(None)
     for seed, call in enumerate(calls):

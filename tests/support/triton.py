@@ -22,6 +22,7 @@ class Tap:
         self.cancelled = 0
         self.holding = 0
         self._held_model = None
+        self._probed = ()
         self._changed = threading.Condition()
         self._upstream = grpc.insecure_channel(address)
         self._server = grpc.server(ThreadPoolExecutor(32), [self])
@@ -41,22 +42,29 @@ class Tap:
 
     def service(self, details):
         def forward(data, context):
-            if details.method.endswith("/ModelInfer"):
-                self._watch(service_pb2.ModelInferRequest.FromString(data), context)
+            upstream = self._upstream.unary_unary(details.method)
             try:
-                return self._upstream.unary_unary(details.method)(data)
+                if details.method.endswith("/ModelInfer"):
+                    return self._infer(upstream, data, context)
+                return upstream(data)
             except grpc.RpcError as error:
                 context.abort(error.code(), error.details())
 
         return grpc.unary_unary_rpc_method_handler(forward)
 
-    def _watch(self, request, context):
-        # The gateway's own probe is a black picture, and may come at any time.
+    def _infer(self, upstream, data, context):
+        request = service_pb2.ModelInferRequest.FromString(data)
+        # The gateway's own probe may come at any time. It is a black picture, and then a step
+        # whose last input is one of that picture's outputs.
         if request.model_name == "perception" and not any(request.raw_input_contents[0]):
-            return
-        with self._changed:
-            self.holding += 1
-            self._changed.wait_for(lambda: self._held_model != request.model_name)
-            self.holding -= 1
-            self.calls.append((request.model_name, request.inputs[0].shape[0]))
-            self.cancelled += not context.is_active()
+            reply = upstream(data)
+            self._probed = service_pb2.ModelInferResponse.FromString(reply).raw_output_contents
+            return reply
+        if request.raw_input_contents[-1] not in self._probed:
+            with self._changed:
+                self.holding += 1
+                self._changed.wait_for(lambda: self._held_model != request.model_name)
+                self.holding -= 1
+                self.calls.append((request.model_name, request.inputs[0].shape[0]))
+                self.cancelled += not context.is_active()
+        return upstream(data)
