@@ -7,6 +7,8 @@ from grpc import StatusCode
 from gatecap import GatecapError, ImageError, OptionError
 from gatecap.errors import ImageTooLargeError
 
+SHUTTING_DOWN = "the gateway is shutting down"
+
 
 class BadRequestError(GatecapError):
     """The request has the wrong shape."""

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from gatecap_protos.messages import ERROR_KEY, caption_to_message, options_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
-from gatecap_serving.failures import BadRequestError, NotReadyError
+from gatecap_serving.failures import SHUTTING_DOWN, BadRequestError, NotReadyError
 from gatecap_serving.service import Service
 from gatecap_serving.visits import REQUEST_ID_KEY, Visit
 
@@ -118,7 +118,7 @@ class CaptionApi:
             for task in filter(None, (*results, reading, draining)):
                 task.cancel()
         if not ended:
-            raise NotReadyError("the gateway is shutting down. Send the remaining photos again.")
+            raise NotReadyError(f"{SHUTTING_DOWN}. Send the remaining photos again.")
 
     async def _stream_item(self, data: bytes, request_id: str) -> pb.CaptionStreamResponse:
         file_name = ""

@@ -9,7 +9,7 @@ from gatecap import Caption, Options
 from gatecap.manifest import Manifest
 from gatecap_serving import metrics
 from gatecap_serving.admission import Admission
-from gatecap_serving.failures import SlowUploadError, UnauthenticatedError
+from gatecap_serving.failures import SHUTTING_DOWN, SlowUploadError, UnauthenticatedError
 from gatecap_serving.settings import Settings
 from gatecap_serving.supervisor import Supervisor
 
@@ -34,7 +34,7 @@ class Service:
     def problem(self) -> str | None:
         """Why the gateway is not ready."""
         if self.leaving.is_set():
-            return "the gateway is shutting down"
+            return SHUTTING_DOWN
         return self._supervisor.problem
 
     def authenticate(self, authorization: str | None) -> None:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from gatecap import Caption, ImageError, OptionError, Options
 from gatecap_serving import logs, metrics
 from gatecap_serving.engine import Engine
-from gatecap_serving.failures import NotReadyError, WrongBundleError
+from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError, WrongBundleError
 
 _PROBE_EVERY, _PROBE_EVERY_IN_DOUBT = 1.0, 0.2
 # The encoder is too costly for every probe.
@@ -80,7 +80,7 @@ class Supervisor:
         self._report(await _probe(self.engine, with_encoder))
 
     async def close(self) -> None:
-        self._report(NotReadyError("the gateway is shutting down"), logging.DEBUG)
+        self._report(NotReadyError(SHUTTING_DOWN), logging.DEBUG)
         for engine in filter(None, (self.engine, self._next)):
             self._retire(engine)
         await asyncio.gather(*self._retiring)

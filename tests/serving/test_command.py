@@ -60,9 +60,13 @@ def test_an_empty_key_does_not_open_the_gateway():
 
 def test_a_drain_has_its_limit(toy_bundle):
     flags = ("--drain-timeout", 0.2, "--upload-timeout", 600)
-    with running_gateway(toy_bundle, *flags) as gateway, gateway.begin_post(100, b"a start"):
+    with (
+        running_gateway(toy_bundle, *flags) as gateway,
+        gateway.begin_post(100, b"a") as unfinished,
+    ):
         wait_until(lambda: gateway.metric("gatecap_queue_bytes"), "the upload")
         gateway.process.terminate()
+        assert b" 503 " in unfinished.recv(100)
         assert gateway.process.wait(60) == 0
 
 

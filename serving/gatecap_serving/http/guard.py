@@ -1,5 +1,6 @@
 """What every request under /v1/ goes through: its id, the API key, and errors as JSON."""
 
+import asyncio
 from collections.abc import Collection
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -8,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError
 from gatecap_serving.http import openai_api
 from gatecap_serving.service import Service
 from gatecap_serving.visits import REQUEST_ID_KEY, Visit
@@ -47,8 +49,11 @@ class Guard:
             try:
                 self._service.authenticate(headers.get("authorization"))
                 await self._app(scope, receive, send_with_id)
-            except Exception as error:
-                code, status, _, message = visit.fail(error)
+            except (Exception, asyncio.CancelledError) as error:
+                # uvicorn cancels a request only when the drain's time is up.
+                cause = error if isinstance(error, Exception) else NotReadyError(SHUTTING_DOWN)
+                code, status, _, message = visit.fail(cause)
+                del cause  # or the error and this frame would keep each other, and the image, alive
                 if not started:
                     body = _error_body(path, status, code, message)
                     response = JSONResponse(body, status, _HEADERS_BY_STATUS.get(status))
