@@ -1,7 +1,7 @@
 """The flags of `gatecap caption`, with their help."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -18,13 +18,20 @@ def _flag(panel: str, help: str, *names: str, **settings: Any) -> Any:
 Paths = Annotated[
     list[str],
     typer.Argument(
-        metavar="PATH...", help="Photos and folders. `-` reads a list of paths from standard input."
+        metavar="PATH", help="Photos and folders. `-` reads a list of paths from standard input."
     ),
 ]
 
 Format = Annotated[
     FormatName | None,
-    _flag(_OUTPUT, "By default, what the suffix of --output implies, or text.", "--format", "-f"),
+    _flag(
+        _OUTPUT,
+        f"{', '.join(get_args(FormatName))}. "
+        "By default, what the suffix of --output implies, or text.",
+        "--format",
+        "-f",
+        metavar="FORMAT",
+    ),
 ]
 Output = Annotated[
     Path | None,
@@ -65,13 +72,15 @@ ModelPrecision = Annotated[
     Precision, _flag(_MODEL, "auto uses int8 if that agrees with fp32 on this machine.")
 ]
 Threads = Annotated[
-    int, _flag(_MODEL, "For the encoder. 0 is every core, or 1 for a Ray worker.", min=0)
+    int,
+    _flag(_MODEL, "For the encoder. 0 is every core, or 1 for a Ray worker.", min=0, metavar="N"),
 ]
 Workers = Annotated[
-    int | None, _flag(_MODEL, "Photos in hand at once, or Ray workers to start.", min=1)
+    int | None,
+    _flag(_MODEL, "Photos in hand at once, or Ray workers to start.", min=1, metavar="N"),
 ]
-MaxBytes = Annotated[int, _flag(_MODEL, "Refuse a larger file.", min=1)]
-MaxPixels = Annotated[int, _flag(_MODEL, "Refuse a larger picture.", min=1)]
+MaxBytes = Annotated[int, _flag(_MODEL, "Refuse a larger file.", min=1, metavar="N")]
+MaxPixels = Annotated[int, _flag(_MODEL, "Refuse a larger picture.", min=1, metavar="N")]
 
 Server = Annotated[str | None, _flag(_SERVER, "Use this gateway's gRPC port.", metavar="HOST:PORT")]
 ApiKey = Annotated[
@@ -81,7 +90,9 @@ Tls = Annotated[bool, _flag(_SERVER, "Reach the gateway over TLS.", "--tls")]
 CaFile = Annotated[
     Path | None, _flag(_SERVER, "Trust this certificate. Implies --tls.", metavar="FILE")
 ]
-Retries = Annotated[int, _flag(_SERVER, "How often to try a busy or absent gateway again.", min=0)]
+Retries = Annotated[
+    int, _flag(_SERVER, "How often to try a busy or absent gateway again.", min=0, metavar="N")
+]
 Ray = Annotated[
     str | None,
     _flag(_SERVER, "Run on Ray Data: local, auto, or a cluster's address.", metavar="ADDRESS"),

@@ -45,7 +45,7 @@ class Collection:
     def __init__(self, paths: Sequence[str], base: Path | None = None) -> None:
         self.paths = tuple(paths)
         if STDIN not in paths and not any(map(os.path.lexists, paths)):
-            raise SetupError(f"{printable(paths[0])}: there is no such file or folder")
+            raise SetupError(f"{printable(paths[0])}: {_why_absent(Path(paths[0]))}")
         sole_folder = len(paths) == 1 and paths[0] != STDIN and is_folder(Path(paths[0]))
         self.folder = absolute(paths[0]) if sole_folder else None
         self._base = base or self.folder
@@ -107,6 +107,16 @@ class Collection:
 
     def _name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._base) if self._base else path).as_posix()
+
+
+def _why_absent(path: Path) -> str:
+    try:
+        path.lstat()
+    except PermissionError:
+        return "permission denied"
+    except (OSError, ValueError):
+        pass
+    return "there is no such file or folder"
 
 
 def _list(folder: Path) -> tuple[list[str], list[str]]:
