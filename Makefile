@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Paths reach the shell as variables, never as pasted text, so any name is safe.
 export IMAGES MODEL RECIPE TEXT RUN BUNDLE
 
-.PHONY: run serve train export test lint bench lock
+.PHONY: run serve train export install test lint bench lock
 
 run: $(VENV)/.has-samples
 	@if [ -n "$$IMAGES" ]; then $(BIN)/gatecap caption $${MODEL:+--model "$$MODEL"} $(ARGS) -- "$$IMAGES"; \
@@ -25,8 +25,11 @@ export: $(VENV)/.has-$(if $(RUN),train,samples)
 	elif [ -n "$$BUNDLE" ]; then $(BIN)/gatecap export default --output "$$BUNDLE" $(ARGS); \
 	else $(BIN)/gatecap export default --output model_repository --overwrite $(ARGS); fi
 
+install: $(VENV)/.has-dev
+
+# Two files at a time, a thread each: most tests wait on a process of their own.
 test: $(VENV)/.has-dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -36,6 +39,8 @@ lint: $(VENV)/.has-dev
 
 bench: $(VENV)/.has-dev
 	$(BIN)/python benchmarks/captions.py
+	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/folder_job.py
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header \

@@ -22,7 +22,7 @@ ENSEMBLE = "perception"
 MODEL_PARAMETER = "gatecap_model"
 DECODER_MAX_BATCH = 1024
 
-_TYPES = {
+_TYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "TYPE_FP32",
     onnx.TensorProto.INT64: "TYPE_INT64",
     onnx.TensorProto.UINT8: "TYPE_UINT8",

@@ -21,7 +21,7 @@ _CLOSERS = _OPENERS | _words(
     "about above across against along alongside among and are around as at atop be behind below "
     "beneath beside between but by down during for from has have in inside into is it near next "
     "of off on onto or out outside over past that through to together toward towards under "
-    "underneath up was were where which while who with without"
+    "underneath up was were where which while who with without after before made"
 )
 # Nouns that stand where objects do, and name no thing.
 _ABSTRACT = _words(
@@ -29,7 +29,7 @@ _ABSTRACT = _words(
     "dark day daytime distance edge end evening event few foreground front item items left match "
     "middle morning night object objects one other others photo photograph picture image ready "
     "right scene setting side sides something space style surface thing things time top view way "
-    "year years"
+    "year years call case couple female game jump male moment pitch place pose show task trick"
 )
 _FEWEST_SIGHTINGS = 3
 _LEAST_SHARE_OF_SENTENCES = 0.001

@@ -33,8 +33,8 @@ class Pretrained(Section):
         return self.name.startswith("timm/")
 
     @property
-    def revision(self) -> str | None:
-        return _REVISIONS.get(self.name)
+    def revision(self) -> str:
+        return _REVISIONS.get(self.name, "main")
 
 
 class Text(Section):

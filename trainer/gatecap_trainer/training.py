@@ -88,5 +88,7 @@ def digests(job: Job) -> dict[str, str | None]:
         "text": job.corpus.digest(),
         "labels": of([[asdict(label) for label in job.labels.table.labels], tags]),
         "photos": of_photos(photos) if photos else None,
-        "validation": validation and of([of_photos(validation.photos), validation.references]),
+        "validation": of([of_photos(validation.photos), validation.references])
+        if validation
+        else None,
     }

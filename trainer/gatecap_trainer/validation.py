@@ -32,7 +32,8 @@ def caption_conditions(
     decoder: GatedDecoder, manifest: Manifest, conditions: Floats, scores: Floats | None = None
 ) -> list[Caption]:
     """Without the detector's `scores`, no object is vetoed."""
-    pipeline, captions = Pipeline(manifest), []
+    pipeline = Pipeline(manifest)
+    captions: list[Caption] = []
     plan = pipeline.plan()
     if scores is None:
         scores = np.ones((len(conditions), len(manifest.labels)), np.float32)

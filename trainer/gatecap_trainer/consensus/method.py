@@ -53,7 +53,7 @@ def train_by_consensus(job: Job) -> Trained:
                 path
             )
         examples = Examples.read(path)
-        scored = job.validation and torch.from_numpy(job.features(job.validation.photos))
+        scored = torch.from_numpy(job.features(job.validation.photos)) if job.validation else None
 
     lessons = Lessons(recipe, examples, rows, corpus_vocabulary, agreement, job.labels.table)
     torch.manual_seed(recipe.seed)

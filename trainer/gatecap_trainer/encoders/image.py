@@ -56,7 +56,7 @@ def load_image_encoder(model: Pretrained) -> ImageEncoder:
 def _from_siglip(model: Pretrained) -> ImageEncoder:
     from transformers import SiglipVisionModel
 
-    tower = SiglipVisionModel.from_pretrained(model.name, revision=model.revision)
+    tower: Any = SiglipVisionModel.from_pretrained(model.name, revision=model.revision)
     preprocessing = Preprocessing(tower.config.image_size)
     return ImageEncoder(_Pooled(tower), preprocessing, [0.5] * 3, [0.5] * 3)
 
@@ -67,8 +67,10 @@ def _from_timm(model: Pretrained) -> ImageEncoder:
     name = model.name.removeprefix("timm/")
     tower = timm.create_model(name, pretrained=not model.random_weights, num_classes=0)
     config: Any = tower.pretrained_cfg
-    interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
-    preprocessing = Preprocessing(config["input_size"][-1], interpolation)
+    is_bilinear = config["interpolation"] == "bilinear"
+    preprocessing = Preprocessing(
+        config["input_size"][-1], "bilinear" if is_bilinear else "bicubic"
+    )
     return ImageEncoder(tower, preprocessing, config["mean"], config["std"])
 
 
@@ -95,7 +97,7 @@ def loading(model: Pretrained) -> Iterator[None]:
 
 def published_weights(model: Pretrained) -> tuple[WeightSource, Path] | None:
     """The publisher's file, where a bundle can fetch exactly that file again."""
-    if model.is_timm or model.revision is None or Path(model.name).is_dir():
+    if model.revision == "main" or Path(model.name).is_dir():
         return None
     from huggingface_hub import hf_hub_download
 

@@ -91,8 +91,8 @@ class _Game:
                 "nothing to start from. Raise fitting.epochs, or set adversarial.steps=0."
             )
 
-    def _names_enough(self, photo: int) -> bool:
-        detected = set(self.material.concepts[photo].nonzero()[:, 0].tolist())
+    def _names_enough(self, photo: np.integer) -> bool:
+        detected = set(self.material.concepts[int(photo)].nonzero()[:, 0].tolist())
         mentions = self.job.labels.table.mentions(self.material.captions[photo].text.split(" "))
         return len(detected & {mention.label for mention in mentions}) >= min(2, len(detected))
 
