@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -21,6 +22,7 @@ from gatecap_serving.triton.connection import connect
 from gatecap_serving.triton.install import install
 
 _KEEPER = Path(__file__).with_name("keeper.py")
+_ABOUT_NO_GPU = re.compile("cuda|pinned", re.IGNORECASE)
 _START_PATIENCE = 300.0
 _LOOK_EVERY = 0.1
 
@@ -118,6 +120,6 @@ class LocalTriton:
     def _relay(self, output: IO[str]) -> None:
         with output:
             for line in filter(None, map(str.strip, output)):
-                if "cuda" not in line.lower():  # it reports at length that there is no GPU
+                if not _ABOUT_NO_GPU.search(line):
                     self._last_lines.append(line)
                     logs.event("Triton says", logging.WARNING, line=line)
