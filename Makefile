@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Paths reach the shell as variables, never as pasted text, so any name is safe.
 export IMAGES MODEL RECIPE TEXT RUN BUNDLE
+# Compiling all of torch takes minutes, so the large installs compile only what is imported.
+$(VENV)/.has-train $(VENV)/.has-dev: PIP_FLAGS := --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run serve train export install test lint bench lock
 
@@ -52,7 +55,7 @@ $(BIN)/python:
 
 $(VENV)/.has-%: pyproject.toml requirements.lock | $(BIN)/python
 	@echo "Installing gatecap[$*] into $(VENV) ..." >&2
-	@$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable ".[$*]" >&2 || { \
+	@$(BIN)/pip install --quiet $(PIP_FLAGS) --constraint requirements.lock --editable ".[$*]" >&2 || { \
 	echo "The packages in requirements.lock could not be installed. With no network, copy their" \
 	"wheels to a folder and run: PIP_NO_INDEX=1 PIP_FIND_LINKS=FOLDER make $(MAKECMDGOALS)" >&2; exit 2; }
 	@touch $@

@@ -38,9 +38,15 @@ class LabelTable:
                 self._owners.setdefault(phrase, index)
 
         self.phrases: list[list[Phrase]] = [[] for _ in self.labels]
+        self.single_words: list[set[str]] = [set() for _ in self.labels]
         self._longest_from: dict[str, int] = {}
+        self._last_words: dict[Phrase, set[str]] = {}
         for phrase, index in self._owners.items():
             self.phrases[index].append(phrase)
+            if len(phrase) == 1:
+                self.single_words[index].add(phrase[0])
+            else:
+                self._last_words.setdefault(phrase[:-1], set()).add(phrase[-1])
             self._longest_from[phrase[0]] = max(len(phrase), self._longest_from.get(phrase[0], 0))
 
     def __len__(self) -> int:
@@ -49,6 +55,11 @@ class LabelTable:
     def find(self, phrase: Sequence[str]) -> int | None:
         """The index of the label that has exactly this form."""
         return self._owners.get(tuple(phrase))
+
+    def completing(self, words: Sequence[str]) -> set[str]:
+        """The words that, put after these, would end a form of several words."""
+        tails = (tuple(words[start:]) for start in range(len(words)))
+        return {word for tail in tails for word in self._last_words.get(tail, ())}
 
     def mentions(self, words: Sequence[str]) -> list[Mention]:
         """Left to right, longest form first, so that "hot dog" does not name a dog."""

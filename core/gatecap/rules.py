@@ -27,8 +27,11 @@ class UniqueObjects:
 
     def __call__(self, words: Sequence[str]) -> Iterator[str]:
         named = {mention.label for mention in self._labels.mentions(words)}
-        for word in {phrase[-1] for label in named for phrase in self._labels.phrases[label]}:
-            # The word may instead lengthen a name ("teddy bear") or end another ("hot dog").
+        completing = self._labels.completing(words)
+        for label in named:
+            yield from self._labels.single_words[label] - completing
+        for word in completing if named else ():
+            # The word may lengthen a name ("teddy bear") or end another ("hot dog").
             *earlier, last = self._labels.mentions([*words, word])
             if last.end > len(words) and any(other.label == last.label for other in earlier):
                 yield word

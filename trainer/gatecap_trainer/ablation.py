@@ -71,4 +71,4 @@ def _caption(job: Job, test: Referenced, *, unique: bool) -> list[Caption]:
     manifest = parts.run.manifest
     manifest = replace(manifest, decoder=replace(manifest.decoder, unique=unique))
     seen = Detection(job, parts.linear).see(test.photos)
-    return caption_seen(job.recipe, parts.decoder, manifest, seen)
+    return caption_seen(parts.condition, parts.decoder, manifest, seen)

@@ -32,8 +32,9 @@ class Parts:
         words = len(Vocabulary(run.manifest.vocabulary))
         decoder = GatedDecoder(Decoder(**note["decoder"]), note["condition_size"], words)
         decoder.load_state_dict(groups["decoder"])
+        tensors = groups.get("condition", {})
         by_consensus = run.recipe.method == "consensus"
-        condition = Memory(groups["condition"]) if by_consensus else object_condition(run.recipe)
+        condition = Memory(tensors) if by_consensus else object_condition(run.recipe, tensors)
         linear = LinearDetector(groups["detector"]) if "detector" in groups else None
         return cls(run, decoder.eval().requires_grad_(False), condition, note["detector"], linear)
 

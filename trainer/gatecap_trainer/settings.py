@@ -49,6 +49,7 @@ class Text(Section):
 
 class Photos(Section):
     most: CountOrNone = 1500  # 0 takes them all
+    components: CountOrNone = 0  # 0 leaves the features as they are
     shuffle_seed: CountOrNone = 0
 
 
@@ -128,6 +129,7 @@ class Adversarial(Section):
     autoencoder_steps: Count = 2000
     text_gan_steps: Count = 1000
     pretraining_batch_size: Count = 64
+    pretraining_rate: Positive = 1e-3
     generator_rate: Positive = 1e-5
     discriminator_rate: Positive = 1e-8
     beam_width: Annotated[int, Field(ge=1, le=WIDEST_BEAM)] = 3

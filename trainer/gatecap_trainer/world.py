@@ -61,6 +61,7 @@ class World:
 def join_world(device: str = "auto") -> Iterator[World]:
     if device == "cuda" and not torch.cuda.is_available():
         raise SetupError("--device cuda was asked for, but PyTorch finds no CUDA device.")
+    torch.set_flush_denormal(True)  # saturated gates make denormals, which CPUs are very slow at
     chosen = torch.device("cpu")
     if device != "cpu" and torch.cuda.is_available():
         chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))

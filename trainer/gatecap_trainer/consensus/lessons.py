@@ -13,7 +13,14 @@ from gatecap.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
 from gatecap_trainer.consensus.agreement import Agreement
 from gatecap_trainer.consensus.examples import Examples
 from gatecap_trainer.fitting import Turn
-from gatecap_trainer.losses import Batch, Losses, caption_losses, gate_losses, word_log_probs
+from gatecap_trainer.losses import (
+    Batch,
+    Losses,
+    caption_losses,
+    dependence,
+    gate_losses,
+    word_log_probs,
+)
 from gatecap_trainer.model import GatedDecoder
 from gatecap_trainer.settings import Recipe
 from gatecap_trainer.tokens import PAD, row_words, token_rows
@@ -55,7 +62,7 @@ class Lessons:
         arrays = (self._sentences[rows], self._is_object[rows])
         batch = (self._examples.conditions[queries], *map(torch.from_numpy, arrays))
         on_device = Batch(*(tensor.to(turn.world.device) for tensor in batch))
-        return caption_losses(decoder, on_device, self._recipe.fitting)
+        return caption_losses(decoder, on_device, self._recipe.fitting, graded=True)
 
     def criticise(self, decoder: GatedDecoder, queries: Ints, turn: Turn) -> Losses:
         """Write several captions, and move towards those that beat the others (Rennie et al.)."""
@@ -68,10 +75,12 @@ class Lessons:
         advantages = advantages.reshape(-1, 1) / (advantages.std() + 1e-6)
 
         mixed, real = decoder(conditions, samples), samples != PAD
-        policy = -(advantages * word_log_probs(decoder, mixed, samples)).sum() / real.sum()
-        losses = {"policy": policy}
+        log_probs = word_log_probs(decoder, mixed, samples)
+        losses = {"policy": -(advantages * log_probs).sum() / real.sum()}
         if decoder.settings.gate != "none":
-            labels = torch.from_numpy(is_object).to(device)
+            others = conditions.roll(settings.samples, dims=0)
+            labels = dependence(decoder, others, samples, log_probs)
+            labels[torch.from_numpy(is_object).to(device)] = 1
             gate = gate_losses(mixed.gate_logits, labels, self._recipe.fitting)[real].mean()
             losses["gate"] = gate * settings.gate_share
         if settings.likelihood_weight:  # real sentences keep the captions fluent

@@ -21,7 +21,7 @@ from gatecap_trainer.tokens import PAD, row_words, token_rows
 
 _CONCEPT_WEIGHT, _IMAGE_WEIGHT = 10.0, 100.0
 _DISCOUNT, _MOST_ADVANTAGE, _CLIP_NORM, _BETAS = 0.9, 5.0, 10.0, (0.5, 0.999)
-_PRETRAINING_RATE, _TEXT_GAN_RATE = 1e-3, 1e-4
+_TEXT_GAN_RATE = 1e-4
 _VALIDATIONS = 4
 
 
@@ -62,7 +62,7 @@ def train_adversarially(
         )
         return fit(stage, job.work_folder, job.recipe.seed, job.world)
 
-    rate = _PRETRAINING_RATE
+    rate = settings.pretraining_rate
     run("warm-start", game.warm_start, settings.warm_start_steps, (generator, rate), validated=True)
     run("autoencoder", game.autoencode, settings.autoencoder_steps, (writer, rate), (judge, rate))
     rate = _TEXT_GAN_RATE

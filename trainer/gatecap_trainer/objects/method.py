@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gatecap import Caption
 from gatecap.labels import LabelTable
@@ -18,12 +18,11 @@ from gatecap_trainer.job import Job, Trained
 from gatecap_trainer.losses import caption_losses
 from gatecap_trainer.model import GatedDecoder
 from gatecap_trainer.objects.adversarial import Material, train_adversarially
-from gatecap_trainer.objects.conditions import object_condition
+from gatecap_trainer.objects.conditions import LabelShares, object_condition, principal_components
 from gatecap_trainer.objects.detection import Detection, Seen, tag_matrix
 from gatecap_trainer.objects.mining import mine
 from gatecap_trainer.objects.pairs import PARTS, PairBatches
 from gatecap_trainer.objects.parser import AdjectiveParser
-from gatecap_trainer.settings import Recipe
 from gatecap_trainer.validation import caption_conditions, cider, distinct_share
 
 log = logging.getLogger(__name__)
@@ -44,7 +43,9 @@ def train_on_objects(job: Job) -> Trained:
     if (given := job.labels.given) and given.tags is not None:
         seen = Seen(seen.features, tag_matrix(job, given, photos))
     has = (seen.scores >= recipe.detector.threshold).numpy()
-    conditions = conditions_of(recipe, seen)
+    components = principal_components(seen.features, recipe.photos.components)
+    condition = object_condition(recipe, components)
+    conditions = conditions_of(condition, seen)
 
     held = min(_MOST_HELD_OUT, len(photos) // 15 + 1)
     vocabulary = Vocabulary(job.corpus.words)
@@ -56,7 +57,7 @@ def train_on_objects(job: Job) -> Trained:
         captions = caption_conditions(decoder, manifest, conditions[:held].numpy())
         scores = {"label F1": label_f1(captions, has[:held], labels)}
         if job.validation and scored:
-            real = caption_seen(recipe, decoder, manifest, scored)
+            real = caption_seen(condition, decoder, manifest, scored)
             scores = {"CIDEr": cider(real, job.validation.references)} | scores
         return scores | {"distinct": distinct_share(captions)}
 
@@ -67,14 +68,14 @@ def train_on_objects(job: Job) -> Trained:
         FIRST_STAGE,
         decoder,
         lambda turn: caption_losses(
-            decoder, batches.batch(turn, fitting.batch_size), fitting, PARTS
+            decoder, batches.batch(turn, fitting.batch_size), fitting, parts=PARTS
         ),
         math.ceil(len(batches.pairs) / fitting.batch_size),
         fitting,
         lambda: validate(decoder, manifest),
     )
     scores = fit(stage, job.work_folder, recipe.seed, job.world)
-    trained = Trained(manifest, decoder, object_condition(recipe), detection.linear, scores)
+    trained = Trained(manifest, decoder, condition, detection.linear, scores)
     if not recipe.adversarial.steps:
         return trained
 
@@ -90,16 +91,17 @@ def train_on_objects(job: Job) -> Trained:
     return replace(trained, manifest=manifest, decoder=generator, scores=scores)
 
 
-def conditions_of(recipe: Recipe, seen: Seen) -> Tensor:
-    source = seen.scores if recipe.decoder.sees == "labels" else seen.features
-    conditions: Tensor = object_condition(recipe)(source)
+def conditions_of(condition: nn.Module, seen: Seen) -> Tensor:
+    conditions: Tensor = condition(
+        seen.scores if isinstance(condition, LabelShares) else seen.features
+    )
     return conditions
 
 
 def caption_seen(
-    recipe: Recipe, decoder: GatedDecoder, manifest: Manifest, seen: Seen
+    condition: nn.Module, decoder: GatedDecoder, manifest: Manifest, seen: Seen
 ) -> list[Caption]:
-    conditions = conditions_of(recipe, seen).numpy()
+    conditions = conditions_of(condition, seen).numpy()
     return caption_conditions(decoder, manifest, conditions, seen.scores.numpy())
 
 
