@@ -101,7 +101,10 @@ class Memory(nn.Module):
 
     def search(self, queries: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """The rows of each query's neighbours, nearest first, and their weights."""
-        scores, rows = (queries @ vectors.T - self.hubness).topk(self.neighbours, dim=1)
+        return self._nearest(queries @ vectors.T)
+
+    def _nearest(self, similarities: Tensor) -> tuple[Tensor, Tensor]:
+        scores, rows = (similarities - self.hubness).topk(self.neighbours, dim=1)
         return rows, (scores / self.temperature).softmax(dim=1)
 
     def blend(self, neighbours: Tensor, weights: Tensor) -> Tensor:
@@ -112,8 +115,10 @@ class Memory(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         placed = self.place(features)
-        # Scaling the query in place of the codes spares a second copy of the memory.
-        rows, weights = self.search(self.queries(placed) * self.steps, self.codes.float())
+        # In this order, ONNX Runtime need not scale, transpose or repack the memory as it loads.
+        rows, weights = self._nearest(
+            (self.codes.float() @ (self.queries(placed) * self.steps).T).T
+        )
         neighbours = self.codes[rows].float() * self.steps  # (batch, neighbours, dimensions)
         low, typical = self.nearness_range[:1], self.nearness_range[1:]
         odds = torch.tensor(_TYPICAL_FAMILIARITY).logit().item()
