@@ -20,6 +20,7 @@ class _Subcommand(NamedTuple):
 
 _SUBCOMMANDS = {
     "caption": _Subcommand("Caption photos and folders."),
+    "explain": _Subcommand("Show why a photo got its caption.", "train"),
     "serve": _Subcommand("Run the gRPC and HTTP gateway."),
     "train": _Subcommand("Train a model on unpaired text.", "train"),
     "export": _Subcommand("Write a bundle, which is also a Triton model repository.", "train"),

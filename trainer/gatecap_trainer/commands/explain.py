@@ -1,0 +1,66 @@
+"""`gatecap explain`."""
+
+import logging
+from io import BytesIO
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatecap import ImageError, Limits, SetupError
+from gatecap.bundle import Bundle
+from gatecap.files import write_text
+from gatecap.images import read_file, read_pixels, read_thumbnail
+from gatecap.onnx_backend import OnnxBackend
+from gatecap.pipeline import Pipeline
+from gatecap_trainer.explanation.page import render
+from gatecap_trainer.explanation.words import explain_words
+from gatecap_trainer.run_folder import Run
+
+log = logging.getLogger(__name__)
+app = typer.Typer(add_completion=False)
+
+_THUMBNAIL_SIDE = 768
+_IMAGE_FAILED = 1
+
+
+@app.command()
+def explain(
+    path: Annotated[Path, typer.Argument(help="A photo.")],
+    model: Annotated[Path | None, typer.Option(help="A bundle.", show_default="default")] = None,
+    run: Annotated[
+        Path | None, typer.Option(help="The model's run, to show the nearest training sentences.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="The page to write.", show_default="STEM.explain.html")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that page.")] = False,
+) -> None:
+    """Write a page that shows why a photo got its caption."""
+    output = output or Path(f"{path.stem}.explain.html")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise SetupError(f"explain writes a web page, so name it {output.stem}.html, not {output}.")
+    if output.exists() and not overwrite:
+        raise SetupError(f"{output} already exists. Pass --overwrite to replace it.")
+    bundle, source = Bundle.open(model), Run.open(run) if run else None
+    try:
+        data, jpeg = read_file(path, Limits()), BytesIO()
+        pixels = read_pixels(data, bundle.manifest.preprocessing)
+        read_thumbnail(data, _THUMBNAIL_SIDE, Limits()).save(jpeg, "JPEG", quality=85)
+    except ImageError as error:
+        log.error("gatecap: %s: %s", path, error)
+        raise typer.Exit(_IMAGE_FAILED) from error
+
+    nearest = None
+    if source:
+        from gatecap_trainer.explanation.neighbours import nearest_sentences
+
+        nearest = nearest_sentences(pixels, bundle, source)
+    explained = explain_words(pixels, Pipeline(bundle.manifest), OnnxBackend(bundle))
+    name = path.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
+    try:
+        write_text(output, render(name, jpeg.getvalue(), explained, nearest))
+    except OSError as error:
+        raise SetupError(f"cannot write {output}: {error.strerror}.") from error
+    print(explained.caption.text)
+    log.info("Wrote %s.", output)
