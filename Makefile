@@ -2,13 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Apart from the rest, because onnxruntime-gpu and onnxruntime overwrite each other.
+GPU_VENV ?= $(VENV)/gpu
 # Paths reach the shell as variables, never as pasted text, so any name is safe.
 export IMAGES MODEL RECIPE TEXT RUN BUNDLE
 # Compiling all of torch takes minutes, so the large installs compile only what is imported.
 $(VENV)/.has-train $(VENV)/.has-dev: PIP_FLAGS := --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run serve train export install test lint bench lock
+.PHONY: run serve train export install install-gpu test test-gpu lint bench lock
 
 run: $(VENV)/.has-samples
 	@if [ -n "$$IMAGES" ]; then $(BIN)/gatecap caption $${MODEL:+--model "$$MODEL"} $(ARGS) -- "$$IMAGES"; \
@@ -34,6 +36,11 @@ install: $(VENV)/.has-dev
 test: $(VENV)/.has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+install-gpu: $(GPU_VENV)/.has-cuda
+
+test-gpu: $(GPU_VENV)/.has-cuda
+	$(GPU_VENV)/bin/pytest tests/gpu --capture=no $(ARGS)
+
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -52,6 +59,15 @@ lock:
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gatecap needs Python 3.11 or newer: make PYTHON=python3.11")'
 	@$(PYTHON) -m venv $(VENV)
+
+$(GPU_VENV)/.has-cuda: pyproject.toml requirements.lock
+	$(PYTHON) -m venv $(GPU_VENV)
+	$(GPU_VENV)/bin/pip install --quiet --constraint requirements.lock --editable ".[samples]" \
+	httpx hypothesis pytest pytest-timeout
+	$(GPU_VENV)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(GPU_VENV)/bin/pip install --quiet \
+	"onnxruntime-gpu[cuda,cudnn]==$$(sed -n 's/^onnxruntime==//p' requirements.lock)"
+	@touch $@
 
 $(VENV)/.has-%: pyproject.toml requirements.lock | $(BIN)/python
 	@echo "Installing gatecap[$*] into $(VENV) ..." >&2

@@ -50,6 +50,7 @@ def caption(
     prefix: flags.Prefix = "",
     beam_width: flags.BeamWidth = None,
     model: flags.Model = None,
+    device: flags.ModelDevice = "cpu",
     precision: flags.ModelPrecision = "auto",
     threads: flags.Threads = 0,
     workers: flags.Workers = None,
@@ -79,7 +80,12 @@ def caption(
         _refuse({"--tls": tls, "--ca-file": ca_file}, "is for --server")
     else:
         local = {"--model": model, "--precision": precision != "auto", "--threads": threads}
-        _refuse(local | {"--ray": ray}, "does not go with --server: the gateway runs the model")
+        _refuse(
+            local | {"--device": device != "cpu", "--ray": ray},
+            "does not go with --server: the gateway runs the model",
+        )
+    if device != "cpu":
+        _refuse({"--ray": ray}, "does not go with --device cuda: Ray's workers run on CPUs")
 
     banned = sorted({word.strip() for words in ban or () for word in words.split(",")} - {""})
     writer = make_format(format, trigger=trigger, keep_suffix=keep_suffix)
@@ -93,7 +99,9 @@ def caption(
     )
     with ExitStack() as stack:
         if server is None:
-            local_model = LocalModel(folder=model, precision=precision, threads=threads)
+            local_model = LocalModel(
+                folder=model, precision=precision, threads=threads, device=device
+            )
             model_id, engine = _own_engine(local_model, task, workers, ray)
         else:
             from gatecap_client import Client
@@ -104,7 +112,7 @@ def caption(
             engine = threaded(lambda: client, task, workers or _REQUESTS_AT_ONCE)
         settings = {
             "the model": model_id,
-            "--precision": precision,
+            "--precision": precision if device == "cpu" else "fp32",
             "--max-words": max_words,
             "--unique": unique,
             "--ban": banned,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 from gatecap_client.formats import FormatName
 
@@ -68,8 +69,9 @@ BeamWidth = Annotated[
 Model = Annotated[
     Path | None, _flag(_MODEL, "A bundle, in place of the default model.", metavar="DIR")
 ]
+ModelDevice = Annotated[Device, _flag(_MODEL, "cuda needs a GPU and the gpu extra.")]
 ModelPrecision = Annotated[
-    Precision, _flag(_MODEL, "auto uses int8 if that agrees with fp32 on this machine.")
+    Precision, _flag(_MODEL, "On a CPU, auto uses int8 if that agrees with fp32 there.")
 ]
 Threads = Annotated[
     int,

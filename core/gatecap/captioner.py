@@ -8,6 +8,7 @@ from typing import Self
 from gatecap.backend import Backend
 from gatecap.bundle import Bundle
 from gatecap.decoding import decode
+from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 from gatecap.images import ImageSource, Limits, read_pixels
 from gatecap.manifest import Manifest
@@ -32,6 +33,7 @@ class Captioner:
         cls,
         model: str | os.PathLike[str] | None = None,
         *,
+        device: Device = "cpu",
         precision: Precision = "auto",
         threads: int = 0,
         limits: Limits | None = None,
@@ -39,12 +41,13 @@ class Captioner:
         """Load a bundle's folder, or the default model.
 
         Args:
-            precision: "auto" runs the encoder in int8 if that agrees with fp32 on this machine.
+            device: "cuda" needs onnxruntime-gpu and a GPU, and raises SetupError without them.
+            precision: On a CPU, "auto" runs the encoder in int8 if that agrees with fp32 there.
             threads: For the encoder. 0 uses every core.
             limits: The largest image to accept.
         """
         bundle = Bundle.open(model)
-        return cls(bundle.manifest, OnnxBackend(bundle, precision, threads), limits)
+        return cls(bundle.manifest, OnnxBackend(bundle, precision, threads, device), limits)
 
     @property
     def model(self) -> str:

@@ -7,20 +7,29 @@ from numpy.typing import NDArray
 from gatecap.arrays import Floats, Ints, Pixels
 from gatecap.backend import Perception, Step
 from gatecap.bundle import CONDITION, DECODER, DETECTOR, Bundle, graph_file
+from gatecap.devices import Device
 from gatecap.encoder_cache import Precision, prepare_encoder
 from gatecap.sessions import Session
 
 
 class OnnxBackend:
-    def __init__(self, bundle: Bundle, precision: Precision = "auto", threads: int = 0) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        precision: Precision = "auto",
+        threads: int = 0,
+        device: Device = "cpu",
+    ) -> None:
         # These graphs are too small to gain from more threads.
         detector, condition, self._decoder = (
-            Session(bundle.verified(graph_file(name)), threads=1)
+            Session(bundle.verified(graph_file(name)), threads=1, device=device)
             for name in (DETECTOR, CONDITION, DECODER)
         )
+        if device != "cpu" and precision == "auto":
+            precision = "fp32"  # dynamic int8 has kernels only for CPUs
         encoder = prepare_encoder(bundle, precision)
         self.precision = encoder.precision
-        self._perception = (Session(encoder.path, threads), detector, condition)
+        self._perception = (Session(encoder.path, threads, device), detector, condition)
 
     def perceive(self, pixels: Pixels) -> Perception:
         tensors: dict[str, NDArray[Any]] = {"pixels": pixels[None]}

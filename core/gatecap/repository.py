@@ -25,5 +25,5 @@ def write_repository(bundle: Bundle, folder: Path, precision: Precision = "auto"
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / file)
     written = Bundle.seal(folder, bundle.manifest)
-    write_configs(written, INT8_ENCODER if encoder.precision == "int8" else "model.onnx")
+    write_configs(written, {ENCODER: INT8_ENCODER} if encoder.precision == "int8" else {})
     return written

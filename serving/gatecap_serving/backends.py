@@ -9,7 +9,7 @@ from gatecap_serving.settings import Settings
 
 
 class ServedBackend(Backend, Protocol):
-    # How many photos to have in `perceive` at once.
+    # How many photos to have in `perceive` at once. `confirm` may raise it.
     photos_at_once: int
     # After how many seconds of silence it counts as down, if it can be down.
     patience: float | None
@@ -34,7 +34,7 @@ class EmbeddedBackend(OnnxBackend):
 
 def open_backend(bundle: Bundle, settings: Settings) -> ServedBackend:
     if settings.triton is None and not settings.start_triton:
-        return EmbeddedBackend(bundle, settings.precision, settings.threads)
+        return EmbeddedBackend(bundle, settings.precision, settings.threads, settings.device)
 
     # Imported here, so that an embedded gateway starts without tritonclient and onnx.
     from gatecap_serving.triton.backend import OwnTritonBackend, TritonBackend

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gatecap import Limits
+from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 from gatecap_serving.settings import Settings
 
@@ -33,8 +34,11 @@ def serve(
     start_triton: Annotated[
         bool, _option(_MODEL, "Install and start a local Triton.", "--start-triton")
     ] = False,
+    device: Annotated[
+        Device, _option(_MODEL, "For the embedded model. cuda needs a GPU and the gpu extra.")
+    ] = _DEFAULT.device,
     precision: Annotated[
-        Precision, _option(_MODEL, "auto runs the encoder in int8 if that agrees with fp32 here.")
+        Precision, _option(_MODEL, "On a CPU, auto uses int8 if that agrees with fp32 there.")
     ] = _DEFAULT.precision,
     threads: Annotated[
         int, _option(_MODEL, "Threads for the encoder. 0 uses every core.", min=0)
@@ -81,6 +85,7 @@ def serve(
         model=model,
         triton=triton,
         start_triton=start_triton,
+        device=device,
         precision=precision,
         threads=threads,
         host=host,

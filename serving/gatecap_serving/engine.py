@@ -57,6 +57,7 @@ class Engine:
         except TimeoutError:
             if self._captioned == captioned:  # otherwise it is only busy
                 raise NotReadyError(f"the model gave no answer for {patience:g} s") from None
+        self._encoders.grow_to(self._backend.photos_at_once)
 
     async def close(self) -> None:
         """Finish the photos under way, then let go of the backend."""

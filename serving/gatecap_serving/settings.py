@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gatecap import Limits, SetupError
+from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 
 
@@ -15,6 +16,7 @@ class Settings:
     model: Path | None = None
     triton: str | None = None
     start_triton: bool = False
+    device: Device = "cpu"
     precision: Precision = "auto"
     threads: int = 0
     host: str = "127.0.0.1"
@@ -33,6 +35,11 @@ class Settings:
     def __post_init__(self) -> None:
         if self.triton is not None and self.start_triton:
             raise SetupError("pass --triton or --start-triton, not both")
+        if self.device != "cpu" and (self.triton is not None or self.start_triton):
+            raise SetupError(
+                "--device is for the embedded model. For Triton on a GPU, give NVIDIA's container "
+                "the output of `gatecap export --target gpu`, and pass only --triton"
+            )
         if self.triton is not None and not re.fullmatch(r"[^/\s]+:[0-9]+", self.triton):
             raise SetupError(f"--triton takes a gRPC address as HOST:PORT, not {self.triton!r}")
         if (self.tls_cert is None) != (self.tls_key is None):

@@ -19,6 +19,7 @@ class Workers:
     """
 
     def __init__(self, stage: str, count: int) -> None:
+        self._stage, self._count = stage, count
         self._threads = ThreadPoolExecutor(count, stage)
         self._free = asyncio.Semaphore(count)
         self._running: set[asyncio.Future[object]] = set()
@@ -40,6 +41,14 @@ class Workers:
             return result
         finally:
             del call  # or an error and this frame would keep each other, and the image, alive
+
+    def grow_to(self, count: int) -> None:
+        if count > self._count:
+            self._threads.shutdown(wait=False)  # its calls still run to their end
+            self._threads = ThreadPoolExecutor(count, self._stage)
+            for _ in range(count - self._count):
+                self._free.release()
+            self._count = count
 
     async def close(self, timeout: float) -> None:
         if self._running:

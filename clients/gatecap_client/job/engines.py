@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gatecap import Caption, Captioner, ImageError, Limits, Options
+from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 from gatecap.images import read_file, read_thumbnail
 from gatecap_client.remote_errors import ServerError, UnavailableError
@@ -28,10 +29,15 @@ class LocalModel:
     folder: Path | None
     precision: Precision
     threads: int
+    device: Device = "cpu"
 
     def load(self, limits: Limits) -> Captioner:
         return Captioner.load(
-            self.folder, precision=self.precision, threads=self.threads, limits=limits
+            self.folder,
+            device=self.device,
+            precision=self.precision,
+            threads=self.threads,
+            limits=limits,
         )
 
 

@@ -15,7 +15,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from gatecap import SetupError
 from gatecap.arrays import Floats, Ints, Pixels
 from gatecap.backend import Perception, Step
-from gatecap.bundle import DECODER, GRAPHS, Bundle
+from gatecap.bundle import DECODER, ENCODER, GRAPHS, Bundle
 from gatecap.encoder_cache import Precision
 from gatecap.repository import write_repository
 from gatecap.triton_configs import ENSEMBLE, MODEL_PARAMETER
@@ -55,6 +55,9 @@ class TritonBackend:
                     f"Triton at {self._address} has the {name} of {theirs or 'an unnamed bundle'}, "
                     f"and this gateway has {self._model_id}. Give both the same bundle."
                 )
+            if name == ENCODER:
+                # A Triton that batches photos needs one batch to run and one to be forming.
+                self.photos_at_once = max(self.photos_at_once, 2 * config.max_batch_size)
 
     def close(self) -> None:
         self._client.close()

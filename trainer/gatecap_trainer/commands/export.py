@@ -4,7 +4,7 @@ import logging
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,7 +13,7 @@ from gatecap.encoder_cache import Precision
 from gatecap.errors import SetupError
 from gatecap.files import atomic_folder
 from gatecap.repository import write_repository
-from gatecap.triton_configs import ENSEMBLE
+from gatecap.triton_configs import ENSEMBLE, write_configs
 from gatecap_trainer.export.config_check import check_configs
 
 log = logging.getLogger(__name__)
@@ -30,22 +30,36 @@ def export(
             "--slim", help="Leave out the Triton configs, and SigLIP's weights until first use."
         ),
     ] = False,
+    target: Annotated[
+        Literal["cpu", "gpu"], typer.Option(help="Where Triton will run the graphs.")
+    ] = "cpu",
+    tensorrt: Annotated[
+        bool, typer.Option("--tensorrt", help="On a GPU, run the encoder with TensorRT.")
+    ] = False,
     precision: Annotated[
-        Precision, typer.Option(help="Of Triton's encoder. auto is int8 if it agrees with fp32.")
+        Precision,
+        typer.Option(help="auto is int8 for a CPU and FP16 for a GPU, where they agree with fp32."),
     ] = "auto",
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a bundle that is already there.")
     ] = False,
 ) -> None:
     """Write a bundle, which is also a Triton model repository."""
+    if tensorrt and target != "gpu":
+        raise SetupError("--tensorrt is for --target gpu")
+    if slim and target == "gpu":
+        raise SetupError("--slim does not go with --target gpu: it leaves out what Triton needs")
     _check_replaceable(output, overwrite)
     try:
         with TemporaryDirectory() as scratch, atomic_folder(output) as draft:
             bundle = _source(run, Path(scratch))
             if slim:
                 _copy_slim(bundle, draft)
+            elif target == "gpu":
+                _write_for_gpu(bundle, draft, precision, tensorrt)
             else:
                 write_repository(bundle, draft, precision)
+            if not slim:
                 check_configs(draft)
     except OSError as error:
         raise SetupError(f"cannot write {output}: {error}.") from error
@@ -62,6 +76,15 @@ def _source(name: str, scratch: Path) -> Bundle:
     from gatecap_trainer.export.bundles import export_run
 
     return export_run(run, scratch)
+
+
+def _write_for_gpu(bundle: Bundle, folder: Path, precision: Precision, tensorrt: bool) -> None:
+    """The fp32 graphs stay, so the folder is still a bundle that any machine can load."""
+    from gatecap_trainer.export.half import add_half_graphs
+
+    written = write_repository(bundle, folder, "fp32")
+    files = add_half_graphs(written) if precision == "auto" else {}
+    write_configs(Bundle.seal(folder, written.manifest), files, "tensorrt" if tensorrt else "gpu")
 
 
 def _copy_slim(bundle: Bundle, folder: Path) -> None:

@@ -19,6 +19,7 @@ _ONNX_TYPES = {"TYPE_FP32": "float", "TYPE_INT64": "int64", "TYPE_UINT8": "uint8
 def check_configs(repository: Path) -> None:
     configs = {name: _read_config(repository / name) for name in (*GRAPHS, ENSEMBLE)}
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for name in GRAPHS:
         config = configs[name]
@@ -26,6 +27,9 @@ def check_configs(repository: Path) -> None:
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         _expect(f"{name}'s inputs", _declared(config.input), _actual(session.get_inputs()))
         _expect(f"{name}'s outputs", _declared(config.output), _actual(session.get_outputs()))
+        for warmup in config.model_warmup:
+            sent = {key: _describe(tensor) for key, tensor in warmup.inputs.items()}
+            _expect(f"the inputs that warm up {name}", sent, _actual(session.get_inputs()))
 
     ensemble = configs[ENSEMBLE]
     flowing = _declared(ensemble.input)
@@ -44,10 +48,12 @@ def _read_config(folder: Path) -> Any:
 
 
 def _declared(tensors: Iterable[Any]) -> _Tensors:
-    return {
-        x.name: (f"tensor({_ONNX_TYPES[model_config_pb2.DataType.Name(x.data_type)]})", [*x.dims])
-        for x in tensors
-    }
+    return {tensor.name: _describe(tensor) for tensor in tensors}
+
+
+def _describe(tensor: Any) -> tuple[str, list[int]]:
+    data_type = model_config_pb2.DataType.Name(tensor.data_type)
+    return f"tensor({_ONNX_TYPES[data_type]})", [*tensor.dims]
 
 
 def _actual(tensors: Iterable[Any]) -> _Tensors:

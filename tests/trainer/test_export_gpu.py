@@ -1,0 +1,111 @@
+"""`gatecap export --target gpu`, as far as a CPU can check it."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from gatecap import Captioner, SetupError
+from gatecap.bundle import GRAPHS, Bundle, graph_file
+from gatecap_trainer.export.config_check import check_configs
+from gatecap_trainer.export.half import add_half_graphs, largest_error, to_half, with_rounding
+from support.commands import gatecap
+from support.gpu_export import half_bundle
+from support.pictures import picture
+
+
+@pytest.fixture(scope="module")
+def exported(toy_bundle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpu")
+    flags = ["--target=gpu", "--tensorrt", "--output", folder]
+    done = gatecap("export", toy_bundle, *flags, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert " torch\n" not in done.stderr
+    return folder
+
+
+def config(folder, name):
+    return text_format.Parse((folder / name / "config.pbtxt").read_text(), ModelConfig())
+
+
+def accelerators(config):
+    listed = config.optimization.execution_accelerators.gpu_execution_accelerator
+    return {x.name: dict(x.parameters) for x in listed}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_each_graph_is_batched_and_warmed_and_only_the_search_stays_fp32(exported, name):
+    found = config(exported, name)
+    assert found.HasField("dynamic_batching")
+    assert [warmup.batch_size for warmup in found.model_warmup] == [1, 32]
+    assert found.instance_group[0].kind == ModelInstanceGroup.KIND_GPU
+    model = onnx.load(Bundle.open(exported).verified(f"{name}/1/{found.default_model_filename}"))
+    onnx.checker.check_model(model, full_check=True)
+    types = {onnx.numpy_helper.to_array(x).dtype.name for x in model.graph.initializer}
+    assert types == {"float32" if name == "condition" else "float16"}
+
+
+def test_tensorrt_covers_every_batch_and_the_search_has_no_tf32(exported):
+    encoder = config(exported, "encoder")
+    tensorrt = accelerators(encoder)["tensorrt"]
+    assert tensorrt["trt_profile_min_shapes"] == "pixels:1x32x32x3"
+    assert tensorrt["trt_profile_max_shapes"] == f"pixels:{encoder.max_batch_size}x32x32x3"
+    assert (tensorrt["precision_mode"], tensorrt["trt_engine_cache_enable"]) == ("FP16", "true")
+    assert accelerators(config(exported, "condition")) == {"cuda": {"use_tf32": "0"}}
+
+
+def test_fp16_captions_are_those_of_fp32(toy_bundle, exported, tmp_path):
+    photos = [picture(seed) for seed in range(40)]
+    expected = Captioner.load(toy_bundle, precision="fp32").caption_many(photos)
+    assert Captioner.load(exported, precision="fp32").caption_many(photos) == expected
+    half = half_bundle(exported, tmp_path / "half", with_rounding)
+    actual = Captioner.load(half, precision="fp32").caption_many(photos)
+    assert actual != expected
+    assert sum(a.text == b.text for a, b in zip(actual, expected, strict=True)) >= 36
+
+
+@pytest.mark.parametrize(("offset", "error"), [(1, 0), (2048, 1), (60000, np.inf)])
+def test_the_check_sees_rounding_and_overflow_inside_a_graph(offset, error):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 20]>
+        graph (float[N] x) => (float[N] y) <float offset = {{{offset}}}, float three = {{3}}> {{
+            raised = Add(x, offset)
+            tripled = Mul(raised, three)
+            restored = Div(tripled, three)
+            y = Sub(restored, offset)
+        }}""")
+    x = np.array([0.5], np.float32)
+    assert largest_error(to_half(model), [{"x": x, "y": x}]) == error
+
+
+def test_a_graph_that_fp16_would_harm_stays_in_fp32(toy_bundle, tmp_path, caplog):
+    folder = shutil.copytree(toy_bundle, tmp_path / "loud")
+    model = onnx.load(folder / graph_file("encoder"))
+    weights = next(x for x in model.graph.initializer if x.name == "w")
+    weights.raw_data = (onnx.numpy_helper.to_array(weights) * 1e6).tobytes()
+    onnx.save(model, folder / graph_file("encoder"))
+    files = add_half_graphs(Bundle.open(folder))
+    assert "encoder" not in files
+    assert "decoder_step" in files
+    assert "the encoder overflows, so it stays in fp32" in caplog.text
+
+
+def test_a_warm_up_that_differs_from_its_graph_is_caught(exported, tmp_path):
+    path = shutil.copytree(exported, tmp_path / "copy") / "encoder/config.pbtxt"
+    path.write_text(path.read_text().replace("3] zero_data", "4] zero_data"))
+    with pytest.raises(SetupError, match="the inputs that warm up encoder"):
+        check_configs(tmp_path / "copy")
+
+
+def test_fp32_on_request_leaves_no_fp16_behind(exported, tmp_path):
+    gatecap("export", exported, "--target=gpu", "--precision=fp32", "--output", tmp_path)
+    assert {path.name for path in tmp_path.rglob("*.onnx")} == {"model.onnx"}
+    assert accelerators(config(tmp_path, "encoder")) == {}
+
+
+@pytest.mark.parametrize("flags", [["--tensorrt"], ["--slim", "--target=gpu"]])
+def test_flags_that_do_not_go_together_are_refused(toy_bundle, tmp_path, flags):
+    done = gatecap("export", toy_bundle, *flags, "--output", tmp_path / "new", expect=2)
+    assert flags[0] in done.stderr
+    assert not (tmp_path / "new").exists()
