@@ -1,0 +1,177 @@
+"""deploy/, against its schemas and the real programs. No container or GPU takes part."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import kubernetes_validate
+import pytest
+import typer
+import yaml
+
+from gatecap import Captioner, SetupError
+from gatecap.triton_configs import GPU_MAX_PHOTOS, TENSORRT_CACHE
+from gatecap_serving import command as serve_command
+from gatecap_serving.addresses import free_port
+from gatecap_serving.settings import Settings
+from gatecap_serving.triton.install import install
+from gatecap_serving.triton.launcher import LocalTriton
+from support.commands import gatecap
+from support.gateway import lacking, photo, running_gateway, wait_until
+from support.gpu_export import moved_to_cpu
+from support.triton import Tap
+
+ROOT = Path(__file__).parents[1]
+DEPLOY = ROOT / "deploy"
+
+
+def read(name):
+    return yaml.safe_load((DEPLOY / name).read_text())
+
+
+DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
+SERVICES = read("compose.yaml")["services"]
+MANIFESTS = read("kubernetes/kustomization.yaml")["resources"]
+TEMPLATE = read("kubernetes/deployment.yaml")["spec"]["template"]
+POD = TEMPLATE["spec"]
+CONTAINERS = {x["name"]: x for x in POD["initContainers"] + POD["containers"]}
+
+
+def probes(container):
+    return [probe for key, probe in CONTAINERS[container].items() if key.endswith("Probe")]
+
+
+@pytest.fixture(scope="module")
+def exported(toy_bundle, tmp_path_factory):
+    """The deployments' own export command, on the toy bundle."""
+    name, _, *flags = CONTAINERS["export"]["args"]
+    folder = tmp_path_factory.mktemp("repository")
+    gatecap(name, toy_bundle, *(x.replace("=/repository", f"={folder}") for x in flags))
+    return folder / "bundle"
+
+
+@pytest.fixture(scope="module")
+def triton(exported, tmp_path_factory):
+    """The pod's flags, but for the repository and the ports."""
+    try:
+        install()
+    except SetupError as error:
+        lacking(str(error))
+    repository, port = moved_to_cpu(exported, tmp_path_factory.mktemp("cpu") / "copy"), free_port()
+    flags = [x for x in CONTAINERS["triton"]["args"][1:] if "--model-repository=" not in x]
+    assert "--http-address=127.0.0.1" in flags
+    with LocalTriton(repository, flags=[*flags, "--allow-http=1", f"--http-port={port}"]) as server:
+        server.http = f"http://127.0.0.1:{port}"
+        yield server
+
+
+@pytest.fixture(scope="module")
+def tap(triton):
+    tap = Tap(triton.address)
+    yield tap
+    tap.close()
+
+
+@pytest.fixture(scope="module")
+def gateway(toy_bundle, tap):
+    """As in the deployments, it has the bundle from before the export."""
+    with running_gateway(toy_bundle, "--triton", tap.address) as running:
+        yield running
+
+
+def test_the_compose_file_fits_its_schema():
+    check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema=vendor.compose-spec"]
+    subprocess.run([*check, DEPLOY / "compose.yaml"], check=True)
+
+
+@pytest.mark.parametrize("name", MANIFESTS)
+def test_each_manifest_fits_its_schema(name):
+    kubernetes_validate.validate(read(f"kubernetes/{name}"), "1.29", strict=True)
+
+
+def test_the_manifests_fit_each_other():
+    present = {path.name for path in (DEPLOY / "kubernetes").iterdir()}
+    assert present == {*MANIFESTS, "kustomization.yaml"}
+    service = read("kubernetes/service.yaml")["spec"]
+    budget = read("kubernetes/disruption-budget.yaml")["spec"]
+    assert (
+        service["selector"] == budget["selector"]["matchLabels"] == TEMPLATE["metadata"]["labels"]
+    )
+    ports = {x["name"]: x["containerPort"] for x in CONTAINERS["gateway"]["ports"]}
+    assert ports == {"http": Settings.http_port, "grpc": Settings.grpc_port}
+    assert {x["targetPort"] for x in service["ports"]} == set(ports)
+    mounts = {
+        x["name"]: x["mountPath"] for each in CONTAINERS.values() for x in each["volumeMounts"]
+    }
+    assert set(mounts) == {x["name"] for x in POD["volumes"]}
+    assert mounts["tensorrt"] == TENSORRT_CACHE
+
+
+def test_compose_runs_what_the_pod_runs():
+    assert SERVICES["export"]["command"] == CONTAINERS["export"]["args"]
+    assert set(SERVICES["triton"]["command"]) <= set(CONTAINERS["triton"]["args"])
+    assert SERVICES["triton"]["image"] == CONTAINERS["triton"]["image"]
+    assert f"tensorrt:{TENSORRT_CACHE}" in SERVICES["triton"]["volumes"]
+
+
+def test_the_image_is_given_all_that_the_wheel_needs():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    needed = {"pyproject.toml", settings["project"]["readme"], *(x.split("/")[0] for x in packages)}
+    copied = set(" ".join(re.findall(r"^COPY (?!--)(.+) \S+$", DOCKERFILE, re.MULTILINE)).split())
+    allowed = re.findall(r"^!(.+)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
+    assert needed <= copied
+    assert all((ROOT / x).exists() and x.split("/")[0] in allowed for x in copied)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "grace"),
+    [
+        (json.loads(re.search(r"^CMD (.+)", DOCKERFILE, re.MULTILINE)[1]), None),
+        (SERVICES["gateway"]["command"], int(SERVICES["gateway"]["stop_grace_period"][:-1])),
+        (CONTAINERS["gateway"]["args"], POD["terminationGracePeriodSeconds"]),
+    ],
+)
+def test_the_gateway_takes_its_flags_and_has_time_to_drain(arguments, grace, monkeypatch):
+    started = []
+    monkeypatch.setattr("gatecap_serving.gateway.run", started.append)
+    assert arguments[0] == "serve"
+    typer.main.get_command(serve_command.app).main(arguments[1:], standalone_mode=False)
+    (settings,) = started
+    assert settings.host == "0.0.0.0"
+    assert grace is None or settings.drain_delay + settings.drain_timeout < grace
+
+
+def test_every_probe_is_answered(gateway, triton):
+    paths = [probe["httpGet"]["path"] for probe in probes("gateway")]
+    paths.append(re.search(rf"127.0.0.1:{Settings.http_port}(/\w+)", DOCKERFILE)[1])
+    assert [gateway.get(path).status_code for path in paths] == [200] * 4
+    commands = [probe["exec"]["command"] for probe in probes("triton")]
+    commands.append(SERVICES["triton"]["healthcheck"]["test"])
+    urls = [triton.http + urlsplit(command[-1]).path for command in commands]
+    assert [httpx.get(url).status_code for url in urls] == [200] * 3
+
+
+def test_the_gateway_sends_enough_photos_for_triton_to_batch(toy_bundle, gateway, tap):
+    photos = [photo(seed) for seed in range(GPU_MAX_PHOTOS)]
+    with ThreadPoolExecutor(len(photos)) as pool:
+        tap.hold("perception")
+        try:
+            replies = pool.map(gateway.post, photos)
+            wait_until(lambda: tap.holding == len(photos), "a whole batch to be on its way", 60)
+        finally:
+            tap.hold(None)
+        texts = [reply.json()["text"] for reply in replies]
+    expected = Captioner.load(toy_bundle, precision="fp32").caption_many(photos)
+    assert sum(text == x.text for text, x in zip(texts, expected, strict=True)) >= 0.9 * len(photos)
+
+
+def test_a_triton_without_a_gpu_refuses_the_repository(exported, triton):
+    with pytest.raises(SetupError, match="did not start"), LocalTriton(exported):
+        pass
