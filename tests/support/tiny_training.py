@@ -38,7 +38,7 @@ class TinyWorld(NamedTuple):
             tiny += ["decoder.embedding_width=16", "fitting.batch_size=16"]
         else:
             tiny += ["encoder.random_weights=true", "mining.parser=en_core_web_sm"]
-            tiny += ["encoder.name=timm/test_resnet"]
+            tiny += ["encoder.name=timm/test_resnet", "fitting.least_steps=1"]
         changes = [part for setting in (*tiny, *settings) for part in ("--set", setting)]
         return [recipe, "--text", self.text, "--images", self.photos, *changes]
 

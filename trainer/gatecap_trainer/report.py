@@ -17,7 +17,7 @@ from gatecap_trainer.progress import duration
 from gatecap_trainer.text_report import describe_text
 
 # Measured against the time to learn from one sentence, on a CPU.
-_COST_OF_A_QUERY, _COST_OF_A_SAMPLE = 1.0, 1.6
+_COST_OF_A_QUERY, _COST_OF_A_SAMPLE = 1.4, 2.0
 _TYPICAL_WORDS = 12
 
 

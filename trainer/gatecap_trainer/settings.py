@@ -57,7 +57,7 @@ class Detector(Section):
     # "auto" is the head where there are tags to fit it on, and else the box detector.
     kind: Literal["tagger", "head", "box", "auto"] = "tagger"
     threshold: Share = 0.5
-    veto: Share = 0.0
+    veto: Share = 0.15
     tagger: Pretrained = Pretrained()
     builtin_labels: Literal["everyday", "coco", "none"] = "everyday"
     box: Pretrained = Pretrained(name="facebook/detr-resnet-50")
@@ -99,8 +99,9 @@ class Decoder(Section):
 
 
 class Fitting(Section):
-    epochs: Count = 6
+    epochs: Count = 5
     patience: Count = 3
+    least_steps: Count = 1  # in an epoch
     batch_size: Count = 96
     learning_rate: Positive = 4e-3
     schedule: Literal["decay", "constant"] = "decay"
@@ -112,12 +113,12 @@ class Fitting(Section):
 
 
 class SelfCritical(Section):
-    share: Weight = 0.6  # of the queries; 0 skips the stage
+    share: Weight = 0.15  # of the queries; 0 skips the stage
     batch_size: Count = 32
     samples: Annotated[int, Field(ge=2)] = 4
-    learning_rate: Positive = 3e-4
+    learning_rate: Positive = 1e-4
     invention_penalty: Weight = 0.03
-    likelihood_weight: Weight = 0.05
+    likelihood_weight: Weight = 0.2
     gate_share: Weight = 0.3
 
 

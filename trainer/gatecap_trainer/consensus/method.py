@@ -78,7 +78,7 @@ def train_by_consensus(job: Job) -> Trained:
             "imitation",
             decoder,
             lambda turn: lessons.imitate(decoder, turn.batch(trained_on, fitting.batch_size), turn),
-            math.ceil(trained_on / fitting.batch_size),
+            max(math.ceil(trained_on / fitting.batch_size), fitting.least_steps),
             fitting,
             validate,
         ),

@@ -70,7 +70,7 @@ def train_on_objects(job: Job) -> Trained:
         lambda turn: caption_losses(
             decoder, batches.batch(turn, fitting.batch_size), fitting, parts=PARTS
         ),
-        math.ceil(len(batches.pairs) / fitting.batch_size),
+        max(math.ceil(len(batches.pairs) / fitting.batch_size), fitting.least_steps),
         fitting,
         lambda: validate(decoder, manifest),
     )
