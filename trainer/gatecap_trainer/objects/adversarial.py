@@ -84,15 +84,15 @@ class _Game:
         self.writer = GatedDecoder(shape.model_copy(update={"sees": "image"}), width, words)
 
         self.detected = np.flatnonzero(material.concepts.sum(dim=1) > 0)
-        self.well_captioned = np.array([at for at in self.detected if self._names_enough(at)])
+        self.well_captioned = np.array([at for at in self.detected if self._names_enough(int(at))])
         if not len(self.well_captioned):
             raise SetupError(
                 "no caption of a training photo names its objects, so the adversarial stage has "
                 "nothing to start from. Raise fitting.epochs, or set adversarial.steps=0."
             )
 
-    def _names_enough(self, photo: np.integer) -> bool:
-        detected = set(self.material.concepts[int(photo)].nonzero()[:, 0].tolist())
+    def _names_enough(self, photo: int) -> bool:
+        detected = set(self.material.concepts[photo].nonzero()[:, 0].tolist())
         mentions = self.job.labels.table.mentions(self.material.captions[photo].text.split(" "))
         return len(detected & {mention.label for mention in mentions}) >= min(2, len(detected))
 
