@@ -19,9 +19,6 @@ class Neighbours(NamedTuple):
     rows: Ints  # (queries, neighbours): positions in the memory
     weights: Floats  # (queries, neighbours), summing to 1
 
-    def take(self, queries: Ints | slice) -> "Neighbours":
-        return Neighbours(self.rows[queries], self.weights[queries])
-
     def matrix(self, columns: int) -> sparse.csr_array:
         count, each = self.rows.shape
         starts = np.arange(count + 1) * each
