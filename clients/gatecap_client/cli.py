@@ -27,6 +27,7 @@ _SUBCOMMANDS = {
     "evaluate": _Subcommand("Score captions against references.", "evaluate"),
     "analyse": _Subcommand("Break captions down as Honda et al. do.", "evaluate"),
     "ablate": _Subcommand("Train and score the ablations of Honda et al.", "train"),
+    "study": _Subcommand("Compare image representations as Madhyastha et al. do.", "train"),
 }
 
 

@@ -119,25 +119,29 @@ def naming_matrix(labels: LabelTable, sentences: Sequence[str]) -> Tensor:
     return torch.from_numpy(named).T
 
 
-class _BestBoxes(nn.Module):
-    """For each label, the score of its best box."""
+class _Boxes(nn.Module):
+    """For each label, the score of its best box; or how many of its boxes pass `count_over`."""
 
-    def __init__(self, detector: nn.Module, classes: list[int]) -> None:
+    def __init__(self, detector: nn.Module, classes: list[int], count_over: float | None) -> None:
         super().__init__()
-        self.detector, self.classes = detector, classes
+        self.detector, self.classes, self.count_over = detector, classes, count_over
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.detector(pixel_values=images).logits  # (batch, boxes, classes + 1)
-        return logits.softmax(dim=2).amax(dim=1)[:, self.classes]
+        scores = logits.softmax(dim=2)[:, :, self.classes]
+        if self.count_over is None:
+            return scores.amax(dim=1)
+        return (scores >= self.count_over).float().sum(dim=1)
 
 
-def load_box_detector(settings: Detector) -> ImageEncoder:
+def load_box_detector(settings: Detector, *, counting: bool = False) -> ImageEncoder:
     """DETR, on pixels. facebook/detr-resnet-50 was trained on COCO's boxes."""
     from transformers import DetrForObjectDetection
 
     with loading(settings.box):
         detector = DetrForObjectDetection.from_pretrained(settings.box.name)
-    tower = _BestBoxes(detector, list(_box_classes(settings.box).values()))
+    classes = list(_box_classes(settings.box).values())
+    tower = _Boxes(detector, classes, settings.threshold if counting else None)
     preprocessing = Preprocessing(settings.box_size)
     return ImageEncoder(tower, preprocessing, _IMAGENET_MEAN, _IMAGENET_DEVIATION)
 

@@ -4,7 +4,6 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ import typer
 from gatecap.errors import SetupError
 from gatecap.labels import LabelTable
 from gatecap.vocabulary import split_words
+from gatecap_trainer.commands.shared_options import check_figure
 from gatecap_trainer.evaluation.layout import aligned, points
 from gatecap_trainer.evaluation.references import References, read_references
 from gatecap_trainer.evaluation.results import PhotoTags, common_photos, read_results
@@ -23,7 +23,6 @@ from gatecap_trainer.readers.sentences import read_sentences
 logger = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
 
-_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 _PHOTOS_DRAWN = 4
 
 
@@ -51,7 +50,7 @@ def analyse(
 ) -> None:
     """Compare object words with the other words, and draw captions with their gates."""
     if figure:
-        _check_figure(figure, overwrite)
+        check_figure(figure, overwrite)
     elif photo or images:
         raise SetupError("--photo and --images say what to draw. Add --figure FILE.")
     known = read_references(references)
@@ -84,15 +83,6 @@ def analyse(
         save_figure(draw_gates(files, drawn, table, images), figure)
         logger.info("Wrote %s.", figure)
     print(json.dumps(report, indent=2) if as_json else _tables(report))
-
-
-def _check_figure(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in _FIGURE_SUFFIXES:
-        raise SetupError(f"cannot draw {path}. End its name with {', '.join(_FIGURE_SUFFIXES)}.")
-    if path.exists() and not overwrite:
-        raise SetupError(f"{path} exists. Choose another name, or pass --overwrite.")
-    if find_spec("matplotlib") is None:
-        raise SetupError("--figure needs matplotlib. Run: pip install matplotlib")
 
 
 def _find(name: str, references: References, common: Sequence[Photo]) -> Photo:

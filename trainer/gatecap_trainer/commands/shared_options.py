@@ -1,10 +1,15 @@
-"""The options that `train` and `ablate` have in common."""
+"""The options that several commands have in common."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
+
+from gatecap.errors import SetupError
+
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 RecipeName = Annotated[
     str,
@@ -25,6 +30,15 @@ Changes = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA if it can.")]
+
+
+def check_figure(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in _FIGURE_SUFFIXES:
+        raise SetupError(f"cannot draw {path}. End its name with {', '.join(_FIGURE_SUFFIXES)}.")
+    if path.exists() and not overwrite:
+        raise SetupError(f"{path} exists. Choose another name, or pass --overwrite.")
+    if find_spec("matplotlib") is None:
+        raise SetupError("--figure needs matplotlib. Run: pip install matplotlib")
 
 
 class SeveralTextFiles(TyperCommand):

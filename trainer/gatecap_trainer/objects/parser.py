@@ -43,13 +43,16 @@ class AdjectiveParser:
 
     @cached_property
     def language(self) -> "Language":
-        import spacy
+        return load_spacy(self._model)
 
-        try:
-            return spacy.load(self._model, exclude=_UNUSED_PARTS)
-        except OSError as error:
-            raise SetupError(
-                f"mining needs the spaCy model {self._model}, which is not installed. Run: "
-                f"python -m spacy download {self._model}; or name another with "
-                "--set mining.parser=NAME."
-            ) from error
+
+def load_spacy(model: str) -> "Language":
+    import spacy
+
+    try:
+        return spacy.load(model, exclude=_UNUSED_PARTS)
+    except OSError as error:
+        raise SetupError(
+            f"this needs the spaCy model {model}, which is not installed. Run: "
+            f"python -m spacy download {model}; or name another with --set mining.parser=NAME."
+        ) from error
