@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from gatecap import Captioner, SetupError
 from gatecap_trainer.encoders.image import load_image_encoder
 from gatecap_trainer.recipe import load_recipe
+from gatecap_trainer.run_folder import WORK_FILES
 from gatecap_trainer.tensor_files import read_tensors
 from support.commands import GATECAP, gatecap
 from support.tiny_training import COLOURS, SENTENCES
@@ -97,11 +98,13 @@ def test_a_run_is_never_mixed_with_another_nor_put_among_other_files(
     (more := tmp_path / "more.txt").write_text(SENTENCES[0] + " near the cat")
     with pytest.raises(SetupError, match="a run with other text"):
         in_process("train", "default", "--text", more, *command[3:])
-    (run / "notes.txt").write_text("mine")
+    mine = [run / "notes.txt", run / "weights-backup.safetensors"]
+    for path in mine:
+        path.write_text("mine")
     in_process(
         *command, "--set", "fitting.epochs=1", "--set", "fitting.learning_rate=1e-9", "--overwrite"
     )
-    assert (run / "notes.txt").read_text() == "mine"
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
     with pytest.raises(SetupError, match="holds other files"):
         in_process(*command, "--output", tmp_path)
     with pytest.raises(SetupError, match="no part of a bundle"):
@@ -184,3 +187,5 @@ def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
         json.loads((tmp_path / "with-feng-0" / "model.json").read_text())["decoder"]["beam_width"]
         == 3
     )
+    # Or --overwrite would leave a checkpoint behind, and the new run would resume from it.
+    assert {x.stem for x in tmp_path.glob("*/*.safetensors")} <= {"weights", *WORK_FILES}

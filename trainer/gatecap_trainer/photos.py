@@ -13,16 +13,13 @@ from torch import nn
 from gatecap.arrays import Floats
 from gatecap.errors import ImageError, SetupError
 from gatecap.images import read_pixels
+from gatecap.images.formats import SUFFIXES
 from gatecap.manifest import Preprocessing
 from gatecap_trainer.encoders.cache import VectorCache, key_of
 from gatecap_trainer.progress import track
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif"),
-    *(".tif", ".tiff", ".gif", ".bmp"),
-}
 _FAILURES_NAMED = 5
 
 
@@ -33,10 +30,10 @@ def list_photos(folder: Path, seed: int = 0) -> list[str]:
     names = [
         path.relative_to(folder).as_posix()
         for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
     ]
     if not names:
-        raise SetupError(f"{folder} holds no photos ({', '.join(sorted(_SUFFIXES))}).")
+        raise SetupError(f"{folder} holds no photos ({', '.join(sorted(SUFFIXES))}).")
     return sorted(names, key=lambda name: key_of(os.fsencode(f"{seed}:{name}")))
 
 

@@ -18,6 +18,11 @@ from gatecap_trainer.settings import Recipe
 FORMAT_VERSION = 1
 RECORD, MODEL = "run.json", "model.json"
 WEIGHTS, SENTENCES = "weights.safetensors", "sentences.txt"
+# The examples and each stage's checkpoint, by name, since users keep copies beside them.
+WORK_FILES = (
+    *("examples", "imitation", "self-critical"),
+    *("pairs", "warm-start", "autoencoder", "text-gan", "caption-gan"),
+)
 _LOCK = ".lock"
 
 
@@ -81,10 +86,10 @@ def claim(
 
 def _clear(folder: Path) -> None:
     """Remove what training wrote, and leave whatever else was put here."""
-    for name in (MODEL, SENTENCES, "photo_statistics.json"):
+    for name in (MODEL, WEIGHTS, SENTENCES, "photo_statistics.json"):
         (folder / name).unlink(missing_ok=True)
-    for path in folder.glob("*.safetensors"):
-        path.unlink()
+    for name in WORK_FILES:
+        (folder / f"{name}.safetensors").unlink(missing_ok=True)
     shutil.rmtree(folder / "curves", ignore_errors=True)
 
 

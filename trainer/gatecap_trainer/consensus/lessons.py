@@ -42,7 +42,7 @@ class Lessons:
         labels: LabelTable,
     ) -> None:
         self._recipe, self._examples, self._labels = recipe, examples, labels
-        self._agreement, self._corpus_vocabulary = agreement, corpus_vocabulary
+        self._agreement = agreement
 
         # The decoder needs only the words that its targets use.
         counts = np.bincount(sentences[examples.targets.numpy().ravel()].ravel())
@@ -52,7 +52,8 @@ class Lessons:
         self._to_corpus = np.array(corpus_vocabulary.encode(self.vocabulary.tokens))
         self._sentences = np.array(self.vocabulary.encode(corpus_vocabulary.tokens))[sentences]
         self._sayable = (self._sentences != UNKNOWN).all(axis=1)
-        self._is_object, self._mentions = self._find_objects(sentences, corpus_vocabulary)
+        self._is_object, mentions = self._find_objects(sentences, corpus_vocabulary)
+        self._names = mentions.sign()
 
     def imitate(self, decoder: GatedDecoder, queries: Ints, turn: Turn) -> Losses:
         """Write one of the sentences that the query's neighbours most agree with."""
@@ -98,7 +99,7 @@ class Lessons:
         neighbours, each = self._examples.neighbours(queries), len(rows) // len(queries)
         candidates = self._to_corpus[rows].reshape(len(queries), each, -1)
         is_object, mentions = self._find_objects(rows, self.vocabulary)
-        support = (neighbours.matrix(len(self._sentences)) @ self._mentions.sign()).toarray()
+        support = (neighbours.matrix(len(self._sentences)) @ self._names).toarray()
         doubt = (1 - support / _FULL_SUPPORT).clip(0)[:, None]  # (queries, 1, labels)
         named = mentions.toarray().reshape(len(queries), each, -1)
         faults = (named.clip(max=1) * doubt + (named - 1).clip(0)).sum(axis=2)
