@@ -1,7 +1,6 @@
 """`gatecap caption`."""
 
 import logging
-import os
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ import typer
 
 from gatecap import Limits, Options, SetupError
 from gatecap.bundle import Bundle
+from gatecap.cores import photos_at_once
 from gatecap.pipeline import Pipeline
 from gatecap_client import caption_flags as flags
 from gatecap_client.formats import Format, FormatName, make_format
@@ -145,8 +145,7 @@ def _own_engine(
         from gatecap_client.job.ray_engine import on_ray
 
         return manifest.model_id, on_ray(ray, model, task, workers)
-    cores = model.threads or os.cpu_count() or 1
-    workers = workers or max(2, min(4, cores))
+    workers = workers or max(2, photos_at_once(model.threads))
     return manifest.model_id, threaded(lambda: model.load(task.limits), task, workers)
 
 

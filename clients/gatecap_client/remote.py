@@ -5,13 +5,13 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
 import grpc
 
 from gatecap import Caption, Options
 from gatecap.images import ImageSource
+from gatecap.many import in_order, refuse_single
 from gatecap_client.remote_calls import CHANNEL_OPTIONS, Attempts, Target, caption_request
 from gatecap_protos.messages import caption_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
@@ -72,15 +72,8 @@ class Client:
         self, images: Iterable[ImageSource], options: Options | None = None
     ) -> list[Caption]:
         """Caption images in order, several at a time. The first failure is raised."""
-        _refuse_single(images)
-        captions: list[Caption] = []
-        pending: deque[Future[Caption]] = deque()
-        with ThreadPoolExecutor(_IN_FLIGHT) as threads:
-            for image in images:
-                pending.append(threads.submit(self.caption, image, options))
-                if len(pending) == _IN_FLIGHT:
-                    captions.append(pending.popleft().result())
-            return captions + [future.result() for future in pending]
+        refuse_single(images)
+        return list(in_order(lambda image: self.caption(image, options), images, _IN_FLIGHT))
 
     def close(self) -> None:
         self._channel.close()
@@ -136,7 +129,7 @@ class AsyncClient:
         self, images: Iterable[ImageSource], options: Options | None = None
     ) -> list[Caption]:
         """Caption images in order, several at a time. The first failure is raised."""
-        _refuse_single(images)
+        refuse_single(images)
         captions: list[Caption] = []
         pending: deque[asyncio.Task[Caption]] = deque()
         try:
@@ -183,8 +176,3 @@ class AsyncClient:
                 return await method(request, timeout=attempts.time_left, metadata=metadata)
             except grpc.RpcError as failure:
                 await asyncio.sleep(attempts.pause_after(failure))
-
-
-def _refuse_single(images: object) -> None:
-    if isinstance(images, str | bytes):
-        raise TypeError("caption_many takes a list of images; use caption for one")

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from typing import Self
 
 from gatecap.backend import Backend
 from gatecap.bundle import Bundle
+from gatecap.cores import photos_at_once
 from gatecap.decoding import decode
 from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 from gatecap.images import ImageSource, Limits, read_pixels
 from gatecap.manifest import Manifest
+from gatecap.many import in_order, refuse_single
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
 from gatecap.pipeline import Draft, Pipeline
@@ -27,6 +30,7 @@ class Captioner:
         self._pipeline = Pipeline(manifest)
         self._backend = backend
         self._limits = limits
+        self._photos_at_once = 1
 
     @classmethod
     def load(
@@ -47,7 +51,9 @@ class Captioner:
             limits: The largest image to accept.
         """
         bundle = Bundle.open(model)
-        return cls(bundle.manifest, OnnxBackend(bundle, precision, threads, device), limits)
+        captioner = cls(bundle.manifest, OnnxBackend(bundle, precision, threads, device), limits)
+        captioner._photos_at_once = photos_at_once(threads)
+        return captioner
 
     @property
     def model(self) -> str:
@@ -56,20 +62,23 @@ class Captioner:
 
     def caption(self, image: ImageSource, options: Options | None = None) -> Caption:
         """Caption a path, encoded bytes, a PIL image or an array; or raise ImageError."""
-        return self.caption_many([image], options)[0]
+        return self._caption([image], options, 1)[0]
 
     def caption_many(
         self, images: Iterable[ImageSource], options: Options | None = None
     ) -> list[Caption]:
-        """Caption images in order. Each gets exactly what `caption` would give it."""
-        if isinstance(images, str | bytes):
-            raise TypeError("caption_many takes a list of images; use caption for one")
+        """Caption images in order, one to a core. Each gets exactly what `caption` gives it."""
+        refuse_single(images)
+        return self._caption(images, options, self._photos_at_once)
+
+    def _caption(
+        self, images: Iterable[ImageSource], options: Options | None, workers: int
+    ) -> list[Caption]:
         pipeline = self._pipeline
-        plan, preprocessing = pipeline.plan(options), pipeline.manifest.preprocessing
-        begun = (
-            pipeline.begin(read_pixels(image, preprocessing, self._limits), plan, self._backend)
-            for image in images
-        )
+        begin = partial(pipeline.begin, plan=pipeline.plan(options), backend=self._backend)
+        # Read on this thread: a caller's generator may close or reuse an image once it moves on.
+        pixels = (read_pixels(x, pipeline.manifest.preprocessing, self._limits) for x in images)
+        begun = in_order(begin, pixels, workers) if workers > 1 else map(begin, pixels)
         captions: list[Caption] = []
         while batch := list(islice(begun, _DECODED_TOGETHER)):
             decode([item.search for item in batch if isinstance(item, Draft)], self._backend)

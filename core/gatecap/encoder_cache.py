@@ -21,7 +21,7 @@ Precision = Literal["auto", "fp32"]
 # The least mean cosine between the int8 and fp32 features of the probe pictures.
 LEAST_AGREEMENT = 0.97
 # Raise this when the same encoder would now be converted differently.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 # CPUs without VNNI can overflow on full-range weights; 7 bits never do.
 _INT8_FILES = {"int8.onnx": False, "int8-reduced.onnx": True}
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from gatecap.arrays import Floats, Ints, Pixels
 from gatecap.backend import Perception, Step
 from gatecap.bundle import CONDITION, DECODER, DETECTOR, Bundle, graph_file
+from gatecap.cores import SharedCores
 from gatecap.devices import Device
 from gatecap.encoder_cache import Precision, prepare_encoder
 from gatecap.sessions import Session
@@ -29,7 +30,14 @@ class OnnxBackend:
             precision = "fp32"  # dynamic int8 has kernels only for CPUs
         encoder = prepare_encoder(bundle, precision)
         self.precision = encoder.precision
-        self._perception = (Session(encoder.path, threads, device), detector, condition)
+        on_cpu = device == "cpu"
+        self._perception: tuple[Session | SharedCores, ...] = (
+            SharedCores(encoder.path, threads)
+            if on_cpu
+            else Session(encoder.path, threads, device),
+            detector,
+            condition,
+        )
 
     def perceive(self, pixels: Pixels) -> Perception:
         tensors: dict[str, NDArray[Any]] = {"pixels": pixels[None]}

@@ -10,6 +10,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from PIL import Image, ImageDraw
 
 from gatecap.arrays import Floats, Pixels
+from gatecap.outliers import even_out
 from gatecap.sessions import Session
 
 
@@ -18,6 +19,8 @@ def quantise(source: Path, output: Path, *, reduce_range: bool) -> None:
     model = onnx.load(source)
     # The quantiser transposes some weights, and then trips over their recorded shapes.
     del model.graph.value_info[:]
+    size = model.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+    even_out(model, probe_pictures(size, seed=1))  # not the pictures that will check the result
 
     def hide_advice(record: logging.LogRecord) -> bool:
         return "pre-processing" not in record.getMessage()
@@ -36,9 +39,9 @@ def quantise(source: Path, output: Path, *, reduce_range: bool) -> None:
         logging.getLogger().removeFilter(hide_advice)
 
 
-def probe_pictures(size: int, count: int = 4) -> Iterator[Pixels]:
+def probe_pictures(size: int, count: int = 4, seed: int = 0) -> Iterator[Pixels]:
     """Seeded pictures with a photo's mix of gradients, edges and grain. No photo needs shipping."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for _ in range(count):
         colours = random.integers(0, 256, (4, 4, 3), np.uint8)
         picture = Image.fromarray(colours).resize((size, size), Image.Resampling.BICUBIC)

@@ -4,6 +4,9 @@ from typing import Protocol
 
 from gatecap.backend import Backend
 from gatecap.bundle import Bundle
+from gatecap.cores import photos_at_once
+from gatecap.devices import Device
+from gatecap.encoder_cache import Precision
 from gatecap.onnx_backend import OnnxBackend
 from gatecap_serving.settings import Settings
 
@@ -21,9 +24,18 @@ class ServedBackend(Backend, Protocol):
 
 
 class EmbeddedBackend(OnnxBackend):
-    # The encoder's threads are shared. A second photo fills the gaps that one leaves.
-    photos_at_once = 2
     patience: float | None = None
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        precision: Precision = "auto",
+        threads: int = 0,
+        device: Device = "cpu",
+    ) -> None:
+        super().__init__(bundle, precision, threads, device)
+        # Even on one core, a second photo fills the gaps that the first leaves.
+        self.photos_at_once = max(2, photos_at_once(threads))
 
     def confirm(self) -> None:
         """Nothing can replace graphs in this process."""

@@ -40,6 +40,18 @@ def test_batches_and_threads_change_nothing(toy_bundle):
         assert list(pool.map(captioner.caption, pictures)) == alone
 
 
+def test_a_generator_may_reuse_its_buffer(toy_bundle):
+    captioner, pictures = Captioner.load(toy_bundle, threads=4), list(map(picture, range(20)))
+
+    def frames():
+        buffer = np.array(pictures[0])
+        for image in pictures:
+            buffer[:] = image
+            yield buffer
+
+    assert captioner.caption_many(frames()) == list(map(captioner.caption, pictures))
+
+
 def test_a_newer_format_is_refused(copy):
     edit_manifest(copy, lambda manifest: manifest | {"format_version": 99})
     with pytest.raises(SetupError, match=r"format 99.*Upgrade"):

@@ -1,9 +1,8 @@
 """Captioning a stream of photos, in this process or through a gateway."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +11,7 @@ from gatecap import Caption, Captioner, ImageError, Limits, Options
 from gatecap.devices import Device
 from gatecap.encoder_cache import Precision
 from gatecap.images import read_file, read_thumbnail
+from gatecap.many import in_order
 from gatecap_client.remote_errors import ServerError, UnavailableError
 from gatecap_client.results import Photo, Result
 
@@ -73,19 +73,8 @@ def threaded(load: Callable[[], CanCaption], task: Task, workers: int) -> Engine
     """Results come in order. One thread decodes while another is in the model or on the wire."""
 
     def run(photos: Iterable[Photo]) -> Generator[Result, None, None]:
-        pool = ThreadPoolExecutor(workers, thread_name_prefix="gatecap")
-        running: deque[Future[Result]] = deque()
-        captioner = None
-        try:
-            for photo in photos:
-                # Loaded late, so that a job with nothing left to do is quick.
-                captioner = captioner or load()
-                running.append(pool.submit(task.run, captioner, photo))
-                while running and (running[0].done() or len(running) >= 4 * workers):
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        loaded = cache(load)  # late, so that a job with nothing left to do is quick
+        jobs = ((loaded(), photo) for photo in photos)
+        yield from in_order(lambda job: task.run(*job), jobs, workers)
 
     return run

@@ -1,0 +1,47 @@
+"""Does a model write its captions, or retrieve them? The study's measures, for a consensus run."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from gatecap_trainer.consensus.memory import Memory
+from gatecap_trainer.encoders.image import identity, load_image_encoder
+from gatecap_trainer.evaluation.layout import points
+from gatecap_trainer.evaluation.scores import tokenise
+from gatecap_trainer.inputs import read_referenced
+from gatecap_trainer.parts import Parts
+from gatecap_trainer.run_folder import SENTENCES, Run
+from gatecap_trainer.study.retrieval import NEAREST_SENTENCES, retrieval_measures
+from gatecap_trainer.validation import caption_conditions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="its folder, since a bundle holds no sentence")
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("references", type=Path)
+    arguments = parser.parse_args()
+    run = Run.open(arguments.run)
+    parts, encoder = Parts.load(run), load_image_encoder(run.recipe.encoder)
+    if not isinstance(memory := parts.condition, Memory):
+        raise SystemExit(f"{run.folder} has no memory of sentences.")
+    found = read_referenced(arguments.photos, arguments.references, encoder.preprocessing)
+    features = torch.from_numpy(
+        found.photos.through(encoder, identity(run.recipe.encoder), torch.device("cpu"))
+    )
+    scores = parts.detector()[0](features).numpy()
+    conditions = torch.cat([memory(part)[0] for part in features.split(64)]).numpy()
+    captions = [x.text for x in caption_conditions(parts.decoder, run.manifest, conditions, scores)]
+    sentences = (run.folder / SENTENCES).read_text(encoding="utf-8").splitlines()
+    rows, _ = memory.search(memory.queries(memory.place(features)), memory.vectors())
+    nearest = [[sentences[row] for row in own[:NEAREST_SENTENCES]] for own in rows.tolist()]
+
+    measures = tokenise(captions, found.references).scores(["cider"])
+    measures |= retrieval_measures(captions, found.references, nearest, sentences)
+    for name, value in measures.items():
+        print(f"{name:26}{points(value):>7}")
+
+
+if __name__ == "__main__":
+    main()
