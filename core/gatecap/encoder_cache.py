@@ -56,12 +56,13 @@ def _full_precision(bundle: Bundle) -> Path:
     path = _cache_for(bundle) / "fp32.onnx"
     if not path.exists():
         # Imported here, as in `_convert`: a start from the cache should not pay for onnx.
-        from gatecap.encoder_weights import fetch_weights, fill_skeleton
+        from gatecap.encoder_weights import fill_skeleton
+        from gatecap.weight_files import fetch_weights
 
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
-                with atomic_file(path) as draft:
-                    fill_skeleton(bundle.verified(ENCODER_SKELETON), fetch_weights(source), draft)
+                with fetch_weights(source) as weights, atomic_file(path) as draft:
+                    fill_skeleton(bundle.verified(ENCODER_SKELETON), weights, draft)
     return path
 
 

@@ -31,6 +31,9 @@ class WeightSource:
     revision: str
     file_name: str
     sha256: str
+    # The start and end of each part that the encoder needs: a text tower is most of the file.
+    ranges: list[list[int]] = field(default_factory=list)
+    ranges_sha256: str = ""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gatecap import SetupError
 from gatecap.encoder_weights import fill_skeleton
 from gatecap_trainer.export.config_check import check_configs
 from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
-from gatecap_trainer.export.skeleton import strip_weights
+from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
 
 
 def test_a_skeleton_is_filled_again_and_a_wrong_graph_is_caught(tmp_path):
@@ -19,11 +19,17 @@ def test_a_skeleton_is_filled_again_and_a_wrong_graph_is_caught(tmp_path):
     layer = torch.nn.Linear(300, 40)
     network = Network("encoder", layer, {"pixels": torch.randn(3, 2, 300)}, ("features",))
     weights, skeleton, filled = (tmp_path / name for name in ("weights", "skeleton", "filled"))
-    save_file(layer.state_dict(), weights)
+    save_file(layer.state_dict() | {"text": torch.zeros(1000)}, weights)
     model = to_onnx(network)
     strip_weights(model, weights)
     onnx.save(model, skeleton)
     assert skeleton.stat().st_size < weights.stat().st_size / 10
+    whole = weights.read_bytes()
+    needed = bytearray(len(whole))
+    for start, end in (ranges := needed_ranges(model, weights)):
+        needed[start:end] = whole[start:end]
+    assert ranges[1][1] - ranges[1][0] == layer.weight.nbytes
+    weights.write_bytes(needed)
     fill_skeleton(skeleton, weights, filled)
     check_graph(filled, network)
 

@@ -20,6 +20,7 @@ from gatecap.bundle import (
 from gatecap.encoder_cache import prepare_encoder
 from gatecap.quantise import probe_pictures
 from gatecap.vocabulary import END, START, UNKNOWN
+from gatecap.weight_files import ranges_sha256
 from gatecap_trainer.consensus.memory import Memory
 from gatecap_trainer.encoders.image import load_image_encoder, published_weights
 from gatecap_trainer.export.graphs import (
@@ -29,7 +30,7 @@ from gatecap_trainer.export.graphs import (
     store_as_half,
     to_onnx,
 )
-from gatecap_trainer.export.skeleton import strip_weights
+from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
 from gatecap_trainer.parts import DecoderStep, Parts
 from gatecap_trainer.run_folder import Run
 
@@ -49,8 +50,11 @@ def export_run(run: Run, folder: Path) -> Bundle:
     log.info("Exporting and checking the encoder.")
     model, manifest = to_onnx(encoder), run.manifest
     if published := published_weights(run.recipe.encoder):
-        strip_weights(model, published[1])
-        manifest = replace(manifest, encoder_source=published[0])
+        source, weights = published
+        strip_weights(model, weights)
+        ranges = needed_ranges(model, weights)
+        source = replace(source, ranges=ranges, ranges_sha256=ranges_sha256(weights, ranges))
+        manifest = replace(manifest, encoder_source=source)
     _save(model, folder / (ENCODER_SKELETON if published else graph_file(ENCODER)))
     bundle = Bundle.seal(folder, manifest)
     check_graph(prepare_encoder(bundle, "fp32").path, encoder)

@@ -1,5 +1,6 @@
 """Take an encoder's weights out of its graph, noting where the publisher's file has each."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,6 +34,21 @@ def strip_weights(model: onnx.ModelProto, weights: Path) -> None:
                 for key, value in {TENSOR_KEY: name, OFFSET_KEY: str(offset), **notes}.items():
                     initializer.metadata_props.add(key=key, value=value)
                 break
+
+
+def needed_ranges(skeleton: onnx.ModelProto, weights: Path) -> list[list[int]]:
+    """In bytes: the file's header, and the stretch that holds the skeleton's tensors."""
+    with weights.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        first = file.tell()
+    offsets = [
+        first + offset
+        for initializer in skeleton.graph.initializer
+        for note in initializer.metadata_props
+        if note.key == TENSOR_KEY
+        for offset in header[note.value]["data_offsets"]
+    ]
+    return [[0, first], [min(offsets), max(offsets)]] if offsets else []
 
 
 def _layouts(values: np.ndarray) -> Iterator[tuple[np.ndarray, dict[str, str]]]:
