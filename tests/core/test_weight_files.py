@@ -30,7 +30,7 @@ SOURCE = WeightSource(
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        body = self.server.content
+        body = self.server.content if self.path.endswith(SOURCE.file_name) else b""
         wanted = self.server.has_ranges and re.search(r"(\d+)-(\d+)", self.headers["Range"] or "")
         self.send_response(206 if wanted else 200)
         if wanted:
