@@ -21,9 +21,10 @@ from transformers import BlipConfig, BlipForConditionalGeneration
 
 from gatecap import Captioner
 from gatecap.bundle import Bundle
+from gatecap.cores import SharedCores, photos_at_once
 from gatecap.encoder_cache import prepare_encoder
 from gatecap.images import read_pixels
-from gatecap.sessions import Session
+from gatecap.many import in_order
 from gatecap_trainer.encoders.image import load_image_encoder
 from gatecap_trainer.settings import Pretrained
 
@@ -52,11 +53,16 @@ def rivals(model: str | None, small: list[Path], large: list[Path]) -> dict[str,
     pixels = [read_pixels(path, bundle.manifest.preprocessing)[None].copy() for path in small]
     prepared = prepare_encoder(bundle)
     print(f"The encoder runs in {prepared.precision}, on {torch.get_num_threads()} cores.")
-    encoder = Session(prepared.path)
+    encoder = SharedCores(prepared.path)
     eager = load_image_encoder(Pretrained(**bundle.manifest.provenance["recipe"]["encoder"]))
     words = round(statistics.mean(len(x.words) for x in captioner.caption_many(small)))
     blip: torch.nn.Module = BlipForConditionalGeneration(BlipConfig())
     blip.eval()
+
+    def encode_many() -> int:
+        """One photo to a core, as `caption_many` does it."""
+        feeds = [{"pixels": x} for x in pixels * 2]
+        return len(list(in_order(encoder.run, feeds, photos_at_once())))
 
     def blip_caption() -> int:
         options = {"min_new_tokens": words, "max_new_tokens": words}
@@ -67,7 +73,7 @@ def rivals(model: str | None, small: list[Path], large: list[Path]) -> dict[str,
         "gatecap, one call a photo": lambda: len([captioner.caption(path) for path in small]),
         "gatecap, 12-megapixel JPEGs": lambda: len(captioner.caption_many(large)),
         "gatecap, --precision fp32": lambda: len(full_precision.caption_many(small)),
-        "Our encoder alone": lambda: len([encoder.run({"pixels": x}) for x in pixels]),
+        "Our encoder alone": encode_many,
         "Eager PyTorch, encoder alone": lambda: len([eager(torch.from_numpy(x)) for x in pixels]),
         "Eager PyTorch, in a batch of 5": lambda: len(eager(torch.from_numpy(np.vstack(pixels)))),
         f"BLIP-base, random weights, {words} words": blip_caption,

@@ -92,7 +92,7 @@ def _shift_into(weights: list[onnx.TensorProto], peaks: Floats, shift: float) ->
     matrices = [numpy_helper.to_array(weight) for weight in weights]
     row_peaks = np.max([np.abs(matrix).max(axis=1) for matrix in matrices], axis=0)
     # A channel that these pictures leave quiet may be loud in a photo.
-    peaks = peaks.clip(min=max(np.median(peaks) / 2, 1e-5))
+    peaks = peaks.clip(min=max(float(np.median(peaks)) / 2, 1e-5))
     scales: Floats = (peaks**shift / row_peaks.clip(min=1e-5) ** (1 - shift)).astype(np.float32)
     for weight, matrix in zip(weights, matrices, strict=True):
         weight.CopyFrom(numpy_helper.from_array(matrix * scales[:, None], weight.name))

@@ -139,4 +139,4 @@ def _class_vectors(spacy_model: str) -> Floats:
             f"{spacy_model} has no word vectors. Pass --set mining.parser=en_core_web_lg."
         )
     names = (split_words(classes.index_to_description(at)) for at in range(classes.num_classes()))
-    return np.array([np.mean([words.get_vector(x) for x in name], axis=0) for name in names])
+    return np.array([np.array([words.get_vector(x) for x in name]).mean(axis=0) for name in names])
