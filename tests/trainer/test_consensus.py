@@ -45,6 +45,19 @@ def test_the_consensus_is_the_sentence_most_like_the_others():
     assert (scores.argmin(), scores.argmax()) == (0, 2)
 
 
+def test_an_oddly_worded_sentence_is_the_least_typical_and_loses_a_tie():
+    typicality = Agreement(token_rows(["the the a on", *SENTENCES], VOCABULARY)).typicality()
+    assert typicality.argmin() == 0
+    torch.manual_seed(0)
+    embeddings = torch.randn(len(typicality), 32)
+    embeddings[0] = embeddings[1]
+    memory = Memory.of_sentences(embeddings, 16, 2, 0.06)
+    memory.favour(0.006 * torch.from_numpy(typicality))
+    rows, weights = memory.search(memory.vectors()[:1], memory.vectors())
+    assert rows.tolist() == [[1, 0]]
+    assert weights[0, 0] > weights[0, 1]
+
+
 def test_teachers_cover_the_rare_words():
     sentences = [*SENTENCES, "a gnu", "a yak"]
     teachers = choose_teachers(sentences, 20)

@@ -12,9 +12,12 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
-SIGLIP = "google/siglip-base-patch16-224"
+SIGLIP = "google/siglip2-base-patch16-224"
 # A pinned revision lets a bundle leave the weights out, and fetch exactly the same ones later.
-_REVISIONS = {SIGLIP: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"}
+_REVISIONS = {
+    SIGLIP: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
 
 
 class Section(BaseModel):
@@ -71,10 +74,12 @@ class Consensus(Section):
     neighbours: Annotated[int, Field(ge=2)] = 200
     temperature: Positive = 0.06
     hub_penalty: Weight = 0.5
+    typicality: Weight = 0.006
     queries: Count = 120_000
     queries_a_sentence: Count = 6
     candidates: Count = 80
     targets: Count = 5
+    nearness_weight: Weight = 0.2
     vocabulary: Count = 2000
 
 

@@ -47,6 +47,11 @@ class Agreement:
         with_self = self._score(self._vectors[rows.ravel()], self._lengths[rows], neighbours)
         return with_self - neighbours.weights[:, :count]
 
+    def typicality(self) -> Floats:
+        """Each sentence's agreement with all of them, in standard deviations from the mean."""
+        scores = self._vectors @ self._vectors.mean(axis=0)
+        return np.asarray((scores - scores.mean()) / max(scores.std(), 1e-6), np.float32)
+
     def _score(self, vectors: sparse.csr_array, lengths: Ints, neighbours: Neighbours) -> Floats:
         queries, each = lengths.shape
         means = neighbours.matrix(len(self._lengths)) @ self._vectors

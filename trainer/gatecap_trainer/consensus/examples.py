@@ -73,7 +73,9 @@ def make_examples(
             queries[:real], noise[:real] = photo_queries[picks], noise[:real] * _PHOTO_NOISE
         rows, weights = memory.search(F.normalize(queries + noise, dim=1), vectors)
         scores = agreement.of_nearest(candidates, Neighbours(rows.numpy(), weights.numpy()))
-        best = rows.gather(1, torch.from_numpy(scores).topk(targets, dim=1).indices)
+        nearness = settings.temperature * weights[:, :candidates].clamp(min=1e-30).log()
+        ranking = torch.from_numpy(scores) + settings.nearness_weight * nearness
+        best = rows.gather(1, ranking.topk(targets, dim=1).indices)
         parts.append((memory.blend(vectors[rows], weights), rows.int(), weights, best))
     return Examples(*map(torch.cat, zip(*parts, strict=True)))
 

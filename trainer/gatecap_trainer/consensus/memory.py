@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 # A sentence's vector keeps this power of its length: long vectors say more that a photo can show.
 _LENGTH_KEPT = 0.4
-_WHITENING_POWER, _WHITENING_FLOOR = 0.25, 0.3
+_WHITENING_POWER, _WHITENING_FLOOR = 0.1, 0.3
 _HUB_PHOTOS = 8
 _ROWS_AT_ONCE = 8192
 
@@ -26,7 +26,7 @@ class Memory(nn.Module):
     whitening: Tensor  # (dimensions, dimensions), for photos
     codes: Tensor  # (sentences, dimensions), int8: times `steps`, these are the vectors
     steps: Tensor  # (dimensions,)
-    hubness: Tensor  # (sentences,): taken off the scores of those that are near every photo
+    hubness: Tensor  # (sentences,): taken off the scores; high if near every photo, or oddly worded
     spread: Tensor  # (dimensions,): evens out the condition's components
     nearness_range: Tensor  # the nearness of an unfamiliar photo, and of a typical one
 
@@ -67,6 +67,10 @@ class Memory(nn.Module):
             }
         )
 
+    def favour(self, bonuses: Tensor) -> None:
+        """Add to each sentence's score, whatever the query."""
+        self.hubness = self.hubness - bonuses
+
     def adapt(self, features: Tensor, hub_penalty: float) -> None:
         """Learn from unpaired photos where they lie, how they vary, and what is near them all."""
         self.photo_mean = F.normalize(features, dim=1).mean(dim=0)
@@ -79,7 +83,7 @@ class Memory(nn.Module):
             (part @ queries.T).topk(min(_HUB_PHOTOS, len(queries))).values.mean(dim=1)
             for part in vectors.split(_ROWS_AT_ONCE)
         ]
-        self.hubness = hub_penalty * torch.cat(nearest)
+        self.favour(-hub_penalty * torch.cat(nearest))
         nearness = torch.cat(
             [
                 self._nearness(part, vectors[self.search(self.queries(part), vectors)[0]])

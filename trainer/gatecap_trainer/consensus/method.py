@@ -43,8 +43,8 @@ def train_by_consensus(job: Job) -> Trained:
     corpus_vocabulary = Vocabulary(job.corpus.words)
     rows = token_rows(sentences, corpus_vocabulary)
     with world.leader_first():
-        memory, detector, photo_queries = _remember(job, sentences)
         agreement = Agreement(rows)
+        memory, detector, photo_queries = _remember(job, sentences, agreement)
         held_out = min(_MOST_HELD_OUT, query_count(job) // 20 + 1)
         path = job.work_folder / EXAMPLES_FILE
         if not path.exists():
@@ -97,7 +97,9 @@ def train_by_consensus(job: Job) -> Trained:
     return Trained(manifest, decoder, memory, detector, scores[-1], sentences)
 
 
-def _remember(job: Job, sentences: list[str]) -> tuple[Memory, LinearDetector, Tensor | None]:
+def _remember(
+    job: Job, sentences: list[str], agreement: Agreement
+) -> tuple[Memory, LinearDetector, Tensor | None]:
     """The memory, the tagger, and the training photos as queries."""
     settings, labels = job.recipe.consensus, job.labels.table
     shipped = shipped_statistics(job.recipe.encoder)
@@ -115,6 +117,7 @@ def _remember(job: Job, sentences: list[str]) -> tuple[Memory, LinearDetector, T
     neighbours = max(2, min(settings.neighbours, round(0.7 * len(sentences) ** 0.5)))
     embeddings = torch.from_numpy(student.embed(sentences))
     memory = Memory.of_sentences(embeddings, settings.dimensions, neighbours, settings.temperature)
+    memory.favour(settings.typicality * torch.from_numpy(agreement.typicality()))
 
     queries = None
     if job.photos and (len(job.photos) >= FEWEST_PHOTOS or shipped is None):
