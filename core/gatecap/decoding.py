@@ -10,16 +10,25 @@ from gatecap.backend import Step, Stepper
 from gatecap.rules import Rule
 from gatecap.vocabulary import END, START, UNKNOWN, Vocabulary
 
+# A veto strikes in mid-phrase, and greedy decoding would limp on: "a banana in his right". So it
+# starts again with a beam this wide, which can word the caption another way.
+_WIDTH_AFTER_VETO = 5
+
 
 @dataclass(frozen=True)
 class Plan:
-    """Options, resolved against one model."""
+    """Options, resolved against one model. `rules` stop repeats, and `vetoes` rule out content."""
 
     vocabulary: Vocabulary
     rules: Sequence[Rule]
+    vetoes: Sequence[Rule]
     prefix: Sequence[str]
     max_words: int
     beam_width: int
+
+    @property
+    def widest_beam(self) -> int:
+        return _WIDTH_AFTER_VETO if self.vetoes and self.beam_width == 1 else self.beam_width
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,9 @@ class Search:
     def __init__(self, plan: Plan, condition: Floats, state_size: int) -> None:
         self.plan = plan
         self.condition = condition
-        self.live = [Hypothesis(np.zeros(state_size, np.float32))]
+        self._start = Hypothesis(np.zeros(state_size, np.float32))
+        self._width = plan.beam_width
+        self.live = [self._start]
         self._finished: list[Hypothesis] = []
 
     @property
@@ -58,14 +69,18 @@ class Search:
 
     def extend(self, step: Step) -> None:
         """Take one step's output, with a row for each live hypothesis."""
+        if self._width < self.plan.widest_beam and self._is_vetoed(step.log_probs[0]):
+            self._width, self.live = self.plan.widest_beam, [self._start]
+            return
         parents, self.live = self.live, []
+        rules = [*self.plan.rules, *self.plan.vetoes]
         totals = np.stack(
             [
-                parent.score + self._allowed(parent.words, row).astype(np.float64)
+                parent.score + self._allowed(parent.words, row, rules).astype(np.float64)
                 for parent, row in zip(parents, step.log_probs, strict=True)
             ]
         )  # (live, vocabulary)
-        for _ in range(self.plan.beam_width - len(self._finished)):
+        for _ in range(self._width - len(self._finished)):
             row, token = divmod(int(totals.argmax()), totals.shape[1])
             if not np.isfinite(totals[row, token]):
                 break
@@ -84,7 +99,15 @@ class Search:
         if not self.live and not self._finished:  # the rules left no word to write
             self._finished = parents
 
-    def _allowed(self, words: Sequence[str], log_probs: Floats) -> Floats:
+    def _is_vetoed(self, log_probs: Floats) -> bool:
+        """Whether a veto forbids the word that greedy decoding wants next."""
+        words = self.live[0].words
+        if len(words) < len(self.plan.prefix):
+            return False
+        wanted = int(self._allowed(words, log_probs, self.plan.rules).argmax())
+        return any(self.plan.vocabulary.tokens[wanted] in veto(words) for veto in self.plan.vetoes)
+
+    def _allowed(self, words: Sequence[str], log_probs: Floats, rules: Sequence[Rule]) -> Floats:
         """`log_probs`, with minus infinity for whatever may not follow `words`."""
         vocabulary, prefix = self.plan.vocabulary, self.plan.prefix
         if len(words) < len(prefix):
@@ -94,7 +117,7 @@ class Search:
             return allowed
         allowed = log_probs.copy()
         allowed[[START, UNKNOWN] if words else [START, UNKNOWN, END]] = -np.inf
-        for rule in self.plan.rules:
+        for rule in rules:
             allowed[vocabulary.encode(list(rule(words)))] = -np.inf
         return allowed
 

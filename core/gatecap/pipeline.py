@@ -43,7 +43,7 @@ class Pipeline:
         """Resolve options against this model, raising OptionError before any costly work."""
         options, defaults = options or Options(), self.manifest.decoder
         banned = BannedPhrases(options.banned, self.labels)
-        rules: list[Rule] = [no_stutter, banned]
+        rules: list[Rule] = [no_stutter]
         if defaults.unique if options.unique is None else options.unique:
             rules.append(UniqueObjects(self.labels))
 
@@ -57,7 +57,8 @@ class Pipeline:
             if word in banned(prefix[:position]):
                 raise OptionError(f'the prefix has "{word}", which is also banned')
         beam_width = options.beam_width or defaults.beam_width
-        return Plan(self.vocabulary, rules, prefix, max_words, beam_width)
+        vetoes = [banned] if banned.phrases else []
+        return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width)
 
     def begin(self, pixels: Pixels, plan: Plan, backend: Backend) -> Draft | Caption:
         """Run the encoder. A blank picture needs no decoding, and gets its caption at once."""
@@ -68,7 +69,7 @@ class Pipeline:
     def draft(self, perception: Perception, plan: Plan) -> Draft:
         unseen = perception.scores < self.manifest.veto_threshold
         if unseen.any():
-            plan = replace(plan, rules=[*plan.rules, UnseenObjects(unseen, self.labels)])
+            plan = replace(plan, vetoes=[*plan.vetoes, UnseenObjects(unseen, self.labels)])
         search = Search(plan, perception.condition, self.manifest.decoder.state_size)
         return Draft(search, perception)
 

@@ -59,10 +59,10 @@ class Batcher:
         while True:
             if not batch:
                 await self._gather()
-            rows = sum(job.search.plan.beam_width for job in batch)
-            while self._waiting and rows + self._waiting[0].search.plan.beam_width <= MOST_ROWS:
+            rows = sum(job.search.plan.widest_beam for job in batch)
+            while self._waiting and rows + self._waiting[0].search.plan.widest_beam <= MOST_ROWS:
                 batch.append(self._waiting.popleft())
-                rows += batch[-1].search.plan.beam_width
+                rows += batch[-1].search.plan.widest_beam
             batch = await self._step(_still_wanted(batch))
 
     async def _gather(self) -> None:

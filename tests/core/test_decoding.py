@@ -139,6 +139,21 @@ def test_a_beam_finds_what_greedy_decoding_misses():
     assert caption([0], Options(beam_width=2), script)[0].text == "dog"
 
 
+@pytest.mark.parametrize("veto", [{"unseen": ["cat"]}, {"options": Options(banned=["cat"])}])
+def test_a_veto_in_mid_phrase_rewords_the_caption_and_does_not_cut_it_off(veto):
+    ends = {word: {"<end>": 0.99} for word in ("cat", "dog")}
+    script = Script({"<start>": {"red": 0.6, "dog": 0.4}, "red": {"cat": 0.9}} | ends)
+    assert caption([0], model=script)[0].text == "red cat"
+    assert caption([0], model=script, **veto)[0].text == "dog"
+
+
+@given(photos, st.sets(st.sampled_from(["cat", "couch", "café"])))
+def test_a_veto_that_never_strikes_leaves_the_greedy_caption(photo, unseen):
+    (free,) = caption([photo], Options(max_words=3))
+    (watched,) = caption([photo], Options(max_words=3), unseen=unseen - set(named(free)))
+    assert watched.words == free.words
+
+
 @pytest.mark.parametrize(("familiarity", "warns"), [(None, False), (0.49, True), (0.5, False)])
 def test_an_unfamiliar_photo_gets_a_warning(familiarity, warns):
     (result,) = caption([0], familiarity=familiarity)

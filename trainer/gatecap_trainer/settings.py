@@ -60,7 +60,7 @@ class Detector(Section):
     # "auto" is the head where there are tags to fit it on, and else the box detector.
     kind: Literal["tagger", "head", "box", "auto"] = "tagger"
     threshold: Share = 0.5
-    veto: Share = 0.15
+    veto: Share = 0.2
     tagger: Pretrained = Pretrained()
     builtin_labels: Literal["everyday", "coco", "none"] = "everyday"
     box: Pretrained = Pretrained(name="facebook/detr-resnet-50")
