@@ -80,6 +80,9 @@ class Search:
                 for parent, row in zip(parents, step.log_probs, strict=True)
             ]
         )  # (live, vocabulary)
+        if self._width > self.plan.beam_width:
+            # An unlikely end counts twice, or stopping short would be the easy way round a veto.
+            totals[:, END] += step.log_probs[:, END]
         for _ in range(self._width - len(self._finished)):
             row, token = divmod(int(totals.argmax()), totals.shape[1])
             if not np.isfinite(totals[row, token]):

@@ -147,6 +147,12 @@ def test_a_veto_in_mid_phrase_rewords_the_caption_and_does_not_cut_it_off(veto):
     assert caption([0], model=script, **veto)[0].text == "dog"
 
 
+def test_after_a_veto_a_doubtful_word_beats_a_doubtful_end():
+    table = {"<start>": {"red": 1}, "red": {"cat": 0.8, "<end>": 0.1, "dog": 0.01}}
+    script = Script(table | {"dog": {"<end>": 0.99}})
+    assert caption([0], model=script, unseen=["cat"])[0].text == "red dog"
+
+
 @given(photos, st.sets(st.sampled_from(["cat", "couch", "café"])))
 def test_a_veto_that_never_strikes_leaves_the_greedy_caption(photo, unseen):
     (free,) = caption([photo], Options(max_words=3))

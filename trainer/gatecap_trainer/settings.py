@@ -122,7 +122,7 @@ class SelfCritical(Section):
     batch_size: Count = 32
     samples: Annotated[int, Field(ge=2)] = 4
     learning_rate: Positive = 1e-4
-    invention_penalty: Weight = 0.03
+    invention_penalty: Weight = 0.1
     likelihood_weight: Weight = 0.2
     gate_share: Weight = 0.3
 
