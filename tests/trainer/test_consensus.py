@@ -89,5 +89,5 @@ def test_the_memory_crosses_the_gap_and_knows_a_foreign_photo():
     torch.testing.assert_close(
         condition, memory.blend(memory.vectors()[rows], weights), atol=0.05, rtol=0
     )
-    assert (familiarity < FAMILIARITY_THRESHOLD).float().mean() == pytest.approx(0.02, abs=0.01)
+    assert (familiarity < FAMILIARITY_THRESHOLD).float().mean() == pytest.approx(0.01, abs=0.006)
     assert memory(torch.randn(20, 64) + gap)[1].max() < FAMILIARITY_THRESHOLD

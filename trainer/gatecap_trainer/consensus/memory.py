@@ -15,7 +15,8 @@ _ROWS_AT_ONCE = 8192
 
 FAMILIARITY_THRESHOLD = 0.5
 # The share of the training photos that fall under the threshold, and what the median one gets.
-_UNFAMILIAR_SHARE, _TYPICAL_FAMILIARITY = 0.02, 0.9
+# New photos fall under it more often: 3% of COCO's validation photos do.
+_UNFAMILIAR_SHARE, _TYPICAL_FAMILIARITY = 0.01, 0.9
 
 
 class Memory(nn.Module):
