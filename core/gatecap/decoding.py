@@ -1,9 +1,11 @@
 """The one decoding loop: beam search, which is greedy at width 1."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gatecap.arrays import Floats
 from gatecap.backend import Step, Stepper
@@ -69,60 +71,57 @@ class Search:
 
     def extend(self, step: Step) -> None:
         """Take one step's output, with a row for each live hypothesis."""
-        if self._width < self.plan.widest_beam and self._is_vetoed(step.log_probs[0]):
-            self._width, self.live = self.plan.widest_beam, [self._start]
-            return
         parents, self.live = self.live, []
-        rules = [*self.plan.rules, *self.plan.vetoes]
-        totals = np.stack(
-            [
-                parent.score + self._allowed(parent.words, row, rules).astype(np.float64)
-                for parent, row in zip(parents, step.log_probs, strict=True)
-            ]
-        )  # (live, vocabulary)
-        if self._width > self.plan.beam_width:
-            # An unlikely end counts twice, or stopping short would be the easy way round a veto.
-            totals[:, END] += step.log_probs[:, END]
-        for _ in range(self._width - len(self._finished)):
+        totals = self._totals(parents, step.log_probs)
+        # Asking about the few best words is far quicker than masking all that the rules forbid.
+        repeats = [self._forbidden(self.plan.rules, parent.words) for parent in parents]
+        vetoed = [self._forbidden(self.plan.vetoes, parent.words) for parent in parents]
+        while len(self.live) + len(self._finished) < self._width:
             row, token = divmod(int(totals.argmax()), totals.shape[1])
-            if not np.isfinite(totals[row, token]):
+            score, totals[row, token] = float(totals[row, token]), -np.inf
+            word = self.plan.vocabulary.tokens[token]
+            if not math.isfinite(score):
                 break
-            child = replace(parents[row], token=token, score=float(totals[row, token]))
-            totals[row, token] = -np.inf
-            if token != END:
-                child = replace(
-                    child,
-                    state=step.next_state[row],
-                    words=(*child.words, self.plan.vocabulary.tokens[token]),
-                    gates=(*child.gates, float(step.gate[row, 0])),
-                    log_probs=(*child.log_probs, float(step.log_probs[row, token])),
-                )
-            ended = token == END or len(child.words) >= self.plan.max_words
-            (self._finished if ended else self.live).append(child)
+            if word in repeats[row]:
+                continue
+            if word not in vetoed[row]:
+                self._keep(parents[row], token, score, Step(*(output[row] for output in step)))
+            elif self._width < self.plan.widest_beam:
+                self._width, self.live = self.plan.widest_beam, [self._start]
+                return
         if not self.live and not self._finished:  # the rules left no word to write
             self._finished = parents
 
-    def _is_vetoed(self, log_probs: Floats) -> bool:
-        """Whether a veto forbids the word that greedy decoding wants next."""
-        words = self.live[0].words
-        if len(words) < len(self.plan.prefix):
-            return False
-        wanted = int(self._allowed(words, log_probs, self.plan.rules).argmax())
-        return any(self.plan.vocabulary.tokens[wanted] in veto(words) for veto in self.plan.vetoes)
+    def _totals(self, parents: Sequence[Hypothesis], log_probs: Floats) -> NDArray[np.float64]:
+        """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
+        totals = log_probs + np.array([[parent.score] for parent in parents])
+        written = len(parents[0].words)
+        if forced := self.plan.vocabulary.encode(self.plan.prefix[written : written + 1]):
+            totals[:, np.arange(totals.shape[1]) != forced[0]] = -np.inf
+        totals[:, [START, UNKNOWN] if written else [START, UNKNOWN, END]] = -np.inf
+        if self._width > self.plan.beam_width:
+            # An unlikely end counts twice, or stopping short would be the easy way round a veto.
+            totals[:, END] += log_probs[:, END]
+        return totals
 
-    def _allowed(self, words: Sequence[str], log_probs: Floats, rules: Sequence[Rule]) -> Floats:
-        """`log_probs`, with minus infinity for whatever may not follow `words`."""
-        vocabulary, prefix = self.plan.vocabulary, self.plan.prefix
-        if len(words) < len(prefix):
-            forced = vocabulary.encode([prefix[len(words)]])
-            allowed = np.full_like(log_probs, -np.inf)
-            allowed[forced] = log_probs[forced]
-            return allowed
-        allowed = log_probs.copy()
-        allowed[[START, UNKNOWN] if words else [START, UNKNOWN, END]] = -np.inf
-        for rule in rules:
-            allowed[vocabulary.encode(list(rule(words)))] = -np.inf
-        return allowed
+    def _forbidden(self, rules: Sequence[Rule], words: Sequence[str]) -> set[str]:
+        if len(words) < len(self.plan.prefix):
+            return set()
+        return set().union(*(rule(words) for rule in rules))
+
+    def _keep(self, parent: Hypothesis, token: int, score: float, row: Step) -> None:
+        if token == END:
+            self._finished.append(replace(parent, token=token, score=score))
+            return
+        child = Hypothesis(
+            row.next_state,
+            token,
+            (*parent.words, self.plan.vocabulary.tokens[token]),
+            (*parent.gates, float(row.gate[0])),
+            (*parent.log_probs, float(row.log_probs[token])),
+            score,
+        )
+        (self._finished if len(child.words) >= self.plan.max_words else self.live).append(child)
 
 
 def advance(searches: Sequence[Search], decoder: Stepper) -> None:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gatecap_trainer.consensus.byte_matrix import ByteMatrix
+
 # A sentence's vector keeps this power of its length: long vectors say more that a photo can show.
 _LENGTH_KEPT = 0.4
 _WHITENING_POWER, _WHITENING_FLOOR = 0.1, 0.3
@@ -39,6 +41,7 @@ class Memory(nn.Module):
         )
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor)
+        self._packed = ByteMatrix(self.codes)
 
     @classmethod
     def of_sentences(
@@ -120,11 +123,8 @@ class Memory(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         placed = self.place(features)
-        # In this order, ONNX Runtime need not scale, transpose or repack the memory as it loads.
-        rows, weights = self._nearest(
-            (self.codes.float() @ (self.queries(placed) * self.steps).T).T
-        )
-        neighbours = self.codes[rows].float() * self.steps  # (batch, neighbours, dimensions)
+        rows, weights = self._nearest(self._packed.dot(self.queries(placed) * self.steps))
+        neighbours = self._packed.take(rows) * self.steps  # (batch, neighbours, dimensions)
         low, typical = self.nearness_range[:1], self.nearness_range[1:]
         odds = torch.tensor(_TYPICAL_FAMILIARITY).logit().item()
         familiarity = (
