@@ -1,5 +1,6 @@
 """The `gatecap` command. Subcommands come from entry points and load only when called."""
 
+import gc
 import logging
 import sys
 from importlib.metadata import entry_points, version
@@ -43,6 +44,7 @@ class _LazyGroup(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, _, rest = super().resolve_command(ctx, args)
         loaded = entry_points(group="gatecap.commands")[str(name)].load()
+        gc.freeze()  # modules are never garbage, and scanning them slows the start and the exit
         return name, typer.main.get_command(loaded), rest
 
 
