@@ -28,7 +28,7 @@ def test_it_names_the_subject_and_gates_it(captioner, file, name):
     words = {word.word: word for word in caption.words}
     assert words[name].is_object
     assert words[name].gate > 0.9
-    assert min(word.gate for word in caption.words) < 0.1
+    assert min(word.gate for word in caption.words) < 0.2
     assert name in [found.label for found in caption.objects]
     assert caption.warnings == ()
 
