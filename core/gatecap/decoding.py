@@ -94,7 +94,7 @@ class Search:
 
     def _totals(self, parents: Sequence[Hypothesis], log_probs: Floats) -> NDArray[np.float64]:
         """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
-        totals = log_probs + np.array([[parent.score] for parent in parents])
+        totals: NDArray[np.float64] = log_probs + np.array([[parent.score] for parent in parents])
         written = len(parents[0].words)
         if forced := self.plan.vocabulary.encode(self.plan.prefix[written : written + 1]):
             totals[:, np.arange(totals.shape[1]) != forced[0]] = -np.inf
