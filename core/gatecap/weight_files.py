@@ -58,7 +58,7 @@ def _download_ranges(source: WeightSource, path: Path) -> bool:
     try:
         with (
             path.open("wb") as file,
-            tqdm(total=total, unit="B", unit_scale=True, disable=None) as bar,
+            tqdm(total=total, unit="B", unit_scale=True, disable=None) as bar,  # type: ignore[no-untyped-call]
         ):
             for start, end in source.ranges:
                 headers = build_hf_headers() | {"Range": f"bytes={start}-{end - 1}"}

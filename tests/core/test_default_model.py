@@ -20,15 +20,19 @@ def captioner():
 
 
 @pytest.mark.parametrize(
-    ("file", "name"),
-    [("chelsea.png", "cat"), ("coffee.png", "cup"), ("motorcycle_left.png", "motorcycle")],
+    ("file", "name", "lowest_gate"),
+    [
+        ("chelsea.png", "cat", 0.1),
+        ("coffee.png", "cup", 0.2),
+        ("motorcycle_left.png", "motorcycle", 0.1),
+    ],
 )
-def test_it_names_the_subject_and_gates_it(captioner, file, name):
+def test_it_names_the_subject_and_gates_it(captioner, file, name, lowest_gate):
     caption = captioner.caption(SAMPLES / file)
     words = {word.word: word for word in caption.words}
     assert words[name].is_object
     assert words[name].gate > 0.9
-    assert min(word.gate for word in caption.words) < 0.2
+    assert min(word.gate for word in caption.words) < lowest_gate
     assert name in [found.label for found in caption.objects]
     assert caption.warnings == ()
 
