@@ -20,13 +20,13 @@ from skimage import data
 from transformers import BlipConfig, BlipForConditionalGeneration
 
 from gatecap import Captioner
-from gatecap.bundle import Bundle
-from gatecap.cores import SharedCores, photos_at_once
-from gatecap.encoder_cache import prepare_encoder
+from gatecap.bundle.folder import Bundle
+from gatecap.encoder.cache import prepare_encoder
 from gatecap.images import read_pixels
-from gatecap.many import in_order
-from gatecap_trainer.encoders.image import load_image_encoder
-from gatecap_trainer.settings import Pretrained
+from gatecap.runtime.cpu_pool import SharedCores, photos_at_once
+from gatecap.runtime.parallel import in_order
+from gatecap_trainer.models.image_encoder import load_image_encoder
+from gatecap_trainer.recipes.schema import Pretrained
 
 SAMPLES = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 SMALL, LARGE = (640, 480), (4000, 3000)

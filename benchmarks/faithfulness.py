@@ -12,13 +12,13 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from gatecap.backend import Perception, Stepper
-from gatecap.bundle import Bundle
-from gatecap.decoding import Hypothesis, decode
+from gatecap.bundle.folder import Bundle
+from gatecap.decoding.search import Hypothesis, decode
 from gatecap.images import read_pixels
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
 from gatecap.pipeline import Pipeline
-from gatecap_trainer.photos import list_photos
+from gatecap_trainer.data.photos import list_photos
 from gatecap_trainer.progress import track
 
 

@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 from gatecap import Caption, Captioner
 from gatecap.pipeline import UNFAMILIAR_WARNING
-from gatecap_trainer.photos import list_photos
+from gatecap_trainer.data.photos import list_photos
 
 SAMPLES = {
     "Microscopy": ("cell.png", "ihc.png", "microaneurysms.png", "retina.jpg"),

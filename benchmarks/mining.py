@@ -16,14 +16,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from gatecap.arrays import Ints
-from gatecap.labels import LabelTable
-from gatecap.options import MOST_WORDS
-from gatecap_trainer.corpus import build_corpus
-from gatecap_trainer.objects.mining import mine
-from gatecap_trainer.objects.parser import NO_NOUN, AdjectiveParser
+from gatecap.options import MAX_WORDS
+from gatecap.text.labels import LabelTable
+from gatecap_trainer.data.corpus import build_corpus
+from gatecap_trainer.methods.honda.mining import mine
+from gatecap_trainer.methods.honda.parser import NO_NOUN, AdjectiveParser
 from gatecap_trainer.readers.labels import builtin_labels
 from gatecap_trainer.readers.sentences import read_sentences
-from gatecap_trainer.recipe import load_recipe
+from gatecap_trainer.recipes.loading import load_recipe
 
 ADJECTIVES = ("small", "large", "old", "red", "white", "wooden", "young", "shiny")
 RELATIONS = ("on a", "next to the", "in front of a", "with a", "standing near the")
@@ -50,7 +50,7 @@ def measure(path: Path, parser: str) -> None:
     def known_parse(sentences: Sequence[str]) -> Ints:
         nonlocal parsed
         parsed += len(sentences)
-        places = np.full((len(sentences), MOST_WORDS), NO_NOUN)
+        places = np.full((len(sentences), MAX_WORDS), NO_NOUN)
         places[:, 1] = 2
         return places
 

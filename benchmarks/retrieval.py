@@ -5,15 +5,15 @@ from pathlib import Path
 
 import torch
 
-from gatecap_trainer.consensus.memory import Memory
-from gatecap_trainer.encoders.image import identity, load_image_encoder
 from gatecap_trainer.evaluation.layout import points
 from gatecap_trainer.evaluation.scores import tokenise
-from gatecap_trainer.inputs import read_referenced
-from gatecap_trainer.parts import Parts
-from gatecap_trainer.run_folder import SENTENCES, Run
-from gatecap_trainer.study.retrieval import NEAREST_SENTENCES, retrieval_measures
-from gatecap_trainer.validation import caption_conditions
+from gatecap_trainer.loop.validation import caption_conditions
+from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.models.image_encoder import identity, load_image_encoder
+from gatecap_trainer.papers.study.retrieval import NEAREST_SENTENCES, retrieval_measures
+from gatecap_trainer.runs.folder import SENTENCES, Run
+from gatecap_trainer.runs.inputs import read_referenced
+from gatecap_trainer.runs.trained import Parts
 
 
 def main() -> None:
@@ -34,7 +34,7 @@ def main() -> None:
     conditions = torch.cat([memory(part)[0] for part in features.split(64)]).numpy()
     captions = [x.text for x in caption_conditions(parts.decoder, run.manifest, conditions, scores)]
     sentences = (run.folder / SENTENCES).read_text(encoding="utf-8").splitlines()
-    rows, _ = memory.search(memory.queries(memory.place(features)), memory.vectors())
+    rows, _ = memory.search(memory.queries(memory.project(features)), memory.vectors())
     nearest = [[sentences[row] for row in own[:NEAREST_SENTENCES]] for own in rows.tolist()]
 
     measures = tokenise(captions, found.references).scores(["cider"])

@@ -7,18 +7,18 @@ from itertools import islice
 from typing import Self
 
 from gatecap.backend import Backend
-from gatecap.bundle import Bundle
-from gatecap.cores import photos_at_once
-from gatecap.decoding import decode
-from gatecap.devices import Device
-from gatecap.encoder_cache import Precision
+from gatecap.bundle.folder import Bundle
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.search import decode
+from gatecap.encoder.cache import Precision
 from gatecap.images import ImageSource, Limits, read_pixels
-from gatecap.manifest import Manifest
-from gatecap.many import in_order, refuse_single
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
 from gatecap.pipeline import Draft, Pipeline
 from gatecap.records import Caption
+from gatecap.runtime.cpu_pool import photos_at_once
+from gatecap.runtime.devices import Device
+from gatecap.runtime.parallel import in_order, refuse_single
 
 _DECODED_TOGETHER = 32
 

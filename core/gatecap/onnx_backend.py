@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 
 from gatecap.arrays import Floats, Ints, Pixels
 from gatecap.backend import Perception, Step
-from gatecap.bundle import CONDITION, DECODER, DETECTOR, Bundle, graph_file
-from gatecap.cores import SharedCores
-from gatecap.devices import Device
-from gatecap.encoder_cache import Precision, prepare_encoder
-from gatecap.sessions import Session
+from gatecap.bundle.folder import CONDITION, DECODER, DETECTOR, Bundle, graph_file
+from gatecap.encoder.cache import Precision, prepare_encoder
+from gatecap.runtime.cpu_pool import SharedCores
+from gatecap.runtime.devices import Device
+from gatecap.runtime.sessions import Session
 
 
 class OnnxBackend:

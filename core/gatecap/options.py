@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from gatecap.errors import OptionError
 
 # Upper bounds keep the cost of one request small enough to share a gateway.
-MOST_WORDS = 64
+MAX_WORDS = 64
 WIDEST_BEAM = 16
-MOST_BANNED = 1000
+MAX_BANNED = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +30,11 @@ class Options:
     beam_width: int | None = None
 
     def __post_init__(self) -> None:
-        _check_range("max_words", self.max_words, MOST_WORDS)
+        _check_range("max_words", self.max_words, MAX_WORDS)
         _check_range("beam_width", self.beam_width, WIDEST_BEAM)
         banned = (self.banned,) if isinstance(self.banned, str) else tuple(self.banned)
-        if len(banned) > MOST_BANNED:
-            raise OptionError(f"banned has {len(banned)} entries; the most is {MOST_BANNED}")
+        if len(banned) > MAX_BANNED:
+            raise OptionError(f"banned has {len(banned)} entries; the most is {MAX_BANNED}")
         object.__setattr__(self, "banned", banned)
 
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from gatecap.arrays import Pixels
 from gatecap.backend import Backend, Perception
-from gatecap.decoding import Plan, Search
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
+from gatecap.decoding.search import Plan, Search
 from gatecap.errors import OptionError
 from gatecap.images import is_blank
-from gatecap.labels import LabelTable
-from gatecap.manifest import Manifest
 from gatecap.options import Options
 from gatecap.records import Caption, DetectedObject, Word
-from gatecap.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
-from gatecap.vocabulary import Vocabulary, split_words
+from gatecap.text.labels import LabelTable
+from gatecap.text.vocabulary import Vocabulary, split_words
 
-MOST_OBJECTS = 10
+MAX_OBJECTS = 10
 BLANK_WARNING = "the image is one flat colour, so there is nothing to describe"
 UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a guess"
 _DIGITS = 4
@@ -85,7 +85,7 @@ class Pipeline:
         )
         objects = tuple(
             DetectedObject(self.labels.labels[index].name, round(score, _DIGITS))
-            for index in np.argsort(-scores, kind="stable")[:MOST_OBJECTS]
+            for index in np.argsort(-scores, kind="stable")[:MAX_OBJECTS]
             if (score := float(scores[index])) >= self.manifest.detection_threshold
         )
         warnings: tuple[str, ...] = ()

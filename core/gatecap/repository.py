@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from gatecap.bundle import ENCODER, ENCODER_SKELETON, GRAPHS, Bundle, graph_file
-from gatecap.encoder_cache import Precision, prepare_encoder
-from gatecap.triton_configs import write_configs
+from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, GRAPHS, Bundle, graph_file
+from gatecap.bundle.triton_configs import write_configs
+from gatecap.encoder.cache import Precision, prepare_encoder
 
 INT8_ENCODER = "model.int8.onnx"
 

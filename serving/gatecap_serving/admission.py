@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gatecap_serving import metrics
 from gatecap_serving.failures import OverloadedError
+from gatecap_serving.ops import metrics
 
 
 class Quota:

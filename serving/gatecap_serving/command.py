@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from gatecap import Limits
-from gatecap.devices import Device
-from gatecap.encoder_cache import Precision
+from gatecap.encoder.cache import Precision
+from gatecap.runtime.devices import Device
 from gatecap_serving.settings import Settings
 
 app = typer.Typer(add_completion=False)

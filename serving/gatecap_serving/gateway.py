@@ -7,14 +7,14 @@ import ssl
 import sys
 
 from gatecap import SetupError
-from gatecap_serving import logs, memory
 from gatecap_serving.addresses import listen
-from gatecap_serving.bundle_watcher import BundleWatcher
-from gatecap_serving.grpc_server import GrpcServer
+from gatecap_serving.grpc.server import GrpcServer
 from gatecap_serving.http.server import HttpServer
+from gatecap_serving.inference.reloading import BundleWatcher
+from gatecap_serving.inference.supervisor import Supervisor
+from gatecap_serving.ops import logs, memory
 from gatecap_serving.service import Service
 from gatecap_serving.settings import Settings
-from gatecap_serving.supervisor import Supervisor
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 

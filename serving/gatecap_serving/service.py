@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from gatecap import Caption, Options
-from gatecap.manifest import Manifest
-from gatecap_serving import metrics
+from gatecap.bundle.manifest import Manifest
 from gatecap_serving.admission import Admission
 from gatecap_serving.failures import SHUTTING_DOWN, SlowUploadError, UnauthenticatedError
+from gatecap_serving.inference.supervisor import Supervisor
+from gatecap_serving.ops import metrics
 from gatecap_serving.settings import Settings
-from gatecap_serving.supervisor import Supervisor
 
 # Room in a request for what is not the image: its name, the options and the framing.
 ENVELOPE_BYTES = 2**20

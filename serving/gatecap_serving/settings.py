@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gatecap import Limits, SetupError
-from gatecap.devices import Device
-from gatecap.encoder_cache import Precision
+from gatecap.encoder.cache import Precision
+from gatecap.runtime.devices import Device
 
 
 @dataclass(frozen=True, kw_only=True)

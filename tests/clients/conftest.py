@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gatecap import Captioner, GatecapError
-from gatecap_client.caption_command import app
+from gatecap_client.commands.caption import app
 from support.pictures import encoded, picture
 
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from gatecap import ImageError, Limits, Options
+from gatecap.bundle.manifest import Preprocessing
 from gatecap.images import read_pixels
-from gatecap.manifest import Preprocessing
 from gatecap_client.job.engines import Task, threaded
 from gatecap_client.results import Photo
 from support.commands import GATECAP, gatecap
@@ -110,7 +110,7 @@ def test_a_closed_pipe_ends_the_job_quietly(add_photos, toy_bundle):
 
 
 def test_heavy_packages_wait_until_they_are_needed():
-    script = "import sys, gatecap_client.caption_command; print(*sys.modules)"
+    script = "import sys, gatecap_client.commands.caption; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"grpc", "lxml", "onnx", "pillow_heif", "ray", "torch"} & set(loaded)
 

@@ -18,7 +18,7 @@ from pycocotools.coco import COCO
 
 from gatecap import Caption
 from gatecap_client.escaping import json_line, printable
-from gatecap_client.formats.lines import Csv
+from gatecap_client.outputs.formats.lines import Csv
 from gatecap_client.results import Photo, Result
 
 

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gatecap import Caption, Captioner, SetupError, encoder_cache
-from gatecap.bundle import Bundle
+from gatecap import Caption, Captioner, SetupError
+from gatecap.bundle.folder import Bundle
+from gatecap.encoder import cache as encoder_cache
 from gatecap.files import atomic_file, atomic_folder
 from support.pictures import encoded, picture
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
-from gatecap.decoding import decode
-from gatecap.labels import LabelTable
-from gatecap.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.decoding.search import decode
 from gatecap.pipeline import UNFAMILIAR_WARNING, Pipeline
-from gatecap.vocabulary import END, Vocabulary
+from gatecap.text.labels import LabelTable
+from gatecap.text.vocabulary import END, Vocabulary
 from support.toy_bundle import LABELS, WORDS
 
 TABLE, VOCABULARY = LabelTable(LABELS), Vocabulary(WORDS)

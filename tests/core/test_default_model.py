@@ -7,8 +7,8 @@ import pytest
 from skimage import data
 
 from gatecap import Captioner
-from gatecap.bundle import Bundle
-from gatecap.encoder_cache import prepare_encoder
+from gatecap.bundle.folder import Bundle
+from gatecap.encoder.cache import prepare_encoder
 from support.commands import gatecap
 
 SAMPLES = Path(data.__file__).parent

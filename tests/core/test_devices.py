@@ -5,8 +5,9 @@ from importlib.metadata import distributions
 import onnxruntime
 import pytest
 
-from gatecap import Captioner, SetupError, devices, onnx_backend, sessions
-from gatecap.bundle import Bundle
+from gatecap import Captioner, SetupError, onnx_backend
+from gatecap.bundle.folder import Bundle
+from gatecap.runtime import devices, sessions
 from support.commands import gatecap
 from support.pictures import picture
 

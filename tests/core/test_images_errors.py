@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gatecap import Captioner, ImageError, Limits
+from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageTooLargeError
 from gatecap.images import read_pixels
-from gatecap.manifest import Preprocessing
 from support.pictures import encoded, picture
 
 pillow_heif.register_heif_opener()

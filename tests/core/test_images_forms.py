@@ -10,8 +10,8 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from gatecap import ImageError
+from gatecap.bundle.manifest import Preprocessing
 from gatecap.images import geometry, is_blank, read_pixels, read_thumbnail
-from gatecap.manifest import Preprocessing
 from support.pictures import encoded, picture
 
 pillow_heif.register_heif_opener()

@@ -3,8 +3,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from gatecap.outliers import even_out
-from gatecap.quantise import agreement, probe_features, probe_pictures, quantise
+from gatecap.encoder.quantise import agreement, probe_features, probe_pictures, quantise
+from gatecap.encoder.smoothquant import even_out
 
 SIZE, WIDTH = 16, 48
 GRAPH = f"""
@@ -54,5 +54,5 @@ def test_int8_survives_outliers_only_because_of_it(spiky, tmp_path, monkeypatch)
         return agreement(probe_features(spiky, SIZE), probe_features(int8, SIZE))
 
     assert kept() > 0.99
-    monkeypatch.setattr("gatecap.quantise.even_out", lambda *_: None)
+    monkeypatch.setattr("gatecap.encoder.quantise.even_out", lambda *_: None)
     assert kept() < 0.7

@@ -12,8 +12,8 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from gatecap import SetupError
-from gatecap.manifest import WeightSource
-from gatecap.weight_files import fetch_weights
+from gatecap.bundle.manifest import WeightSource
+from gatecap.encoder.download import fetch_weights
 
 VISION = np.arange(100, dtype=np.float32)
 FILE = save({"text": np.ones(50_000, np.float32), "vision": VISION})

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from gatecap import Options
-from gatecap.bundle import Bundle
-from gatecap.labels import Label
+from gatecap.bundle.folder import Bundle
+from gatecap.text.labels import Label
 from support.gateway import needs, photo, running_gateway
 
 MARKUP = "<img src=x onerror=alert(1)>"

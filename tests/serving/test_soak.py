@@ -19,7 +19,7 @@ from support.triton import triton_processes
 
 REQUESTS = int(os.environ.get("GATECAP_SOAK_REQUESTS", 300))
 MIB = 2**20
-MOST_BYTES = 32 * MIB
+MAX_BYTES = 32 * MIB
 KINDS = {"good": 57, "bad": 15, "large": 2, "large and bad": 2, "too large": 4, "abandoned": 20}
 
 
@@ -73,7 +73,7 @@ class Visitor:
 @pytest.mark.usefixtures("triton_installed")
 def test_no_wrong_reply_no_crash_and_no_growth(toy_bundle, library):
     with (
-        running_gateway(toy_bundle, "--start-triton", "--max-bytes", MOST_BYTES) as gateway,
+        running_gateway(toy_bundle, "--start-triton", "--max-bytes", MAX_BYTES) as gateway,
         Client(gateway.grpc, retries=0) as client,
         ThreadPoolExecutor(16) as threads,
     ):

@@ -12,10 +12,10 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from gatecap import SetupError
-from gatecap.bundle import Bundle
+from gatecap.bundle.folder import Bundle
 from gatecap_client import Client, UnavailableError
-from gatecap_serving.batching import MOST_ROWS
 from gatecap_serving.failures import NotReadyError
+from gatecap_serving.inference.batching import MAX_ROWS
 from gatecap_serving.triton import install
 from gatecap_serving.triton.backend import TritonBackend
 from gatecap_serving.triton.launcher import LocalTriton
@@ -92,12 +92,12 @@ def test_a_model_that_triton_does_not_have_is_an_outage(triton, library):
 
 def test_a_step_whose_reply_is_past_grpcs_default_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(toy, "WORDS", tuple(f"word{number}" for number in range(5000)))
-    zeros = np.zeros((MOST_ROWS, toy.WIDTH), np.float32)
+    zeros = np.zeros((MAX_ROWS, toy.WIDTH), np.float32)
     with (
         LocalTriton(toy.make_toy_bundle(tmp_path)) as server,
         closing(TritonBackend(server.address, "")) as backend,
     ):
-        step = backend.step(np.zeros((MOST_ROWS, 1), np.int64), zeros, zeros)
+        step = backend.step(np.zeros((MAX_ROWS, 1), np.int64), zeros, zeros)
     assert step.log_probs.nbytes > 4 * 2**20
 
 

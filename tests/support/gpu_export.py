@@ -5,8 +5,8 @@ from pathlib import Path
 
 import onnx
 
-from gatecap.bundle import Bundle
-from gatecap.triton_configs import FP16_FILE
+from gatecap.bundle.folder import Bundle
+from gatecap.bundle.triton_configs import FP16_FILE
 
 
 def half_bundle(exported: Path, folder: Path, change=lambda model: model) -> Path:

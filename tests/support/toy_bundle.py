@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 
-from gatecap.bundle import CONDITION, DECODER, DETECTOR, ENCODER, Bundle, graph_file
-from gatecap.labels import Label
-from gatecap.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.bundle.folder import CONDITION, DECODER, DETECTOR, ENCODER, Bundle, graph_file
+from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.repository import write_repository
-from gatecap.vocabulary import END, Vocabulary
+from gatecap.text.labels import Label
+from gatecap.text.vocabulary import END, Vocabulary
 
 LABELS = (
     Label("cat", ("cats", "kitten")),

@@ -5,7 +5,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from gatecap import SetupError
-from gatecap.labels import Label, LabelTable
+from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.commands.analyse import app
 from gatecap_trainer.evaluation.gate_figure import draw_gates
 from gatecap_trainer.evaluation.results import Result

@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import torch
 
-from gatecap.sessions import Session
-from gatecap_trainer.consensus.byte_matrix import ByteMatrix
+from gatecap.runtime.sessions import Session
 from gatecap_trainer.export.graphs import Network, to_onnx
+from gatecap_trainer.methods.consensus.byte_matrix import ByteMatrix
 
 
 class Product(ByteMatrix):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from gatecap.vocabulary import Vocabulary
-from gatecap_trainer.consensus.agreement import Agreement, Neighbours
-from gatecap_trainer.consensus.memory import FAMILIARITY_THRESHOLD, Memory
-from gatecap_trainer.consensus.student import Student, choose_teachers
+from gatecap.text.vocabulary import Vocabulary
+from gatecap_trainer.methods.consensus.agreement import Agreement, Neighbours
+from gatecap_trainer.methods.consensus.memory import FAMILIARITY_THRESHOLD, Memory
+from gatecap_trainer.methods.consensus.student import Student, choose_teachers
 from gatecap_trainer.tokens import token_rows
 from support.tiny_training import SENTENCES
 
@@ -52,7 +52,7 @@ def test_an_oddly_worded_sentence_is_the_least_typical_and_loses_a_tie():
     embeddings = torch.randn(len(typicality), 32)
     embeddings[0] = embeddings[1]
     memory = Memory.of_sentences(embeddings, 16, 2, 0.06)
-    memory.favour(0.006 * torch.from_numpy(typicality))
+    memory.add_bias(0.006 * torch.from_numpy(typicality))
     rows, weights = memory.search(memory.vectors()[:1], memory.vectors())
     assert rows.tolist() == [[1, 0]]
     assert weights[0, 0] > weights[0, 1]
@@ -83,7 +83,7 @@ def test_the_memory_crosses_the_gap_and_knows_a_foreign_photo():
     photos = topics.repeat(25, 1) + 0.5 * torch.randn(200, 64) + gap
     memory = Memory.of_sentences(sentences, 16, 20, 0.06)
     memory.adapt(photos, 0.5)
-    rows, weights = memory.search(memory.queries(memory.place(photos)), memory.vectors())
+    rows, weights = memory.search(memory.queries(memory.project(photos)), memory.vectors())
     assert (rows % 8 == torch.arange(200).unsqueeze(1) % 8).all()
     condition, familiarity = memory(photos)
     torch.testing.assert_close(

@@ -1,10 +1,10 @@
 import pytest
 
 from gatecap import SetupError
-from gatecap.labels import Label, LabelTable
-from gatecap_trainer.corpus import build_corpus
-from gatecap_trainer.own_objects import find_own_objects
-from gatecap_trainer.settings import Text
+from gatecap.text.labels import Label, LabelTable
+from gatecap_trainer.data.corpus import build_corpus
+from gatecap_trainer.data.own_objects import find_own_objects
+from gatecap_trainer.recipes.schema import Text
 from support.tiny_training import SENTENCES
 
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from gatecap import SetupError
-from gatecap.encoder_weights import fill_skeleton
+from gatecap.encoder.skeleton import fill_skeleton
 from gatecap_trainer.export.config_check import check_configs
 from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
 from gatecap_trainer.export.skeleton import needed_ranges, strip_weights

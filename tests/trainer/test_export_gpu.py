@@ -9,7 +9,7 @@ from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from gatecap import Captioner, SetupError
-from gatecap.bundle import GRAPHS, Bundle, graph_file
+from gatecap.bundle.folder import GRAPHS, Bundle, graph_file
 from gatecap_trainer.export.config_check import check_configs
 from gatecap_trainer.export.half import add_half_graphs, largest_error, to_half, with_rounding
 from support.commands import gatecap

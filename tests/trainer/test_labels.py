@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from gatecap import SetupError
-from gatecap.labels import LabelTable
-from gatecap.vocabulary import split_words
+from gatecap.text.labels import LabelTable
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.readers.labels import builtin_labels, read_labels
 
 

@@ -3,14 +3,14 @@ import pytest
 import torch
 
 from gatecap import SetupError
-from gatecap.labels import Label, LabelTable
-from gatecap.vocabulary import Vocabulary
-from gatecap_trainer.fitting import Turn
-from gatecap_trainer.objects.mining import Mined, mine
-from gatecap_trainer.objects.pairs import PairBatches
-from gatecap_trainer.objects.parser import AdjectiveParser
-from gatecap_trainer.settings import Mining
-from gatecap_trainer.world import World
+from gatecap.text.labels import Label, LabelTable
+from gatecap.text.vocabulary import Vocabulary
+from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.fit import StepContext
+from gatecap_trainer.methods.honda.mining import Mined, mine
+from gatecap_trainer.methods.honda.pairs import PairBatches
+from gatecap_trainer.methods.honda.parser import AdjectiveParser
+from gatecap_trainer.recipes.schema import Mining
 
 CAT, DOG, COUCH, HOT_DOG = range(4)
 LABELS = LabelTable([Label("cat", ("cats",)), Label("dog"), Label("couch"), Label("hot dog")])
@@ -55,7 +55,7 @@ def test_a_pair_gives_three_examples_and_gates_only_the_objects_sampled():
     has = np.array([[0, 1, 0, 0], [1, 0, 1, 0]], bool)  # no photo has both cat and dog
     vocabulary = Vocabulary(sorted(set(" ".join(SENTENCES).split())))
     batches = PairBatches(mined, SENTENCES, has, torch.tensor([[0.0], [1.0]]), LABELS, vocabulary)
-    batch = batches.batch(Turn((0,), 0, 0, World(torch.device("cpu"))), 8)
+    batch = batches.batch(StepContext((0,), 0, 0, World(torch.device("cpu"))), 8)
     gated = [[vocabulary.tokens[x] for x in row[on]] for row, on in zip(*batch[1:], strict=True)]
     assert gated == [["cat", "couch"], ["cat"], ["couch"]]
     assert batch.condition.tolist() == [[1.0]] * 3

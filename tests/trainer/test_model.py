@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from gatecap.vocabulary import END, START, UNKNOWN
-from gatecap_trainer.losses import Batch, caption_losses, word_log_probs
-from gatecap_trainer.model import GatedDecoder
-from gatecap_trainer.settings import Decoder, Fitting
+from gatecap.text.vocabulary import END, START, UNKNOWN
+from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.models.losses import Batch, caption_losses, word_log_probs
+from gatecap_trainer.recipes.schema import Decoder, Fitting
 from gatecap_trainer.tokens import PAD
 
 TARGETS = torch.tensor([[3, 4, 5, END], [6, END, PAD, PAD]])

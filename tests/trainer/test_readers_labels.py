@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatecap import SetupError
-from gatecap.labels import Label
+from gatecap.text.labels import Label
 from gatecap_trainer.readers.labels import read_labels
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatecap import SetupError
-from gatecap_trainer.recipe import load_recipe
-from gatecap_trainer.settings import Recipe
+from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.recipes.schema import Recipe
 
 MINE = 'extends = "honda-b"\nname = "mine"  # café\n[fitting]\nepochs = 3\n'
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gatecap import SetupError
+from gatecap_trainer.papers.study.pairs import Pairs
+from gatecap_trainer.papers.study.representations import reduce
+from gatecap_trainer.papers.study.retrieval import most_agreed, retrieval_measures
 from gatecap_trainer.readers.counts import read_counts
 from gatecap_trainer.readers.photo_index import Photo
-from gatecap_trainer.study.pairs import Pairs
-from gatecap_trainer.study.representations import reduce
-from gatecap_trainer.study.retrieval import most_agreed, retrieval_measures
 from support.tiny_training import COLOURS
 
 TINY = ["decoder.width=32", "decoder.embedding_width=16", "text.min_count=1"]

@@ -12,9 +12,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gatecap import Captioner, SetupError
-from gatecap_trainer.encoders.image import load_image_encoder
-from gatecap_trainer.recipe import load_recipe
-from gatecap_trainer.run_folder import WORK_FILES
+from gatecap_trainer.models.image_encoder import load_image_encoder
+from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.runs.folder import WORK_FILES
 from gatecap_trainer.tensor_files import read_tensors
 from support.commands import GATECAP, gatecap
 from support.tiny_training import COLOURS, SENTENCES

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gatecap.arrays import Ints
-from gatecap.vocabulary import END, START, Vocabulary
+from gatecap.text.vocabulary import END, START, Vocabulary
 
 # No sentence contains the start token, so it can fill the rows.
 PAD = START

@@ -7,13 +7,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gatecap.files import write_text
-from gatecap_trainer.consensus.method import EXAMPLES_FILE, train_by_consensus
-from gatecap_trainer.encoders.cache import key_of
-from gatecap_trainer.job import Job, Trained
-from gatecap_trainer.objects.method import train_on_objects
-from gatecap_trainer.photos import Photos
-from gatecap_trainer.run_folder import MODEL, SENTENCES, WEIGHTS, claim, is_finished
+from gatecap_trainer.data.photos import Photos
+from gatecap_trainer.methods.consensus.method import EXAMPLES_FILE, train_by_consensus
+from gatecap_trainer.methods.honda.method import train_on_objects
+from gatecap_trainer.runs.folder import MODEL, SENTENCES, WEIGHTS, claim, is_finished
+from gatecap_trainer.runs.job import Job, Trained
 from gatecap_trainer.tensor_files import write_tensors
+from gatecap_trainer.vector_cache import key_of
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from gatecap import Caption, Captioner, ImageError, Limits, Options
-from gatecap.devices import Device
-from gatecap.encoder_cache import Precision
+from gatecap.encoder.cache import Precision
 from gatecap.images import read_file, read_thumbnail
-from gatecap.many import in_order
-from gatecap_client.remote_errors import ServerError, UnavailableError
+from gatecap.runtime.devices import Device
+from gatecap.runtime.parallel import in_order
+from gatecap_client.remote.errors import ServerError, UnavailableError
 from gatecap_client.results import Photo, Result
 
 Engine = Callable[[Iterable[Photo]], Generator[Result, None, None]]

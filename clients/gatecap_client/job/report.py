@@ -9,7 +9,7 @@ from gatecap_client.escaping import printable
 from gatecap_client.job.terminal import Terminal
 from gatecap_client.results import Photo, Result
 
-_MOST_REASONS = 8
+_MAX_REASONS = 8
 # What differs from one file to the next: remarks in brackets, advice, and sizes.
 _DETAILS = re.compile(r" \(.*|\. [A-Z].*", re.DOTALL)
 _SIZE = re.compile(r"has [\d,]+ (by [\d,]+ )?\w+, ")
@@ -81,7 +81,7 @@ class Report:
 
 
 def _count(reasons: Counter[str], reason: str) -> None:
-    reasons[reason if reason in reasons or len(reasons) < _MOST_REASONS else "other causes"] += 1
+    reasons[reason if reason in reasons or len(reasons) < _MAX_REASONS else "other causes"] += 1
 
 
 def _in_general(message: str) -> str:

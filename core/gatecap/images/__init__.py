@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gatecap.arrays import Pixels
+from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageError
 from gatecap.images.depth import array_to_image
 from gatecap.images.geometry import Picture
 from gatecap.images.limits import Limits, read_file
 from gatecap.images.opening import loaded, opened
-from gatecap.manifest import Preprocessing
 
 __all__ = ["ImageSource", "Limits", "is_blank", "read_file", "read_pixels", "read_thumbnail"]
 

@@ -17,7 +17,7 @@ _HUGE_PIXELS = 64_000_000
 _huge_turn = threading.Lock()
 
 # Cameras and editors write about ten. Each costs a pass over the whole picture.
-_MOST_SCANS = 500
+_MAX_SCANS = 500
 _SCAN_HEADER = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e][\x01-\x04]")
 _CUT_SHORT = re.compile(r"truncat|end of file|not enough", re.IGNORECASE)
 
@@ -54,8 +54,8 @@ def _read_header(format: Format, data: bytes, limits: Limits) -> Image.Image:
 
 def _draft(image: Image.Image, data: bytes, side: int) -> tuple[float, float] | None:
     """Have a large JPEG decoded at a half, a quarter or an eighth. Gives its exact new size."""
-    if image.info.get("progressive") and len(_SCAN_HEADER.findall(data)) > _MOST_SCANS:
-        raise ImageError(f"the JPEG data is damaged: it has over {_MOST_SCANS} scans")
+    if image.info.get("progressive") and len(_SCAN_HEADER.findall(data)) > _MAX_SCANS:
+        raise ImageError(f"the JPEG data is damaged: it has over {_MAX_SCANS} scans")
     drafted = image.draft(None, (side * OVERSAMPLING, side * OVERSAMPLING))
     return drafted[1][2:] if drafted else None
 

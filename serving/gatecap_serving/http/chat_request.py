@@ -12,7 +12,7 @@ from gatecap_serving.failures import BadRequestError
 from gatecap_serving.http.options import OptionFields, first_problem
 
 # Parsed, a body of tiny values would take many times its size. Base64 has none of these marks.
-_MOST_MARKS = 100_000
+_MAX_MARKS = 100_000
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 
 
@@ -53,8 +53,8 @@ class ChatRequest(NamedTuple):
 
 
 def parse_chat(body: bytes, default_max_words: int) -> ChatRequest:
-    if sum(body.count(mark) for mark in (b",", b"[", b"{")) > _MOST_MARKS:
-        raise BadRequestError(f"the body has over {_MOST_MARKS:,} values")
+    if sum(body.count(mark) for mark in (b",", b"[", b"{")) > _MAX_MARKS:
+        raise BadRequestError(f"the body has over {_MAX_MARKS:,} values")
     try:
         chat = ChatBody.model_validate_json(body)
     except ValidationError as error:

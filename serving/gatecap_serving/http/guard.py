@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError
 from gatecap_serving.http import openai_api
+from gatecap_serving.ops.request_log import REQUEST_ID_KEY, RequestLog
 from gatecap_serving.service import Service
-from gatecap_serving.visits import REQUEST_ID_KEY, Visit
 
 _HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -34,7 +34,7 @@ class Guard:
             return await self._app(scope, receive, send)
         # A caller must not be able to make up metric labels.
         route = path if path in self._routes else "other"
-        with Visit(route, headers.get(REQUEST_ID_KEY)) as visit:
+        with RequestLog(route, headers.get(REQUEST_ID_KEY)) as visit:
             started = False
 
             async def send_with_id(message: Message) -> None:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
-from gatecap.options import MOST_BANNED
+from gatecap.options import MAX_BANNED
 from gatecap_serving.failures import BadRequestError
 from gatecap_serving.service import ENVELOPE_BYTES
 
-_MOST_FIELDS = MOST_BANNED + 10
+_MAX_FIELDS = MAX_BANNED + 10
 
 
 class Form(NamedTuple):
@@ -33,8 +33,8 @@ def parse_form(content_type: str, body: bytes) -> Form:
         name, value = _text(field.field_name), field.value or b""
         if len(value) > ENVELOPE_BYTES:
             raise BadRequestError(f'the field "{name}" is too long. An image needs a filename.')
-        if len(fields) == _MOST_FIELDS:
-            raise BadRequestError(f"the form has over {_MOST_FIELDS} fields")
+        if len(fields) == _MAX_FIELDS:
+            raise BadRequestError(f"the form has over {_MAX_FIELDS} fields")
         fields.append((name, _text(value)))
 
     try:

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from pydantic import BaseModel, Field, ValidationError
 
 from gatecap import OptionError, Options
-from gatecap.options import MOST_WORDS, WIDEST_BEAM
+from gatecap.options import MAX_WORDS, WIDEST_BEAM
 
 
 class OptionFields(BaseModel):
     """Types only. `Options` checks the values, so that every interface words its errors alike."""
 
     max_words: int | None = Field(
-        None, description=f"The most words in the caption, from 1 to {MOST_WORDS}."
+        None, description=f"The most words in the caption, from 1 to {MAX_WORDS}."
     )
     unique: bool | None = Field(None, description="Name each object at most once.")
     banned: list[str] = Field([], description="Words or phrases never to write.")

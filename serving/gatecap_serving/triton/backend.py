@@ -15,12 +15,12 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from gatecap import SetupError
 from gatecap.arrays import Floats, Ints, Pixels
 from gatecap.backend import Perception, Step
-from gatecap.bundle import DECODER, ENCODER, GRAPHS, Bundle
-from gatecap.encoder_cache import Precision
+from gatecap.bundle.folder import DECODER, ENCODER, GRAPHS, Bundle
+from gatecap.bundle.triton_configs import ENSEMBLE, MODEL_PARAMETER
+from gatecap.encoder.cache import Precision
 from gatecap.repository import write_repository
-from gatecap.triton_configs import ENSEMBLE, MODEL_PARAMETER
-from gatecap_serving import logs
 from gatecap_serving.failures import NotReadyError, WrongBundleError
+from gatecap_serving.ops import logs
 from gatecap_serving.triton.connection import connect
 from gatecap_serving.triton.launcher import LocalTriton
 

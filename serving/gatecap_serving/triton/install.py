@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from gatecap import SetupError
 from gatecap.files import cache_folder, write_text
-from gatecap_serving import logs
+from gatecap_serving.ops import logs
 
 _SERVER = "nvidia-pytriton==0.7.0"  # holds tritonserver 2.51.0
 _RUNTIME = (

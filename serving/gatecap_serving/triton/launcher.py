@@ -16,14 +16,14 @@ from typing import IO, Self
 from tritonclient.utils import InferenceServerException
 
 from gatecap import SetupError
-from gatecap_serving import logs
 from gatecap_serving.addresses import free_port
+from gatecap_serving.ops import logs
 from gatecap_serving.triton.connection import connect
 from gatecap_serving.triton.install import install
 
 _KEEPER = Path(__file__).with_name("keeper.py")
 _ABOUT_NO_GPU = re.compile("cuda|pinned", re.IGNORECASE)
-_START_PATIENCE = 300.0
+_START_TIMEOUT = 300.0
 _LOOK_EVERY = 0.1
 
 
@@ -109,11 +109,11 @@ class LocalTriton:
         self.stop()
 
     def _wait_until_ready(self) -> None:
-        deadline = time.monotonic() + _START_PATIENCE
+        deadline = time.monotonic() + _START_TIMEOUT
         while self.running and time.monotonic() < deadline:
             time.sleep(_LOOK_EVERY)
             with connect(self.address) as client, suppress(InferenceServerException):
-                if client.is_server_ready(client_timeout=_START_PATIENCE):
+                if client.is_server_ready(client_timeout=_START_TIMEOUT):
                     return
         raise SetupError("\n".join(["Triton did not start. Its last words:", *self._last_lines]))
 

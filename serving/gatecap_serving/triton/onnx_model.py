@@ -20,7 +20,7 @@ class TritonPythonModel:
         config = json.loads(arguments["model_config"])
         file_name = config.get("default_model_filename") or "model.onnx"
         path = Path(arguments["model_repository"], arguments["model_version"], file_name)
-        # As in `gatecap.sessions`: only the encoder gains from threads, and none may spin idle.
+        # As in the library: only the encoder gains from threads, and none may spin idle.
         options = onnxruntime.SessionOptions()
         encoder_threads = int(os.environ.get("GATECAP_ENCODER_THREADS", "0"))
         options.intra_op_num_threads = encoder_threads if config["name"] == "encoder" else 1

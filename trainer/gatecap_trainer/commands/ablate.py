@@ -12,7 +12,7 @@ import typer
 from gatecap.errors import SetupError
 from gatecap_trainer.commands import shared_options as shared
 from gatecap_trainer.evaluation.layout import aligned, points
-from gatecap_trainer.recipe import load_recipe
+from gatecap_trainer.recipes.loading import load_recipe
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -55,9 +55,9 @@ def ablate(
         raise SetupError(f"the ablations are of the honda recipes, and {recipe_name} is not one.")
     if not variants or set(variants) - set(_IN_THE_PAPER):
         raise SetupError(f'--only is "{only}". Choose from {", ".join(_IN_THE_PAPER)}.')
-    from gatecap_trainer.ablation import run_variant
-    from gatecap_trainer.inputs import Inputs, prepare_job, read_referenced
-    from gatecap_trainer.world import join_world
+    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.papers.ablation import run_variant
+    from gatecap_trainer.runs.inputs import Inputs, prepare_job, read_referenced
 
     with join_world(device) as world:
         if world.size > 1:

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from gatecap.errors import SetupError
-from gatecap.labels import LabelTable
-from gatecap.vocabulary import split_words
+from gatecap.text.labels import LabelTable
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.commands.shared_options import check_figure
 from gatecap_trainer.evaluation.layout import aligned, points
 from gatecap_trainer.evaluation.references import References, read_references

@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from gatecap import ImageError, Limits, SetupError
-from gatecap.bundle import Bundle
+from gatecap.bundle.folder import Bundle
 from gatecap.files import write_text
 from gatecap.images import read_file, read_pixels, read_thumbnail
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.pipeline import Pipeline
 from gatecap_trainer.explanation.page import render
 from gatecap_trainer.explanation.words import explain_words
-from gatecap_trainer.run_folder import Run
+from gatecap_trainer.runs.folder import Run
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from gatecap.bundle import ENCODER, ENCODER_SKELETON, GRAPHS, MANIFEST, Bundle, graph_file
-from gatecap.encoder_cache import Precision
+from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, GRAPHS, MANIFEST, Bundle, graph_file
+from gatecap.bundle.triton_configs import ENSEMBLE, write_configs
+from gatecap.encoder.cache import Precision
 from gatecap.errors import SetupError
 from gatecap.files import atomic_folder
 from gatecap.repository import write_repository
-from gatecap.triton_configs import ENSEMBLE, write_configs
 from gatecap_trainer.export.config_check import check_configs
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def _source(name: str, scratch: Path) -> Bundle:
     path = Path(name)
     if (path / MANIFEST).is_file() or (name == "default" and not path.is_dir()):
         return Bundle.open(path if path.is_dir() else None)
-    from gatecap_trainer.run_folder import Run
+    from gatecap_trainer.runs.folder import Run
 
     run = Run.open(path)
     from gatecap_trainer.export.bundles import export_run

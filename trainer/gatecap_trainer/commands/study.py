@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from gatecap.errors import SetupError
-from gatecap_trainer import study
 from gatecap_trainer.commands import shared_options as shared
 from gatecap_trainer.evaluation.layout import aligned, points
-from gatecap_trainer.recipe import load_recipe
-from gatecap_trainer.study.rows import ROWS, choose_rows
+from gatecap_trainer.papers import study
+from gatecap_trainer.papers.study.rows import ROWS, choose_rows
+from gatecap_trainer.recipes.loading import load_recipe
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, no_args_is_help=True)
@@ -76,11 +76,11 @@ def representations(
         shared.check_figure(figure, overwrite)
     from gatecap_trainer.evaluation.gate_figure import save_figure
     from gatecap_trainer.evaluation.scores import choose_metrics
-    from gatecap_trainer.objects.parser import load_spacy
-    from gatecap_trainer.study.experiment import Experiment
-    from gatecap_trainer.study.maps import draw_maps
-    from gatecap_trainer.study.pairs import read_object_pairs, read_photo_pairs
-    from gatecap_trainer.world import join_world
+    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.methods.honda.parser import load_spacy
+    from gatecap_trainer.papers.study.experiment import Experiment
+    from gatecap_trainer.papers.study.maps import draw_maps
+    from gatecap_trainer.papers.study.pairs import read_object_pairs, read_photo_pairs
 
     log.info("This study trains on pairs: its scores are not those of unpaired learning.")
     if images and not counts and only is None:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from gatecap_trainer.commands import shared_options as shared
-from gatecap_trainer.recipe import load_recipe
-from gatecap_trainer.run_folder import check_usable
+from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.runs.folder import check_usable
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -38,9 +38,9 @@ def train(
         logging.getLogger("gatecap_trainer").setLevel(logging.ERROR)
     # These take seconds to import, which a misspelt recipe or --help should not wait for.
     from gatecap_trainer import training
-    from gatecap_trainer.inputs import Inputs, prepare_job
-    from gatecap_trainer.report import describe_job
-    from gatecap_trainer.world import join_world
+    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.runs.estimate import describe_job
+    from gatecap_trainer.runs.inputs import Inputs, prepare_job
 
     with join_world(device) as world:
         inputs = Inputs(text, column, images, labels, val_images, val_captions)

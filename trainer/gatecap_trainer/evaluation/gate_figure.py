@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from gatecap.errors import SetupError
 from gatecap.files import atomic_file
 from gatecap.images import read_thumbnail
-from gatecap.labels import LabelTable
+from gatecap.text.labels import LabelTable
 from gatecap_trainer.evaluation.results import Result, Results
 from gatecap_trainer.readers.photo_index import Photo
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from gatecap.labels import Label, LabelTable, Mention
-from gatecap.vocabulary import split_words
+from gatecap.text.labels import Label, LabelTable, Mention
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation.results import Result
 from gatecap_trainer.readers.labels import builtin_labels
 

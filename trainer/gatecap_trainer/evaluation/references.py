@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
-from gatecap.vocabulary import split_words
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.readers.fields import field
 from gatecap_trainer.readers.json_files import is_json, parse_json
 from gatecap_trainer.readers.photo_index import (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gatecap.vocabulary import split_words
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation import grounding
 from gatecap_trainer.evaluation.results import PhotoTags, Result, Results, common_photos
 from gatecap_trainer.evaluation.scores import PhotoScores, Tokenised, tokenise

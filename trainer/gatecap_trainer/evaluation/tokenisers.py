@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
 
 from gatecap.errors import SetupError
-from gatecap.vocabulary import split_words
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation.java import run_java
 from gatecap_trainer.readers.text import tidy
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from gatecap.labels import LabelTable
-from gatecap.vocabulary import split_words
+from gatecap.text.labels import LabelTable
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation.results import Result
 
 _Bag = Counter[str]

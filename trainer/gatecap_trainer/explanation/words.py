@@ -7,9 +7,9 @@ import numpy as np
 from gatecap import Caption
 from gatecap.arrays import Pixels
 from gatecap.backend import Backend
-from gatecap.decoding import decode
+from gatecap.decoding.search import decode
 from gatecap.pipeline import Pipeline
-from gatecap.vocabulary import END, START, UNKNOWN
+from gatecap.text.vocabulary import END, START, UNKNOWN
 
 _RUNNERS_UP = 3
 END_OF_CAPTION = "(end)"

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import torch
 
-from gatecap.bundle import (
+from gatecap.bundle.folder import (
     CONDITION,
     DECODER,
     DETECTOR,
@@ -17,12 +17,10 @@ from gatecap.bundle import (
     Bundle,
     graph_file,
 )
-from gatecap.encoder_cache import prepare_encoder
-from gatecap.quantise import probe_pictures
-from gatecap.vocabulary import END, START, UNKNOWN
-from gatecap.weight_files import ranges_sha256
-from gatecap_trainer.consensus.memory import Memory
-from gatecap_trainer.encoders.image import load_image_encoder, published_weights
+from gatecap.encoder.cache import prepare_encoder
+from gatecap.encoder.download import ranges_sha256
+from gatecap.encoder.quantise import probe_pictures
+from gatecap.text.vocabulary import END, START, UNKNOWN
 from gatecap_trainer.export.graphs import (
     Network,
     check_graph,
@@ -31,8 +29,10 @@ from gatecap_trainer.export.graphs import (
     to_onnx,
 )
 from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
-from gatecap_trainer.parts import DecoderStep, Parts
-from gatecap_trainer.run_folder import Run
+from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.models.image_encoder import load_image_encoder, published_weights
+from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.runs.trained import DecoderStep, Parts
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import onnxruntime
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
-from gatecap.bundle import GRAPHS
+from gatecap.bundle.folder import GRAPHS
+from gatecap.bundle.triton_configs import ENSEMBLE
 from gatecap.errors import SetupError
-from gatecap.triton_configs import ENSEMBLE
 
 _Tensors = dict[str, tuple[str, list[int]]]  # the type, and the dimensions after the batch
 _ONNX_TYPES = {"TYPE_FP32": "float", "TYPE_INT64": "int64", "TYPE_UINT8": "uint8"}

@@ -13,7 +13,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from gatecap.errors import SetupError
-from gatecap.sessions import Session
+from gatecap.runtime.sessions import Session
 
 # The newest that Triton's container reads.
 _OPSET, _IR_VERSION = 20, 10

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from onnx.helper import make_node
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from gatecap.bundle import CONDITION, DECODER, DETECTOR, ENCODER, Bundle, graph_file
-from gatecap.quantise import probe_pictures
-from gatecap.sessions import Session
-from gatecap.triton_configs import FP16_FILE
-from gatecap.vocabulary import START
+from gatecap.bundle.folder import CONDITION, DECODER, DETECTOR, ENCODER, Bundle, graph_file
+from gatecap.bundle.triton_configs import FP16_FILE
+from gatecap.encoder.quantise import probe_pictures
+from gatecap.runtime.sessions import Session
+from gatecap.text.vocabulary import START
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import onnx
 from onnx import numpy_helper
 from safetensors import safe_open
 
-from gatecap.encoder_weights import OFFSET_KEY, TENSOR_KEY, TRANSPOSED_KEY
+from gatecap.encoder.skeleton import OFFSET_KEY, TENSOR_KEY, TRANSPOSED_KEY
 
 _LEAST_REMOVED = 256  # elements
 _FINGERPRINT = 64

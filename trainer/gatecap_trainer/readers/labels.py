@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
-from gatecap.labels import Label
-from gatecap.vocabulary import split_words
+from gatecap.text.labels import Label
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
 from gatecap_trainer.readers.photo_index import (
@@ -23,7 +23,7 @@ from gatecap_trainer.readers.tables import TABLE_SUFFIXES, has_header, read_tabl
 from gatecap_trainer.readers.tags import TAG_FIELDS, Tags, tags_from_json, tags_from_table
 from gatecap_trainer.readers.text import format_suffix, read_text, tidy
 
-_BUILTIN_FOLDER = Path(__file__).parents[1] / "labels"
+_BUILTIN_FOLDER = Path(__file__).with_name("label_lists")
 _LABEL_FIELDS = ("name", "names", *TAG_FIELDS)
 _FORM_FIELDS = ("forms", "synonyms", "plural", "plurals")
 _COLUMNS = NAME_FIELDS + ID_FIELDS + _LABEL_FIELDS

@@ -1,0 +1,188 @@
+"""`gatecap caption`."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import typer
+
+from gatecap import Limits, Options, SetupError
+from gatecap.bundle.folder import Bundle
+from gatecap.pipeline import Pipeline
+from gatecap.runtime.cpu_pool import photos_at_once
+from gatecap_client.commands import caption_flags as flags
+from gatecap_client.job.engines import Engine, LocalModel, Task, threaded
+from gatecap_client.job.output import Policy
+from gatecap_client.job.report import Report
+from gatecap_client.job.runner import clear_write_errors, rehearse_job, run_job
+from gatecap_client.job.terminal import Terminal
+from gatecap_client.job.walk import STDIN
+from gatecap_client.outputs.destination import Destination
+from gatecap_client.outputs.formats import Format, FormatName, make_format
+
+SOME_FAILED = 1
+_REQUESTS_AT_ONCE = 8
+_IMPLIED_FORMATS: dict[str, FormatName] = {
+    ".jsonl": "jsonl",
+    ".csv": "csv",
+    ".json": "coco",
+    ".html": "html",
+}
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def caption(
+    paths: flags.Paths,
+    format: flags.Format = None,
+    output: flags.Output = None,
+    overwrite: flags.Overwrite = False,
+    restart: flags.Restart = False,
+    dry_run: flags.DryRun = False,
+    trigger: flags.Trigger = "",
+    keep_suffix: flags.KeepSuffix = False,
+    max_words: flags.MaxWords = None,
+    unique: flags.Unique = None,
+    ban: flags.Ban = None,
+    prefix: flags.Prefix = "",
+    beam_width: flags.BeamWidth = None,
+    model: flags.Model = None,
+    device: flags.ModelDevice = "cpu",
+    precision: flags.ModelPrecision = "auto",
+    threads: flags.Threads = 0,
+    workers: flags.Workers = None,
+    max_bytes: flags.MaxBytes = Limits.max_bytes,
+    max_pixels: flags.MaxPixels = Limits.max_pixels,
+    server: flags.Server = None,
+    api_key: flags.ApiKey = None,
+    tls: flags.Tls = False,
+    ca_file: flags.CaFile = None,
+    retries: flags.Retries = 8,
+    ray: flags.Ray = None,
+) -> None:
+    """Caption photos and folders.
+
+    Exit status: 0 if all are done, 1 if some failed, 2 if the job could not start or go on.
+    """
+    # Pillow remarks on odd metadata without naming the file. What matters becomes a record.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
+
+    format = format or _implied_format(output)
+    if format not in ("sidecar", "metadata"):
+        _refuse({"--trigger": trigger}, "is for --format sidecar or metadata")
+    if format not in ("sidecar", "xmp"):
+        _refuse({"--keep-suffix": keep_suffix}, "is for --format sidecar or xmp")
+    if server is None:
+        _refuse({"--tls": tls, "--ca-file": ca_file}, "is for --server")
+    else:
+        local = {"--model": model, "--precision": precision != "auto", "--threads": threads}
+        _refuse(
+            local | {"--device": device != "cpu", "--ray": ray},
+            "does not go with --server: the gateway runs the model",
+        )
+    if device != "cpu":
+        _refuse({"--ray": ray}, "does not go with --device cuda: Ray's workers run on CPUs")
+
+    banned = sorted({word.strip() for words in ban or () for word in words.split(",")} - {""})
+    writer = make_format(format, trigger=trigger, keep_suffix=keep_suffix)
+    destination = Destination(paths, format, writer, output)
+    task = Task(
+        options=Options(
+            max_words=max_words, unique=unique, banned=banned, prefix=prefix, beam_width=beam_width
+        ),
+        limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels),
+        thumbnail_side=writer.thumbnail_side if isinstance(writer, Format) else None,
+    )
+    with ExitStack() as stack:
+        if server is None:
+            local_model = LocalModel(
+                folder=model, precision=precision, threads=threads, device=device
+            )
+            model_id, engine = _own_engine(local_model, task, workers, ray)
+        else:
+            from gatecap_client import Client
+
+            client = Client(server, retries=retries, api_key=api_key, tls=tls, ca_file=ca_file)
+            stack.callback(client.close)
+            model_id = client.model
+            engine = threaded(lambda: client, task, workers or _REQUESTS_AT_ONCE)
+        settings = {
+            "the model": model_id,
+            "--precision": precision if device == "cpu" else "fp32",
+            "--max-words": max_words,
+            "--unique": unique,
+            "--ban": banned,
+            "--prefix": prefix,
+            "--beam-width": beam_width,
+            "--trigger": trigger,
+        }
+        policy = Policy(overwrite=overwrite, restart=restart, dry_run=dry_run)
+        failed = _run(destination, engine, model_id, settings, policy, format == "text")
+    raise typer.Exit(SOME_FAILED if failed else 0)
+
+
+def _implied_format(output: Path | None) -> FormatName:
+    return _IMPLIED_FORMATS.get(output.suffix.lower(), "text") if output else "text"
+
+
+def _refuse(given: Mapping[str, object], why: str) -> None:
+    for flag, value in given.items():
+        if value:
+            raise SetupError(f"{flag} {why}")
+
+
+def _own_engine(
+    model: LocalModel, task: Task, workers: int | None, ray: str | None
+) -> tuple[str, Engine]:
+    """The model's id and an engine for it. Nothing costly is loaded until a photo needs it."""
+    manifest = Bundle.open(model.folder).manifest
+    Pipeline(manifest).plan(task.options)  # Refuses options that do not suit the model.
+    if ray is not None:
+        from gatecap_client.job.ray_engine import on_ray
+
+        return manifest.model_id, on_ray(ray, model, task, workers)
+    workers = workers or max(2, photos_at_once(model.threads))
+    return manifest.model_id, threaded(lambda: model.load(task.limits), task, workers)
+
+
+def _run(
+    destination: Destination,
+    engine: Engine,
+    model_id: str,
+    settings: Mapping[str, object],
+    policy: Policy,
+    says_warnings: bool,
+) -> bool:
+    """Whether any photo failed."""
+    collection = destination.collection()
+    terminal = Terminal(progress=not policy.dry_run)
+    report = Report(terminal, dry_run=policy.dry_run, says_warnings=says_warnings)
+    try:
+        with (
+            clear_write_errors(str(destination)),
+            destination.open(settings, policy, terminal) as output,
+            terminal,
+        ):
+            if policy.dry_run:
+                rehearse_job(collection, output, report)
+                if destination.file is not None:
+                    report.will_write(destination.file)
+            else:
+                if STDIN not in collection.paths:
+                    terminal.count_meanwhile(destination.collection())
+                run_job(collection, engine, model_id, output, report)
+    except BrokenPipeError:
+        raise
+    except BaseException:
+        if report.has_begun:
+            report.summarise(collection.passed_over)
+            if destination.resumes and not policy.dry_run:
+                same = "Without --restart, the same" if policy.restart else "The same"
+                terminal.message(f"Stopped early. {same} command goes on from here.")
+        raise
+    report.summarise(collection.passed_over)
+    return report.any_failed

@@ -1,0 +1,57 @@
+"""COCO's format for results, as pycocotools reads it."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import PurePosixPath
+
+from gatecap_client.escaping import json_line
+from gatecap_client.outputs.formats.base import Contents, Format
+from gatecap_client.results import Result
+from gatecap_client.tally import Tally
+
+log = logging.getLogger(__name__)
+
+
+class Coco(Format):
+    appends = False
+
+    def render(self, result: Result) -> bytes:
+        if result.caption is None:
+            return b""
+        return json_line({"caption": result.caption.text, "file_name": result.photo.name})
+
+    def document(self, contents: Contents) -> Iterator[bytes]:
+        """Ids are given last, so that they do not depend on the order of the photos."""
+        with closing(Tally()) as wanted:
+            for entry in _entries(contents):
+                for choice in set(_ids(entry["file_name"])):
+                    wanted.add(repr(choice))
+            moved, separator = 0, b"\n"
+            yield b"["
+            for entry in _entries(contents):
+                name = entry["file_name"]
+                usual, *_ = choices = _ids(name)
+                image_id = next((x for x in choices if wanted[repr(x)] == 1), name)
+                moved += image_id != usual
+                yield separator + json_line({"image_id": image_id, **entry}).rstrip()
+                separator = b",\n"
+            yield b"\n]\n"
+        if moved:
+            log.warning(
+                "%d photos would share an image_id, so each has its stem or file name as its id.",
+                moved,
+            )
+
+
+def _entries(contents: Contents) -> Iterator[dict[str, str]]:
+    return map(json.loads, filter(None, contents()))
+
+
+def _ids(name: str) -> list[int | str]:
+    """Best first: the number that ends the stem, the stem, the whole name."""
+    stem = PurePosixPath(name).stem
+    number = re.search(r"[0-9]+\Z", stem)
+    return [int(number[0]), stem, name] if number else [stem, name]

@@ -1,0 +1,1 @@
+"""The stored model: its manifest, graphs and Triton configs."""

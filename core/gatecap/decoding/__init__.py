@@ -1,0 +1,1 @@
+"""The search for a caption, and the rules that it keeps."""

@@ -1,0 +1,77 @@
+"""Decoding rules. Each takes the words so far and yields the words that may not come next."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatecap.text.labels import LabelTable, Phrase
+from gatecap.text.vocabulary import split_words
+
+Rule = Callable[[Sequence[str]], Iterable[str]]
+
+
+def no_stutter(words: Sequence[str]) -> Iterator[str]:
+    """No word twice in a row, and no three words again: both start loops."""
+    yield from words[-1:]
+    for start in range(len(words) - 2):
+        if words[start : start + 2] == words[-2:]:
+            yield words[start + 2]
+
+
+class UniqueObjects:
+    """Name each object once (Honda et al., section 2.4), counting all its forms."""
+
+    def __init__(self, labels: LabelTable) -> None:
+        self._labels = labels
+
+    def __call__(self, words: Sequence[str]) -> Iterator[str]:
+        named = {mention.label for mention in self._labels.mentions(words)}
+        completing = self._labels.completing(words)
+        for label in named:
+            yield from self._labels.single_words[label] - completing
+        for word in completing if named else ():
+            # The word may lengthen a name ("teddy bear") or end another ("hot dog").
+            *earlier, last = self._labels.mentions([*words, word])
+            if last.end > len(words) and any(other.label == last.label for other in earlier):
+                yield word
+
+
+class BannedPhrases:
+    """Never complete a banned phrase, nor another form of a banned object."""
+
+    def __init__(self, banned: Iterable[str], labels: LabelTable) -> None:
+        self.phrases: set[Phrase] = set()
+        for text in banned:
+            if phrase := tuple(split_words(text)):
+                label = labels.find(phrase)
+                self.phrases.update([phrase] if label is None else labels.phrases[label])
+
+    def __call__(self, words: Sequence[str]) -> Iterator[str]:
+        for *lead, last in self.phrases:
+            if not lead or list(words[-len(lead) :]) == lead:
+                yield last
+
+
+class UnseenObjects:
+    """The detector's veto: never name an object that it does not see in this photo."""
+
+    def __init__(self, unseen: NDArray[np.bool_], labels: LabelTable) -> None:
+        # The phrases' last words, under the words that lead up to them.
+        self._endings: dict[Phrase, set[str]] = {}
+        self._spared: dict[Phrase, set[str]] = {}
+        for vetoed, phrases in zip(unseen, labels.phrases, strict=True):
+            for phrase in phrases:
+                if vetoed:
+                    self._endings.setdefault(phrase[:-1], set()).add(phrase[-1])
+                else:  # no dog in the photo must not rule out a hot dog, nor no fire a hydrant
+                    for end in range(len(phrase)):
+                        self._spared.setdefault(phrase[:end], set()).add(phrase[end])
+
+    def __call__(self, words: Sequence[str]) -> Iterable[str]:
+        banned: set[str] = set()
+        for start in range(len(words), -1, -1):  # the longest match decides
+            lead = tuple(words[start:])
+            banned |= self._endings.get(lead, set())
+            banned -= self._spared.get(lead, set())
+        return banned

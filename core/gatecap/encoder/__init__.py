@@ -1,0 +1,1 @@
+"""Getting the image encoder ready on this machine."""

@@ -1,0 +1,54 @@
+"""Sharing a CPU's cores between the photos that are in the encoder at once."""
+
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gatecap.runtime.sessions import Session
+
+# Past this many, the photos that are being decoded take more memory than the model.
+_MAX_PHOTOS_AT_ONCE = 8
+
+
+def core_count(threads: int = 0) -> int:
+    """`threads` if it is set, and else the cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return threads or len(os.sched_getaffinity(0))
+    return threads or os.cpu_count() or 1
+
+
+def photos_at_once(threads: int = 0) -> int:
+    return min(core_count(threads), _MAX_PHOTOS_AT_ONCE)
+
+
+class SharedCores:
+    """A lone photo gets every core. In a crowd each gets its share, and none waits for another.
+
+    The result is the same to the bit either way.
+    """
+
+    def __init__(self, path: Path, threads: int = 0) -> None:
+        self._path = path
+        self._crowd = photos_at_once(threads)
+        self._share = core_count(threads) // self._crowd
+        self._whole = Session(path, threads)
+        self._part = self._whole if self._crowd == 1 else None
+        self._running = 0
+        self._lock = threading.Lock()
+
+    def run(self, tensors: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        with self._lock:
+            session = self._whole
+            if 2 * self._running >= self._crowd:
+                # Opened on first need, since it holds the weights a second time.
+                session = self._part = self._part or Session(self._path, self._share)
+            self._running += 1
+        try:
+            return session.run(tensors)
+        finally:
+            with self._lock:
+                self._running -= 1

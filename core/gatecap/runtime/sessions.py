@@ -1,0 +1,41 @@
+"""Opening and running ONNX Runtime sessions."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from gatecap.runtime.devices import Device, no_gpu, provider
+
+
+class Session:
+    """One graph on one device. `threads=0` uses every core."""
+
+    def __init__(self, path: Path, threads: int = 0, device: Device = "cpu") -> None:
+        name, settings = provider(device)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # Threads left spinning after a run would take cores from image decoding and other graphs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # ONNX Runtime falls back to the CPU in two ways: after an error, which can be turned off,
+        # and when a provider does not load, which shows only in the session's list.
+        try:
+            self._session = onnxruntime.InferenceSession(
+                path, options, [(name, settings)], enable_fallback=False
+            )
+        except Exception as error:  # its errors have no base class of their own
+            if device == "cpu":
+                raise
+            raise no_gpu(str(error)) from error
+        if name not in self._session.get_providers():
+            raise no_gpu("ONNX Runtime could not start CUDA")
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+
+    def run(self, tensors: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """Feed the graph whichever of `tensors` it names."""
+        outputs = self._session.run(None, {name: tensors[name] for name in self._inputs})
+        return dict(zip(self._outputs, outputs, strict=True))

@@ -1,0 +1,81 @@
+"""Object labels, their word forms, and where a sentence names them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gatecap.text.vocabulary import split_words
+
+Phrase = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Label:
+    """An object. `forms` are its other spellings: plurals and synonyms, of one word or several."""
+
+    name: str
+    forms: tuple[str, ...] = ()
+
+
+class Mention(NamedTuple):
+    """`words[start:end]` name the label with this index."""
+
+    label: int
+    start: int
+    end: int
+
+
+class LabelTable:
+    """Finds labels in sentences. A phrase belongs to one label: names win, then earlier labels."""
+
+    def __init__(self, labels: Iterable[Label]) -> None:
+        self.labels = tuple(labels)
+        names = [(index, label.name) for index, label in enumerate(self.labels)]
+        forms = [(index, form) for index, label in enumerate(self.labels) for form in label.forms]
+        self._owners: dict[Phrase, int] = {}
+        for index, text in names + forms:
+            if phrase := tuple(split_words(text)):
+                self._owners.setdefault(phrase, index)
+
+        self.phrases: list[list[Phrase]] = [[] for _ in self.labels]
+        self.single_words: list[set[str]] = [set() for _ in self.labels]
+        self._longest_from: dict[str, int] = {}
+        self._last_words: dict[Phrase, set[str]] = {}
+        for phrase, index in self._owners.items():
+            self.phrases[index].append(phrase)
+            if len(phrase) == 1:
+                self.single_words[index].add(phrase[0])
+            else:
+                self._last_words.setdefault(phrase[:-1], set()).add(phrase[-1])
+            self._longest_from[phrase[0]] = max(len(phrase), self._longest_from.get(phrase[0], 0))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def find(self, phrase: Sequence[str]) -> int | None:
+        """The index of the label that has exactly this form."""
+        return self._owners.get(tuple(phrase))
+
+    def completing(self, words: Sequence[str]) -> set[str]:
+        """The words that, put after these, would end a form of several words."""
+        tails = (tuple(words[start:]) for start in range(len(words)))
+        return {word for tail in tails for word in self._last_words.get(tail, ())}
+
+    def mentions(self, words: Sequence[str]) -> list[Mention]:
+        """Left to right, longest form first, so that "hot dog" does not name a dog."""
+        found: list[Mention] = []
+        for start, word in enumerate(words):
+            if word not in self._longest_from or (found and start < found[-1].end):
+                continue
+            for end in range(min(start + self._longest_from[word], len(words)), start, -1):
+                if (label := self.find(words[start:end])) is not None:
+                    found.append(Mention(label, start, end))
+                    break
+        return found
+
+    def object_flags(self, words: Sequence[str]) -> list[bool]:
+        """For each word, whether it is part of an object's name."""
+        flags = [False] * len(words)
+        for _, start, end in self.mentions(words):
+            flags[start:end] = [True] * (end - start)
+        return flags

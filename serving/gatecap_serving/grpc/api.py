@@ -1,0 +1,153 @@
+"""The methods of gatecap.v1.CaptionService."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from gatecap_protos.messages import ERROR_KEY, caption_to_message, options_from_message
+from gatecap_protos.v1 import caption_pb2 as pb
+from gatecap_serving.failures import SHUTTING_DOWN, BadRequestError, NotReadyError
+from gatecap_serving.ops.request_log import REQUEST_ID_KEY, RequestLog
+from gatecap_serving.service import Service
+
+SERVICE_NAME = pb.DESCRIPTOR.services_by_name["CaptionService"].full_name
+_STREAM_WINDOW = 16
+_LONGEST_FILE_NAME = 4096
+
+_Context = grpc.aio.ServicerContext[Any, Any]
+_Method = Callable[[_Context, RequestLog], Awaitable[bytes | None]]
+
+
+class CaptionApi:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self.calls = 0
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        """Every method takes a stream of bytes, which on the wire is the same as one message.
+
+        The generated servicer would read a message whole before we could refuse the call.
+        """
+        unary, stream = grpc.stream_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
+        methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+            "Caption": unary(self._guarded("Caption", self._caption)),
+            "CaptionStream": stream(self._guarded("CaptionStream", self._caption_stream)),
+            "GetModel": unary(self._guarded("GetModel", self._get_model)),
+        }
+        return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
+
+    def _guarded(self, name: str, method: _Method) -> Callable[..., Awaitable[bytes | None]]:
+        """Check the key, and turn an error into the call's status."""
+
+        async def answer(_requests: object, context: _Context) -> bytes | None:
+            metadata = {k: v for k, v in context.invocation_metadata() or () if isinstance(v, str)}
+            with RequestLog(name, metadata.get(REQUEST_ID_KEY)) as visit:
+                trailers = [(REQUEST_ID_KEY, visit.id)]
+                context.set_trailing_metadata(trailers)
+                self.calls += 1
+                try:
+                    self._service.authenticate(metadata.get("authorization"))
+                    return await method(context, visit)
+                except Exception as error:
+                    failure = visit.fail(error)
+                    # Not `abort`, whose exception stays on the call and keeps the image alive.
+                    context.set_code(failure.grpc_status)
+                    context.set_details(failure.message)
+                    context.set_trailing_metadata([*trailers, (ERROR_KEY, failure.code)])
+                    return b""
+                finally:
+                    self.calls -= 1
+
+        return answer
+
+    async def _caption(self, context: _Context, _: RequestLog) -> bytes:
+        service = self._service
+        service.check_room()
+        with service.admission.grpc_uploads.hold(1):
+            async with service.upload_deadline():
+                request, size = _parse(await context.read())
+        return (await self._caption_one(request, size)).SerializeToString()
+
+    async def _get_model(self, _context: _Context, _: RequestLog) -> bytes:
+        manifest, limits = self._service.manifest, self._service.settings.limits
+        decoder = manifest.decoder
+        return pb.GetModelResponse(
+            model=manifest.model_id,
+            gated=decoder.gated,
+            labels=[label.name for label in manifest.labels],
+            defaults=pb.Options(
+                max_words=decoder.max_words, unique=decoder.unique, beam_width=decoder.beam_width
+            ),
+            max_bytes=limits.max_bytes,
+            max_pixels=limits.max_pixels,
+        ).SerializeToString()
+
+    async def _caption_stream(self, context: _Context, visit: RequestLog) -> None:
+        self._service.check_room()
+        with self._service.admission.grpc_uploads.hold(1):
+            await self._pump(context, visit.id)
+
+    async def _pump(self, context: _Context, request_id: str) -> None:
+        """Read ahead of the results, but only into room that single requests can spare."""
+        service = self._service
+        results: deque[asyncio.Task[pb.CaptionStreamResponse]] = deque()
+        draining = asyncio.create_task(service.draining.wait())
+        reading: asyncio.Task[Any] | None = None
+        ended = False
+        try:
+            while results or not (ended or draining.done()):
+                room = not results or (
+                    len(results) < _STREAM_WINDOW and service.admission.half_empty
+                )
+                if room and not (reading or ended or draining.done()):
+                    reading = asyncio.create_task(context.read())
+                awaited = filter(None, (reading, results[0] if results else draining))
+                await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
+                if results and results[0].done():
+                    await context.write(results.popleft().result().SerializeToString())
+                elif reading and reading.done():
+                    if not (ended := reading.result() is grpc.aio.EOF):
+                        item = self._stream_item(reading.result(), request_id)
+                        results.append(asyncio.create_task(item))
+                    reading = None
+        finally:
+            for task in filter(None, (*results, reading, draining)):
+                task.cancel()
+        if not ended:
+            raise NotReadyError(f"{SHUTTING_DOWN}. Send the remaining photos again.")
+
+    async def _stream_item(self, data: bytes, request_id: str) -> pb.CaptionStreamResponse:
+        file_name = ""
+        with RequestLog("CaptionStream.photo", request_id) as visit:
+            try:
+                request, size = _parse(data)
+                del data
+                file_name = request.file_name
+                return pb.CaptionStreamResponse(caption=await self._caption_one(request, size))
+            except Exception as error:
+                failure = visit.fail(error)
+                return pb.CaptionStreamResponse(
+                    error=pb.Error(file_name=file_name, code=failure.code, message=failure.message)
+                )
+
+    async def _caption_one(self, request: pb.CaptionRequest, size: int) -> pb.CaptionResponse:
+        options = options_from_message(request.options)
+        with self._service.admission.bytes.hold(size):
+            caption = await self._service.caption(request.image, options)
+        return caption_to_message(caption, request.file_name)
+
+
+def _parse(data: object) -> tuple[pb.CaptionRequest, int]:
+    if not isinstance(data, bytes):
+        raise BadRequestError("the call ended without a whole request")
+    try:
+        request = pb.CaptionRequest.FromString(data)
+    except DecodeError:
+        raise BadRequestError("the message is not a gatecap.v1.CaptionRequest") from None
+    if len(request.file_name) > _LONGEST_FILE_NAME:
+        raise BadRequestError(f"file_name has over {_LONGEST_FILE_NAME} characters")
+    return request, len(data)

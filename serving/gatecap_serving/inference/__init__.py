@@ -1,0 +1,1 @@
+"""From pixels to captions, for many requests at once."""

@@ -1,0 +1,56 @@
+"""Where the graphs run: in this process, in a Triton of our own, or in someone else's."""
+
+from typing import Protocol
+
+from gatecap.backend import Backend
+from gatecap.bundle.folder import Bundle
+from gatecap.encoder.cache import Precision
+from gatecap.onnx_backend import OnnxBackend
+from gatecap.runtime.cpu_pool import photos_at_once
+from gatecap.runtime.devices import Device
+from gatecap_serving.settings import Settings
+
+
+class ServedBackend(Backend, Protocol):
+    # How many photos to have in `perceive` at once. `confirm` may raise it.
+    photos_at_once: int
+    # After how many seconds of silence it counts as down, if it can be down.
+    patience: float | None
+
+    def confirm(self) -> None:
+        """Raise NotReadyError unless the graphs that answer are still those of the bundle."""
+
+    def close(self) -> None: ...
+
+
+class EmbeddedBackend(OnnxBackend):
+    patience: float | None = None
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        precision: Precision = "auto",
+        threads: int = 0,
+        device: Device = "cpu",
+    ) -> None:
+        super().__init__(bundle, precision, threads, device)
+        # Even on one core, a second photo fills the gaps that the first leaves.
+        self.photos_at_once = max(2, photos_at_once(threads))
+
+    def confirm(self) -> None:
+        """Nothing can replace graphs in this process."""
+
+    def close(self) -> None:
+        """The sessions go with the object."""
+
+
+def open_backend(bundle: Bundle, settings: Settings) -> ServedBackend:
+    if settings.triton is None and not settings.start_triton:
+        return EmbeddedBackend(bundle, settings.precision, settings.threads, settings.device)
+
+    # Imported here, so that an embedded gateway starts without tritonclient and onnx.
+    from gatecap_serving.triton.backend import OwnTritonBackend, TritonBackend
+
+    if settings.triton is not None:
+        return TritonBackend(settings.triton, bundle.manifest.model_id)
+    return OwnTritonBackend(bundle, settings.precision, settings.threads)

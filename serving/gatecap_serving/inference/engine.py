@@ -1,0 +1,98 @@
+"""One loaded bundle, captioning many requests at once."""
+
+import asyncio
+import os
+
+import numpy as np
+
+from gatecap import Caption, Limits, Options
+from gatecap.arrays import Pixels
+from gatecap.backend import Perception
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.search import Plan, advance
+from gatecap.images import read_pixels
+from gatecap.pipeline import Pipeline
+from gatecap_serving.failures import NotReadyError
+from gatecap_serving.inference.backends import ServedBackend
+from gatecap_serving.inference.batching import Batcher
+from gatecap_serving.inference.workers import Workers
+
+# Enough that a few large images hold up no small one, and few enough to bound their memory.
+_READERS = min(max(os.cpu_count() or 1, 4), 16)
+_CLOSING_TIMEOUT = 5.0
+
+
+class Engine:
+    """Each photo is read, then encoded alone, then decoded with the others."""
+
+    def __init__(self, manifest: Manifest, backend: ServedBackend, limits: Limits) -> None:
+        self.manifest = manifest
+        self._pipeline = Pipeline(manifest)
+        self._backend = backend
+        self._limits = limits
+        self._readers = Workers("read_image", _READERS)
+        self._encoders = Workers("encoder", backend.photos_at_once)
+        self._prober = Workers("probe", 1)
+        self._batcher = Batcher(backend)
+        self._perception: Perception | None = None
+        self._photos = 0
+        self._captioned = 0
+        self._idle = asyncio.Event()
+
+    async def caption(self, image: bytes, options: Options) -> Caption:
+        self._photos += 1
+        try:
+            plan, pixels = await self._readers.run(self._read, image, options)
+            return await self._infer(pixels, plan)
+        finally:
+            self._photos -= 1
+            self._idle.set()
+
+    async def probe(self, with_encoder: bool) -> None:
+        """Run a real inference, since Triton calls itself ready with a model that cannot run."""
+        patience, captioned = self._backend.patience, self._captioned
+        try:
+            async with asyncio.timeout(patience):
+                await self._prober.run(self._probe, with_encoder)
+        except TimeoutError:
+            if self._captioned == captioned:  # otherwise it is only busy
+                raise NotReadyError(f"the model gave no answer for {patience:g} s") from None
+        self._encoders.grow_to(self._backend.photos_at_once)
+
+    async def close(self) -> None:
+        """Finish the photos under way, then let go of the backend."""
+        while self._photos:
+            self._idle.clear()
+            await self._idle.wait()
+        stages = (self._readers, self._encoders, self._batcher, self._prober)
+        await asyncio.gather(*(stage.close(_CLOSING_TIMEOUT) for stage in stages))
+        await asyncio.to_thread(self._backend.close)
+
+    def _read(self, image: bytes, options: Options) -> tuple[Plan, Pixels]:
+        plan = self._pipeline.plan(options)
+        return plan, read_pixels(image, self.manifest.preprocessing, self._limits)
+
+    async def _infer(self, pixels: Pixels, plan: Plan) -> Caption:
+        try:
+            with self._batcher.expecting():
+                begun = await self._encoders.run(self._pipeline.begin, pixels, plan, self._backend)
+            if isinstance(begun, Caption):
+                return begun
+            await self._batcher.decode(begun.search)
+            self._captioned += 1
+            return self._pipeline.finish(begun)
+        except Exception:
+            # Another bundle's graphs fail in any number of ways. Name that cause if it is the one.
+            await self._encoders.run(self._backend.confirm)
+            raise
+
+    def _probe(self, with_encoder: bool) -> None:
+        try:
+            if with_encoder or self._perception is None:
+                self._backend.confirm()  # spare the encoder if it is the wrong one
+                size = self.manifest.preprocessing.size
+                self._perception = self._backend.perceive(np.zeros((size, size, 3), np.uint8))
+            draft = self._pipeline.draft(self._perception, self._pipeline.plan())
+            advance([draft.search], self._backend)
+        finally:
+            self._backend.confirm()

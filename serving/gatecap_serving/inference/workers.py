@@ -1,0 +1,61 @@
+"""Blocking work, run from the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+from gatecap_serving.ops import metrics
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class Workers:
+    """The threads of one stage.
+
+    A caller that is cancelled while it waits leaves nothing behind. Once its call has begun, the
+    call runs to its end and keeps its thread: a cancelled call can crash Triton.
+    """
+
+    def __init__(self, stage: str, count: int) -> None:
+        self._stage, self._count = stage, count
+        self._threads = ThreadPoolExecutor(count, stage)
+        self._free = asyncio.Semaphore(count)
+        self._running: set[asyncio.Future[object]] = set()
+        self._seconds = metrics.STAGE_SECONDS.labels(stage)
+
+    async def run(self, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        def work() -> _T:
+            with self._seconds.time():
+                return function(*args, **kwargs)
+
+        await self._free.acquire()
+        call: asyncio.Future[Any] = asyncio.wrap_future(self._threads.submit(work))
+        self._running.add(call)
+        call.add_done_callback(self._release)
+        try:
+            # Unlike `await call`, this does not pass a cancellation on.
+            await asyncio.wait([call])
+            result: _T = call.result()
+            return result
+        finally:
+            del call  # or an error and this frame would keep each other, and the image, alive
+
+    def grow_to(self, count: int) -> None:
+        if count > self._count:
+            self._threads.shutdown(wait=False)  # its calls still run to their end
+            self._threads = ThreadPoolExecutor(count, self._stage)
+            for _ in range(count - self._count):
+                self._free.release()
+            self._count = count
+
+    async def close(self, timeout: float) -> None:
+        if self._running:
+            await asyncio.wait(self._running, timeout=timeout)
+        self._threads.shutdown(wait=False)
+
+    def _release(self, call: "asyncio.Future[object]") -> None:
+        self._running.discard(call)
+        self._free.release()
+        call.exception()  # an abandoned call's error is of no interest

@@ -1,0 +1,57 @@
+"""Which objects a model knows, and which detector finds them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gatecap.errors import SetupError
+from gatecap.text.labels import Label, LabelTable
+from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.data.own_objects import find_own_objects
+from gatecap_trainer.models.detectors import box_label_names
+from gatecap_trainer.readers.labels import LabelFile, builtin_labels, usual_forms
+from gatecap_trainer.recipes.schema import Recipe
+
+DetectorKind = Literal["tagger", "head", "box"]
+
+
+@dataclass(frozen=True)
+class LabelChoice:
+    detector: DetectorKind
+    table: LabelTable
+    given: LabelFile | None
+    own: list[Label]  # found in the corpus
+
+
+def choose_labels(recipe: Recipe, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
+    settings, has_tags = recipe.detector, given is not None and given.tags is not None
+    kind = settings.kind
+    if kind == "auto":
+        kind = "head" if has_tags else "tagger" if given else "box"
+    if kind == "head":
+        if given is None or not has_tags:
+            raise SetupError(
+                'detector.kind = "head" is fitted on tags. Pass --labels with tags for each photo.'
+            )
+        return LabelChoice(kind, LabelTable(given.labels), given, [])
+    if kind == "box":
+        if given:
+            raise SetupError(
+                f"the box detector {settings.box.name} has its own labels. Leave out --labels, or "
+                "pass --set detector.kind=auto."
+            )
+        labels = [Label(name, usual_forms(name)) for name in box_label_names(settings.box)]
+        return LabelChoice(kind, LabelTable(labels), None, [])
+
+    labels = list(given.labels if given else ())
+    # Mining pairs every label with every other, so there a user's list stands alone.
+    if settings.builtin_labels != "none" and not (given and recipe.method == "objects"):
+        taken = LabelTable(labels)
+        labels += [
+            label
+            for label in builtin_labels(settings.builtin_labels)
+            if taken.find(label.name.split()) is None
+        ]
+    own = find_own_objects(corpus.sentences, LabelTable(labels)) if recipe.text.own_objects else []
+    if not labels + own:
+        raise SetupError("this recipe has no object labels. Pass --labels with a list of names.")
+    return LabelChoice(kind, LabelTable(labels + own), given, own)

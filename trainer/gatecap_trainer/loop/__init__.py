@@ -1,0 +1,1 @@
+"""Fitting and validation, in one process or several."""

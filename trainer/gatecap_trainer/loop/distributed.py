@@ -1,0 +1,76 @@
+"""The processes that train together: one, or those that torchrun started."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import distributed, nn
+
+from gatecap.errors import SetupError
+
+# The others wait while the first process embeds a corpus, which can take hours.
+_TIMEOUT = timedelta(days=2)
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and messages."""
+        return self.rank == 0
+
+    @contextmanager
+    def leader_first(self) -> Iterator[None]:
+        """The leader runs the block and fills the caches; then the others run it."""
+        if not self.leads:
+            self.wait()
+        yield
+        if self.leads:
+            self.wait()
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+    def leaders(self, value: float) -> float:
+        """The leader's value, so that all decide alike."""
+        shared = torch.tensor(value, dtype=torch.float64, device=self.device)
+        if self.size > 1:
+            distributed.broadcast(shared, 0)
+        return shared.item()
+
+    def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
+        if self.size > 1:
+            gradients = [x.grad for x in parameters if x.grad is not None]
+            flat = nn.utils.parameters_to_vector(gradients) / self.size
+            distributed.all_reduce(flat)
+            for own, mean in zip(
+                gradients, flat.split([x.numel() for x in gradients]), strict=True
+            ):
+                own.copy_(mean.view_as(own))
+
+
+@contextmanager
+def join_world(device: str = "auto") -> Iterator[World]:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise SetupError("--device cuda was asked for, but PyTorch finds no CUDA device.")
+    torch.set_flush_denormal(True)  # saturated gates make denormals, which CPUs are very slow at
+    chosen = torch.device("cpu")
+    if device != "cpu" and torch.cuda.is_available():
+        chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        torch.cuda.set_device(chosen)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield World(chosen)
+        return
+    distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=_TIMEOUT)
+    try:
+        yield World(chosen, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

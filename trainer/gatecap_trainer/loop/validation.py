@@ -1,0 +1,53 @@
+"""Captioning during training, by the very rule that serves users."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from gatecap import Caption
+from gatecap.arrays import Floats, Ints
+from gatecap.backend import Perception, Step
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.search import decode
+from gatecap.pipeline import Pipeline
+from gatecap_trainer.evaluation.scores import quick_cider
+from gatecap_trainer.models.decoder import GatedDecoder
+
+_DECODED_TOGETHER = 512
+
+
+class TorchStepper:
+    def __init__(self, decoder: GatedDecoder) -> None:
+        self._decoder = decoder
+
+    @torch.inference_mode()
+    def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
+        device = self._decoder.output.weight.device
+        inputs = (torch.from_numpy(array).to(device) for array in (token, state, condition))
+        return Step(*(output.cpu().numpy() for output in self._decoder.step(*inputs)))
+
+
+def caption_conditions(
+    decoder: GatedDecoder, manifest: Manifest, conditions: Floats, scores: Floats | None = None
+) -> list[Caption]:
+    """Without the detector's `scores`, no object is vetoed."""
+    pipeline = Pipeline(manifest)
+    captions: list[Caption] = []
+    plan = pipeline.plan()
+    if scores is None:
+        scores = np.ones((len(conditions), len(manifest.labels)), np.float32)
+    for start in range(0, len(conditions), _DECODED_TOGETHER):
+        rows = range(start, min(start + _DECODED_TOGETHER, len(conditions)))
+        drafts = [pipeline.draft(Perception(conditions[at], scores[at]), plan) for at in rows]
+        decode([draft.search for draft in drafts], TorchStepper(decoder))
+        captions += map(pipeline.finish, drafts)
+    return captions
+
+
+def distinct_share(captions: Sequence[Caption]) -> float:
+    return len({caption.text for caption in captions}) / len(captions)
+
+
+def cider(captions: Sequence[Caption], references: Sequence[Sequence[str]]) -> float:
+    return float(quick_cider([caption.text for caption in captions], references).mean())

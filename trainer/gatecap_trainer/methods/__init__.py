@@ -1,0 +1,1 @@
+"""The ways to learn captions without pairs."""

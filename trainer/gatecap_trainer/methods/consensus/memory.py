@@ -1,0 +1,138 @@
+"""The memory: sentence vectors, and the search that turns a photo into the decoder's condition."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gatecap_trainer.methods.consensus.byte_matrix import ByteMatrix
+
+# A sentence's vector keeps this power of its length: long vectors say more that a photo can show.
+_LENGTH_KEPT = 0.4
+_WHITENING_POWER, _WHITENING_FLOOR = 0.1, 0.3
+_HUB_PHOTOS = 8
+_ROWS_AT_ONCE = 8192
+
+FAMILIARITY_THRESHOLD = 0.5
+# The share of the training photos that fall under the threshold, and what the median one gets.
+# New photos fall under it more often: 3% of COCO's validation photos do.
+_UNFAMILIAR_SHARE, _TYPICAL_FAMILIARITY = 0.01, 0.9
+
+
+class Memory(nn.Module):
+    """`forward` is the bundle's condition graph."""
+
+    photo_mean: Tensor  # (features,)
+    axes: Tensor  # (features, dimensions): the sentences' principal components
+    whitening: Tensor  # (dimensions, dimensions), for photos
+    codes: Tensor  # (sentences, dimensions), int8: times `steps`, these are the vectors
+    steps: Tensor  # (dimensions,)
+    hubness: Tensor  # (sentences,): taken off the scores; high if near every photo, or oddly worded
+    spread: Tensor  # (dimensions,): evens out the condition's components
+    nearness_range: Tensor  # the nearness of an unfamiliar photo, and of a typical one
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.neighbours, self.temperature = (
+            int(tensors["search_settings"][0]),
+            float(tensors["search_settings"][1]),
+        )
+        for name, tensor in tensors.items():
+            self.register_buffer(name, tensor)
+        self._packed = ByteMatrix(self.codes)
+
+    @classmethod
+    def of_sentences(
+        cls, embeddings: Tensor, dimensions: int, neighbours: int, temperature: float
+    ) -> Self:
+        """Then `adapt` it to photos."""
+        centre = embeddings.mean(dim=0)
+        covariance = embeddings.T @ embeddings / len(embeddings) - centre.outer(centre)
+        dimensions = min(dimensions, len(embeddings) // 2)
+        axes = torch.linalg.eigh(covariance.double())[1].flip(1)[:, :dimensions].float()
+        vectors = embeddings @ axes - centre @ axes
+        lengths = vectors.norm(dim=1, keepdim=True).clamp(min=1e-9)
+        vectors = vectors / lengths * (lengths / lengths.mean()) ** _LENGTH_KEPT
+        steps = vectors.abs().amax(dim=0).clamp(min=1e-9) / 127
+        spread = vectors.std(dim=0).clamp(min=1e-6).sqrt()
+        return cls(
+            {
+                "search_settings": torch.tensor([neighbours, temperature]),
+                "photo_mean": torch.zeros_like(centre),
+                "axes": axes.contiguous(),
+                "whitening": torch.eye(axes.shape[1]),
+                "codes": (vectors / steps).round().to(torch.int8),
+                "steps": steps,
+                "hubness": torch.zeros(len(vectors)),
+                "spread": spread,
+                "nearness_range": torch.tensor([0.0, 1.0]),
+            }
+        )
+
+    def add_bias(self, bonuses: Tensor) -> None:
+        """Add to each sentence's score, whatever the query."""
+        self.hubness = self.hubness - bonuses
+
+    def adapt(self, features: Tensor, hub_penalty: float) -> None:
+        """Learn from unpaired photos where they lie, how they vary, and what is near them all."""
+        self.photo_mean = F.normalize(features, dim=1).mean(dim=0)
+        placed = self.project(features)
+        variances, axes = torch.linalg.eigh(placed.T @ placed / len(placed))
+        floor = _WHITENING_FLOOR * variances.mean() + 1e-9
+        self.whitening = axes * (variances + floor) ** -_WHITENING_POWER @ axes.T
+        queries, vectors = self.queries(placed), self.vectors()
+        nearest = [
+            (part @ queries.T).topk(min(_HUB_PHOTOS, len(queries))).values.mean(dim=1)
+            for part in vectors.split(_ROWS_AT_ONCE)
+        ]
+        self.add_bias(-hub_penalty * torch.cat(nearest))
+        nearness = torch.cat(
+            [
+                self._nearness(part, vectors[self.search(self.queries(part), vectors)[0]])
+                for part in placed.split(256)
+            ]
+        )
+        low, typical = nearness.quantile(torch.tensor([_UNFAMILIAR_SHARE, 0.5]))
+        self.nearness_range = torch.stack([low, typical.clamp(min=low + 1e-3)])
+
+    def vectors(self) -> Tensor:
+        return self.codes.float() * self.steps
+
+    def project(self, features: Tensor) -> Tensor:
+        """Photos among the sentences. What the sentences cannot express is lost from the length."""
+        return F.normalize(F.normalize(features, dim=1) - self.photo_mean, dim=1) @ self.axes
+
+    def queries(self, placed: Tensor) -> Tensor:
+        return F.normalize(placed @ self.whitening, dim=1)
+
+    def search(self, queries: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows of each query's neighbours, nearest first, and their weights."""
+        return self._nearest(queries @ vectors.T)
+
+    def _nearest(self, similarities: Tensor) -> tuple[Tensor, Tensor]:
+        scores, rows = (similarities - self.hubness).topk(self.neighbours, dim=1)
+        return rows, (scores / self.temperature).softmax(dim=1)
+
+    def blend(self, neighbours: Tensor, weights: Tensor) -> Tensor:
+        """The condition: the neighbours' weighted mean, with components of about unit size."""
+        mean = (weights.unsqueeze(1) @ neighbours).squeeze(1) / self.spread
+        condition: Tensor = F.normalize(mean, dim=1) * mean.shape[1] ** 0.5
+        return condition
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        placed = self.project(features)
+        rows, weights = self._nearest(self._packed.dot(self.queries(placed) * self.steps))
+        neighbours = self._packed.take(rows) * self.steps  # (batch, neighbours, dimensions)
+        low, typical = self.nearness_range[:1], self.nearness_range[1:]
+        odds = torch.tensor(_TYPICAL_FAMILIARITY).logit().item()
+        familiarity = (
+            (self._nearness(placed, neighbours) - low) / (typical - low) * odds
+        ).sigmoid()
+        return self.blend(neighbours, weights), familiarity.unsqueeze(1)
+
+    def _nearness(self, placed: Tensor, neighbours: Tensor) -> Tensor:
+        """The mean cosine to the nearest twentieth of the neighbours."""
+        nearest = F.normalize(neighbours[:, : max(1, self.neighbours // 20)], dim=2)
+        return (nearest * placed.unsqueeze(1)).sum(dim=2).mean(dim=1)

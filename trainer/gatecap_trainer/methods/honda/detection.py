@@ -1,0 +1,71 @@
+"""The objects in each photo: from its tags, or from a detector."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gatecap_trainer.data.photos import Photos
+from gatecap_trainer.models.detectors import (
+    LinearDetector,
+    label_prompts,
+    load_box_detector,
+    naming_matrix,
+)
+from gatecap_trainer.models.image_encoder import identity, load_image_encoder
+from gatecap_trainer.readers.labels import LabelFile
+from gatecap_trainer.runs.job import Job
+
+
+class Seen(NamedTuple):
+    features: Tensor  # (photos, features)
+    scores: Tensor  # (photos, labels)
+
+
+@dataclass(frozen=True)
+class Detection:
+    job: Job
+    linear: LinearDetector | None  # the box detector has no part of our making
+
+    @classmethod
+    def fit(cls, job: Job, photos: Photos) -> Self:
+        labels = job.labels
+        if labels.detector == "box":
+            return cls(job, None)
+        inputs = detector_inputs(job, photos)
+        if labels.detector == "head":
+            assert labels.given
+            return cls(job, LinearDetector.head(inputs, tag_matrix(job, labels.given, photos)))
+        prompts = job.text_encoder.embed(label_prompts(labels.table.labels), "Embedding labels")
+        photo_mean = F.normalize(inputs, dim=1).mean(dim=0)
+        named = naming_matrix(labels.table, job.corpus.sentences)
+        return cls(job, LinearDetector.tagger(torch.from_numpy(prompts), photo_mean, named))
+
+    def project_image(self, photos: Photos) -> Seen:
+        """As the exported ensemble would."""
+        inputs = detector_inputs(self.job, photos)
+        features = torch.from_numpy(self.job.features(photos))
+        return Seen(features, self.linear(inputs) if self.linear else inputs)
+
+
+def detector_inputs(job: Job, photos: Photos) -> Tensor:
+    """The output of the pretrained network that the detector is, or stands on."""
+    settings, device = job.recipe.detector, job.world.device
+    if job.labels.detector == "box":
+        name = f"{identity(settings.box)} at {settings.box_size}"
+        return torch.from_numpy(photos.through(load_box_detector(settings), name, device))
+    if job.labels.detector == "tagger" and settings.tagger != job.recipe.encoder:
+        network = load_image_encoder(settings.tagger)
+        return torch.from_numpy(photos.through(network, identity(settings.tagger), device))
+    return torch.from_numpy(job.features(photos))
+
+
+def tag_matrix(job: Job, tags: LabelFile, photos: Photos) -> Tensor:
+    """(photos, labels), 1 where the photo has the tag."""
+    columns = {label.name: at for at, label in enumerate(job.labels.table.labels)}
+    matrix = torch.zeros(len(photos), len(columns))
+    for row, name in zip(matrix, photos.names, strict=True):
+        row[[columns[tag] for tag in tags.tags_for(name) or ()]] = 1
+    return matrix

@@ -1,0 +1,1 @@
+"""The networks, trained and pretrained, and their losses."""

@@ -1,0 +1,159 @@
+"""The three detectors. Each gives a score from 0 to 1 for every label."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gatecap.bundle.manifest import Preprocessing
+from gatecap.text.labels import Label, LabelTable
+from gatecap.text.vocabulary import split_words
+from gatecap_trainer.models.image_encoder import ImageEncoder, loading
+from gatecap_trainer.recipes.schema import Detector, Pretrained
+
+_PROMPTS = ("a photo of {}", "there is {} in the scene")
+# Prompts are centred on their mean, which these keep neutral when there are few labels.
+_BACKGROUND = (
+    "person",
+    "car",
+    "tree",
+    "chair",
+    "bird",
+    "book",
+    "cake",
+    "building",
+    "bottle",
+    "boat",
+)
+# From a centred cosine and a label's log share of the sentences to a logit. Fitted on the object
+# labels of COCO validation photos, with no caption.
+_TAGGER_SCALE, _TAGGER_PRIOR_WEIGHT, _TAGGER_BIAS = 23.0, 1.1, 0.9
+_SHARE_RANGE = (0.001, 0.1)
+_SENTENCES_WEIGHT, _FEW_SENTENCES, _SAMPLED_SENTENCES = 3.0, 5, 30_000
+_HEAD_PENALTY, _HEAD_ITERATIONS = 0.02, 100
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class LinearDetector(nn.Module):
+    """One matrix product on unit-length image features: the tagger and the head alike."""
+
+    weight: Tensor  # (labels, features)
+    bias: Tensor
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        for name in ("weight", "bias"):
+            self.register_buffer(name, tensors[name].detach())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.linear(F.normalize(features, dim=1), self.weight, self.bias).sigmoid()
+
+    @classmethod
+    def tagger(
+        cls,
+        prompts: Tensor,
+        photo_mean: Tensor,
+        named: Tensor,
+        sentence_embeddings: Tensor | None = None,
+    ) -> Self:
+        """Open vocabulary, from the embeddings of `label_prompts`, and `naming_matrix`.
+
+        The centred embeddings of the sentences that name a label, if given, refine its prompts.
+        """
+        prompts = F.normalize(prompts, dim=1)
+        by_label = (prompts - prompts.mean(dim=0)).reshape(-1, len(_PROMPTS), prompts.shape[1])
+        directions = F.normalize(by_label[: len(named)].mean(dim=1), dim=1)
+        counts = named.sum(dim=1)
+        if sentence_embeddings is not None:
+            sums = named @ sentence_embeddings[: named.shape[1]]
+            directions += _SENTENCES_WEIGHT * sums / (counts.unsqueeze(1) + _FEW_SENTENCES)
+        weight = _TAGGER_SCALE * F.normalize(directions, dim=1)
+        # How common a label is in the text stands in for how common it is in photos.
+        prior = (counts / named.shape[1]).clamp(*_SHARE_RANGE).log()
+        bias = _TAGGER_BIAS + _TAGGER_PRIOR_WEIGHT * prior - weight @ photo_mean
+        return cls({"weight": weight, "bias": bias})
+
+    @classmethod
+    def head(cls, features: Tensor, tags: Tensor) -> Self:
+        """A logistic regression for each label. `tags` is (photos, labels), 0 or 1."""
+        inputs = F.normalize(features, dim=1)
+        mean = inputs.mean(dim=0)
+        inputs = inputs - mean
+        weight = torch.zeros(tags.shape[1], inputs.shape[1], requires_grad=True)
+        bias = tags.mean(dim=0).logit(eps=1e-4).requires_grad_()
+        optimiser = torch.optim.LBFGS(
+            [weight, bias],
+            max_iter=_HEAD_ITERATIONS,
+            history_size=10,
+            line_search_fn="strong_wolfe",
+        )
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            logits = F.linear(inputs, weight, bias)
+            total = F.binary_cross_entropy_with_logits(logits, tags, reduction="sum")
+            total = total + _HEAD_PENALTY * weight.square().sum()
+            total.backward()
+            return total
+
+        optimiser.step(loss)
+        return cls({"weight": weight, "bias": bias - weight @ mean})
+
+
+def label_prompts(labels: Sequence[Label]) -> list[str]:
+    return [
+        prompt.format(f"{'an' if name[0] in 'aeiou' else 'a'} {name}")
+        for name in (*(label.name for label in labels), *_BACKGROUND)
+        for prompt in _PROMPTS
+    ]
+
+
+def naming_matrix(labels: LabelTable, sentences: Sequence[str]) -> Tensor:
+    """(labels, sentences) for the first sentences: 1 where the sentence names the label."""
+    named = np.zeros((min(len(sentences), _SAMPLED_SENTENCES), len(labels)), np.float32)
+    for row, sentence in zip(named, sentences, strict=False):
+        row[[mention.label for mention in labels.mentions(sentence.split(" "))]] = 1
+    return torch.from_numpy(named).T
+
+
+class _Boxes(nn.Module):
+    """For each label, the score of its best box; or how many of its boxes pass `count_over`."""
+
+    def __init__(self, detector: nn.Module, classes: list[int], count_over: float | None) -> None:
+        super().__init__()
+        self.detector, self.classes, self.count_over = detector, classes, count_over
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.detector(pixel_values=images).logits  # (batch, boxes, classes + 1)
+        scores = logits.softmax(dim=2)[:, :, self.classes]
+        if self.count_over is None:
+            return scores.amax(dim=1)
+        return (scores >= self.count_over).float().sum(dim=1)
+
+
+def load_box_detector(settings: Detector, *, counting: bool = False) -> ImageEncoder:
+    """DETR, on pixels. facebook/detr-resnet-50 was trained on COCO's boxes."""
+    from transformers import DetrForObjectDetection
+
+    with loading(settings.box):
+        detector = DetrForObjectDetection.from_pretrained(settings.box.name)
+    classes = list(_box_classes(settings.box).values())
+    tower = _Boxes(detector, classes, settings.threshold if counting else None)
+    preprocessing = Preprocessing(settings.box_size)
+    return ImageEncoder(tower, preprocessing, _IMAGENET_MEAN, _IMAGENET_DEVIATION)
+
+
+def box_label_names(model: Pretrained) -> list[str]:
+    return list(_box_classes(model))
+
+
+def _box_classes(model: Pretrained) -> dict[str, int]:
+    from transformers import AutoConfig
+
+    with loading(model):
+        config: Any = AutoConfig.from_pretrained(model.name)
+    named = sorted((int(index), name) for index, name in config.id2label.items() if name != "N/A")
+    return {" ".join(split_words(name)): index for index, name in named}

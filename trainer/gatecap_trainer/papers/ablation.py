@@ -1,0 +1,74 @@
+"""The ablations of Honda et al. (Tables 3 and 4), each a change of settings."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gatecap import Caption
+from gatecap.files import write_text
+from gatecap_trainer.evaluation.scores import score_captions
+from gatecap_trainer.methods.honda.detection import Detection
+from gatecap_trainer.methods.honda.method import FIRST_STAGE, caption_seen
+from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.runs.folder import Run, claim
+from gatecap_trainer.runs.job import Job, Referenced
+from gatecap_trainer.runs.trained import Parts
+from gatecap_trainer.training import digests, train
+
+log = logging.getLogger(__name__)
+
+_PAPERS_ADVERSARIAL_STEPS = 1000
+
+
+def run_variant(
+    job: Job, recipe_name: str, changes: Sequence[str], variant: str, seed: int, test: Referenced
+) -> dict[str, float]:
+    """Train it, or find it trained, under `job.work_folder`; and score it on `test`."""
+
+    def trained(name: str, *settings: str, start_from: Path | None = None) -> Job:
+        recipe = load_recipe(recipe_name, [*changes, f"seed={seed}", *settings])
+        own = replace(job, recipe=recipe, work_folder=job.work_folder / f"{name}-{seed}")
+        log.info("%s, seed %d", name, seed)
+        if start_from and not own.work_folder.exists():
+            with claim(own.work_folder, recipe, digests(own), overwrite=False):
+                shutil.copy(start_from, own.work_folder)
+        train(own)
+        return own
+
+    if variant == "with-feng":
+        first_stage = (
+            trained("full", "adversarial.steps=0").work_folder / f"{FIRST_STAGE}.safetensors"
+        )
+        steps = job.recipe.adversarial.steps or _PAPERS_ADVERSARIAL_STEPS
+        own = trained(variant, f"adversarial.steps={steps}", start_from=first_stage)
+    else:
+        name = "full" if variant == "no-unique" else variant  # the rule acts only in decoding
+        own = trained(name, "adversarial.steps=0", *_SETTINGS[name])
+
+    captions = _caption(own, test, unique=variant != "no-unique")
+    records = [
+        json.dumps({"file_name": name} | caption.to_dict())
+        for name, caption in zip(test.photos.names, captions, strict=True)
+    ]
+    write_text(job.work_folder / f"{variant}-{seed}.jsonl", "\n".join(records) + "\n")
+    texts = {at: caption.text for at, caption in enumerate(captions)}
+    return score_captions(texts, dict(enumerate(test.references)), ("bleu", "rouge", "cider"))
+
+
+_SETTINGS = {
+    "full": (),
+    "no-gate-labels": ("fitting.gate_weight=0",),
+    "no-gate": ("decoder.gate=none",),
+    "no-image": ("decoder.sees=labels",),
+}
+
+
+def _caption(job: Job, test: Referenced, *, unique: bool) -> list[Caption]:
+    parts = Parts.load(Run.open(job.work_folder))
+    manifest = parts.run.manifest
+    manifest = replace(manifest, decoder=replace(manifest.decoder, unique=unique))
+    seen = Detection(job, parts.linear).project_image(test.photos)
+    return caption_seen(parts.condition, parts.decoder, manifest, seen)

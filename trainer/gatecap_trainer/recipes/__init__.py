@@ -1,0 +1,1 @@
+"""Recipes: their settings, their loading, and the built-in ones."""

@@ -1,0 +1,131 @@
+"""A run: the folder that training fills, resumes from, and hands to export."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from gatecap.errors import SetupError
+from gatecap.files import write_text
+from gatecap.bundle.manifest import Manifest
+from gatecap_trainer.recipes.schema import Recipe
+
+FORMAT_VERSION = 1
+RECORD, MODEL = "run.json", "model.json"
+WEIGHTS, SENTENCES = "weights.safetensors", "sentences.txt"
+# The examples and each stage's checkpoint, by name, since users keep copies beside them.
+WORK_FILES = (
+    *("examples", "imitation", "self-critical"),
+    *("pairs", "warm-start", "autoencoder", "text-gan", "caption-gan"),
+)
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    folder: Path
+    recipe: Recipe
+    manifest: Manifest  # of the bundle to be, without its graphs
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / RECORD).is_file():
+            cause = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
+            raise SetupError(f"{folder} is not a run: {cause}. `gatecap train` writes one.")
+        recipe = Recipe.model_validate(_read_record(folder)["recipe"])
+        if not is_finished(folder):
+            raise SetupError(f"{folder} has not finished. Run the same `gatecap train` again.")
+        return cls(folder, recipe, Manifest.read(folder / MODEL))
+
+
+def is_finished(folder: Path) -> bool:
+    """The model's description is the last file that training writes."""
+    return (folder / MODEL).is_file()
+
+
+def check_usable(folder: Path) -> None:
+    """Training writes only into a new folder, an empty one, or a run."""
+    if folder.exists() and not (folder / RECORD).is_file():
+        if not folder.is_dir():
+            raise SetupError(f"{folder} is a file. --output takes a folder.")
+        if any(x.name != _LOCK and not x.name.startswith(".gatecap-") for x in folder.iterdir()):
+            raise SetupError(f"{folder} holds other files and is not a run. Choose a new folder.")
+
+
+@contextmanager
+def claim(
+    folder: Path, recipe: Recipe, inputs: Mapping[str, str | None], *, overwrite: bool
+) -> Iterator[None]:
+    """Hold the folder for this recipe and these inputs, given as digests."""
+    check_usable(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise SetupError(f"another process is training into {folder}.") from None
+    except OSError as error:
+        raise SetupError(f"cannot write to {folder}: {error.strerror}.") from error
+    with lock:
+        for draft in folder.glob(".gatecap-*.tmp"):  # left by a kill
+            draft.unlink()
+        if (folder / RECORD).is_file() and overwrite:
+            _clear(folder)
+        elif (folder / RECORD).is_file():
+            _check_same(folder, recipe, inputs)
+        record = {"format_version": FORMAT_VERSION, "recipe": recipe.model_dump(), "inputs": inputs}
+        write_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
+        yield
+
+
+def _clear(folder: Path) -> None:
+    """Remove what training wrote, and leave whatever else was put here."""
+    for name in (MODEL, WEIGHTS, SENTENCES, "photo_statistics.json"):
+        (folder / name).unlink(missing_ok=True)
+    for name in WORK_FILES:
+        (folder / f"{name}.safetensors").unlink(missing_ok=True)
+    shutil.rmtree(folder / "curves", ignore_errors=True)
+
+
+def _check_same(folder: Path, recipe: Recipe, inputs: Mapping[str, str | None]) -> None:
+    record = _read_record(folder)
+    before = _flatten(Recipe.model_validate(record["recipe"]).model_dump())
+    changes = [f"other {name}" for name in inputs if inputs[name] != record["inputs"].get(name)]
+    changes += [
+        f"{key} = {before[key]!r}"
+        for key, value in _flatten(recipe.model_dump()).items()
+        if before[key] != value
+    ]
+    if changes:
+        raise SetupError(
+            f"{folder} is a run with {', '.join(changes[:4])}. Choose another --output, or pass "
+            "--overwrite to start it afresh."
+        )
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        is_section = isinstance(value, dict)
+        flat |= _flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return flat
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads((folder / RECORD).read_bytes())
+        version = int(record["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SetupError(f"cannot read {folder / RECORD}: {error}.") from error
+    if version > FORMAT_VERSION:
+        raise SetupError(
+            f"{folder} is a run of format {version}, and this gatecap reads up to format "
+            f"{FORMAT_VERSION}. Upgrade gatecap."
+        )
+    return record
