@@ -108,12 +108,15 @@ class CaptionResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     FAMILIARITY_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
     file_name: _builtins.str
     text: _builtins.str
     model: _builtins.str
     """The id of the model that wrote the caption."""
     familiarity: _builtins.float
     """From 0 to 1: how near the photo is to what the model learnt from. Not every model has it."""
+    confidence: _builtins.float
+    """The chance that the caption's subject and objects are true of the photo. Not every model has it."""
     @_builtins.property
     def words(self) -> _containers.RepeatedCompositeFieldContainer[Global___Word]:
         """Every word of `text`."""
@@ -134,13 +137,19 @@ class CaptionResponse(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         model: _builtins.str = ...,
         familiarity: _builtins.float | None = ...,
+        confidence: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_familiarity", b"_familiarity", "familiarity", b"familiarity"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "confidence", b"confidence", "familiarity", b"familiarity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_familiarity", b"_familiarity", "familiarity", b"familiarity", "file_name", b"file_name", "model", b"model", "objects", b"objects", "text", b"text", "warnings", b"warnings", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "confidence", b"confidence", "familiarity", b"familiarity", "file_name", b"file_name", "model", b"model", "objects", b"objects", "text", b"text", "warnings", b"warnings", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     _WhichOneofReturnType__familiarity: _TypeAlias = _typing.Literal["familiarity"]  # noqa: Y015
     _WhichOneofArgType__familiarity: _TypeAlias = _typing.Literal["_familiarity", b"_familiarity"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__familiarity) -> _WhichOneofReturnType__familiarity | None: ...
 
 Global___CaptionResponse: _TypeAlias = CaptionResponse  # noqa: Y015
@@ -153,11 +162,19 @@ class Word(_message.Message):
     GATE_FIELD_NUMBER: _builtins.int
     PROBABILITY_FIELD_NUMBER: _builtins.int
     IS_OBJECT_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
     word: _builtins.str
     gate: _builtins.float
     """The weight that the decoder gave the image, from 0 to 1. Not set for a model with no gate."""
     probability: _builtins.float
     is_object: _builtins.bool
+    confidence: _builtins.float
+    """The chance that the word is true of the photo. Not set for words like "a", nor by every model."""
+    @_builtins.property
+    def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """As in `DetectedObject`."""
+
     def __init__(
         self,
         *,
@@ -165,13 +182,20 @@ class Word(_message.Message):
         gate: _builtins.float | None = ...,
         probability: _builtins.float = ...,
         is_object: _builtins.bool = ...,
+        confidence: _builtins.float | None = ...,
+        box: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gate", b"_gate", "gate", b"gate"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_gate", b"_gate", "confidence", b"confidence", "gate", b"gate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gate", b"_gate", "gate", b"gate", "is_object", b"is_object", "probability", b"probability", "word", b"word"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_gate", b"_gate", "box", b"box", "confidence", b"confidence", "gate", b"gate", "is_object", b"is_object", "probability", b"probability", "word", b"word"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     _WhichOneofReturnType__gate: _TypeAlias = _typing.Literal["gate"]  # noqa: Y015
     _WhichOneofArgType__gate: _TypeAlias = _typing.Literal["_gate", b"_gate"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gate) -> _WhichOneofReturnType__gate | None: ...
 
 Global___Word: _TypeAlias = Word  # noqa: Y015
@@ -182,17 +206,23 @@ class DetectedObject(_message.Message):
 
     LABEL_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     score: _builtins.float
+    @_builtins.property
+    def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Left, top, right and bottom, from 0 to 1, in the upright photo. Empty if the model gives none."""
+
     def __init__(
         self,
         *,
         label: _builtins.str = ...,
         score: _builtins.float = ...,
+        box: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "label", b"label", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
