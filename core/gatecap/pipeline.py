@@ -15,7 +15,8 @@ from gatecap.images import is_blank
 from gatecap.options import Options
 from gatecap.records import Caption, DetectedObject, Word
 from gatecap.text.labels import LabelTable
-from gatecap.text.vocabulary import Vocabulary, split_words
+from gatecap.text.tokenizer import TOKENIZERS
+from gatecap.text.vocabulary import Vocabulary
 
 MAX_OBJECTS = 10
 BLANK_WARNING = "the image is one flat colour, so there is nothing to describe"
@@ -37,7 +38,8 @@ class Pipeline:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         self.vocabulary = Vocabulary(manifest.vocabulary)
-        self.labels = LabelTable(manifest.labels)
+        self.tokenizer = TOKENIZERS[manifest.tokenizer]
+        self.labels = LabelTable(manifest.labels, self.tokenizer)
 
     def plan(self, options: Options | None = None) -> Plan:
         """Resolve options against this model, raising OptionError before any costly work."""
@@ -48,7 +50,7 @@ class Pipeline:
             rules.append(UniqueObjects(self.labels))
 
         max_words = options.max_words or defaults.max_words
-        prefix = split_words(options.prefix)
+        prefix = self.tokenizer.split(options.prefix)
         if len(prefix) > max_words:
             raise OptionError(f"the prefix has {len(prefix)} words, but max_words is {max_words}")
         for position, word in enumerate(prefix):
@@ -93,5 +95,5 @@ class Pipeline:
             familiarity = round(familiarity, _DIGITS)
             if familiarity < self.manifest.familiarity_threshold:
                 warnings = (UNFAMILIAR_WARNING,)
-        text = " ".join(best.words)
+        text = self.tokenizer.join(best.words)
         return Caption(text, words, objects, warnings, self.manifest.model_id, familiarity)

@@ -1,14 +1,20 @@
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from gatecap import Caption, Captioner, SetupError
+from gatecap import Caption, Captioner, OptionError, Options, SetupError
 from gatecap.bundle.folder import Bundle
+from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.encoder import cache as encoder_cache
 from gatecap.files import atomic_file, atomic_folder
+from gatecap.text.labels import Label
+from gatecap.text.tokenizer import TOKENIZERS
 from support.pictures import encoded, picture
 
 
@@ -59,8 +65,61 @@ def test_a_newer_format_is_refused(copy):
         Captioner.load(copy)
 
 
+def test_format_1_keeps_its_id_and_only_what_it_cannot_hold_is_format_2(tmp_path):
+    def written(manifest):
+        manifest.write(path := tmp_path / "manifest.json")
+        assert Manifest.read(path) == manifest
+        return json.loads(path.read_bytes())["format_version"], manifest.derive_id()
+
+    manifest = Manifest(
+        name="old",
+        preprocessing=Preprocessing(8),
+        decoder=DecoderInfo(1),
+        vocabulary=("cat",),
+        labels=(Label("cat", ("cats",)),),
+        detection_threshold=0.5,
+    )
+    assert written(manifest) == (1, "old@404bee")  # as commit df0b56e derives it
+    version, model_id = written(replace(manifest, extra_outputs=("boxes",)))
+    assert version == 2
+    assert model_id != "old@404bee"
+
+
+def graphs(*middle):
+    return {"graphs": [{"name": name} for name in ("encoder", *middle, "decoder_step")]}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"decoder": {}}, "decoder.state_size: Field required"),
+        ({"labels": [{"name": 1}]}, "labels.0.name: Input should be a valid string"),
+        ({"tokenizer": "bytes"}, "tokenizer 'bytes'.*Upgrade"),
+        ({"graphs": []}, 'must begin with "encoder"'),
+        (graphs("../detector"), "plain name"),
+        (graphs("detector", "detector"), "name of its own"),
+        (graphs("perception"), "name of its own"),
+    ],
+)
+def test_a_wrong_manifest_names_the_field(copy, change, cause):
+    edit_manifest(copy, lambda manifest: manifest | change)
+    with pytest.raises(SetupError, match=cause):
+        Bundle.open(copy)
+
+
+def test_the_bundles_tokenizer_splits_options_and_joins_captions(copy, monkeypatch):
+    tokenizer = SimpleNamespace(split=lambda text: re.findall("[^+]+", text), join="+".join)
+    monkeypatch.setitem(TOKENIZERS, "plus", tokenizer)
+    edit_manifest(copy, lambda manifest: manifest | {"tokenizer": "plus"})
+    captioner = Captioner.load(copy)
+    assert captioner.caption(picture(), Options(prefix="a+cat", max_words=2)).text == "a+cat"
+    with pytest.raises(OptionError, match="does not know"):
+        captioner.caption(picture(), Options(prefix="a cat"))
+
+
 def test_a_manifest_without_the_optional_fields_loads(copy):
     optional = ("veto_threshold", "familiarity_threshold", "provenance")
+    optional += ("graphs", "extra_outputs", "tokenizer")
     edit_manifest(copy, lambda manifest: {k: v for k, v in manifest.items() if k not in optional})
     assert Captioner.load(copy).caption(picture()).warnings == ()
 

@@ -2,15 +2,20 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field, fields
+import re
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from gatecap.errors import SetupError
 from gatecap.files import write_text
 from gatecap.text.labels import Label
+from gatecap.text.tokenizer import TOKENIZERS, WORD_TOKENIZER
 
-FORMAT_VERSION = 1
+# The newest that this release reads. A manifest is written in the oldest format that holds it.
+FORMAT_VERSION = 2
+# Triton's name for all the graphs before the decoder step.
+ENSEMBLE = "perception"
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,39 @@ class DecoderInfo:
     beam_width: int = 1
 
 
+@dataclass(frozen=True)
+class Graph:
+    """An ONNX graph, in the folder of its name. It says itself what it takes and gives."""
+
+    name: str
+    # It never runs in FP16 or TF32, which are too coarse to rank thousands of near sentences.
+    full_precision: bool = False
+
+
+# The fields that format 1 lacks, and what it means by them. These values are fixed for good.
+_FORMAT_1: dict[str, Any] = {
+    "tokenizer": WORD_TOKENIZER.name,
+    "graphs": (
+        Graph("encoder"),
+        Graph("detector"),
+        Graph("condition", full_precision=True),
+        Graph("decoder_step"),
+    ),
+    "extra_outputs": (),
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     name: str
     preprocessing: Preprocessing
     decoder: DecoderInfo
+    # In running order: the encoder, any others, then the decoder step. Each of the others may
+    # take `pixels` and the outputs of those before it, by name.
+    graphs: tuple[Graph, ...] = _FORMAT_1["graphs"]
+    # What decoding gets from them besides `condition`, `scores` and `familiarity`.
+    extra_outputs: tuple[str, ...] = _FORMAT_1["extra_outputs"]
+    tokenizer: str = _FORMAT_1["tokenizer"]
     vocabulary: tuple[str, ...]
     labels: tuple[Label, ...]
     detection_threshold: float
@@ -66,16 +99,40 @@ class Manifest:
     # `name@hash`. Set once at export, so it survives filling in or converting the encoder.
     model_id: str = ""
 
+    def __post_init__(self) -> None:
+        names = self.graph_names
+        if names[:1] + names[-1:] != ["encoder", "decoder_step"]:
+            raise ValueError('the graphs must begin with "encoder" and end with "decoder_step"')
+        for name in names:
+            if not re.fullmatch("[a-z0-9_]+", name) or [ENSEMBLE, *names].count(name) > 1:
+                raise ValueError(f"each graph needs a plain name of its own, unlike {name!r}")
+        if self.tokenizer not in TOKENIZERS:
+            raise SetupError(
+                f"the model {self.name} needs the tokenizer {self.tokenizer!r}, which this gatecap "
+                "does not have. Upgrade gatecap."
+            )
+
+    @property
+    def graph_names(self) -> list[str]:
+        return [graph.name for graph in self.graphs]
+
     def derive_id(self) -> str:
-        content = json.dumps(asdict(self) | {"model_id": "", "provenance": {}}, sort_keys=True)
+        """A model that format 1 holds has the id that it had there."""
+        implied = self._implied_by_format_1()
+        stated = {key: value for key, value in asdict(self).items() if key not in implied}
+        content = json.dumps(stated | {"model_id": "", "provenance": {}}, sort_keys=True)
         return f"{self.name}@{hashlib.sha256(content.encode()).hexdigest()[:6]}"
 
     def write(self, path: Path) -> None:
-        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        version = 1 if self._implied_by_format_1() == _FORMAT_1.keys() else FORMAT_VERSION
+        content = {"format_version": version, **asdict(self)}
         write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        # Imported here, so that a client, which opens no bundle, does not wait for it.
+        from pydantic import TypeAdapter, ValidationError
+
         try:
             content = json.loads(path.read_bytes())
             if (version := content["format_version"]) > FORMAT_VERSION:
@@ -83,16 +140,15 @@ class Manifest:
                     f"{path.parent} is a bundle of format {version}, and this gatecap reads up to "
                     f"format {FORMAT_VERSION}. Upgrade gatecap."
                 )
-            source = content["encoder_source"]
-            parsed = content | {
-                "preprocessing": Preprocessing(**content["preprocessing"]),
-                "decoder": DecoderInfo(**content["decoder"]),
-                "vocabulary": tuple(content["vocabulary"]),
-                "labels": tuple(Label(x["name"], tuple(x["forms"])) for x in content["labels"]),
-                "encoder_source": source and WeightSource(**source),
-            }
-            return cls(**{x.name: parsed[x.name] for x in fields(cls) if x.name in parsed})
+            return TypeAdapter(cls).validate_python(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
         except KeyError as error:
-            raise SetupError(f"{path} has no {error}. Export the bundle again.") from error
+            cause = f"it has no {error}"
         except (OSError, TypeError, ValueError) as error:
-            raise SetupError(f"cannot read {path}: {error}. Export the bundle again.") from error
+            cause = str(error)
+        raise SetupError(f"cannot read {path}: {cause}. Export the bundle again.")
+
+    def _implied_by_format_1(self) -> set[str]:
+        return {key for key, value in _FORMAT_1.items() if getattr(self, key) == value}

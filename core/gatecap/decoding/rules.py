@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatecap.text.labels import LabelTable, Phrase
-from gatecap.text.vocabulary import split_words
 
 Rule = Callable[[Sequence[str]], Iterable[str]]
 
@@ -43,7 +42,7 @@ class BannedPhrases:
     def __init__(self, banned: Iterable[str], labels: LabelTable) -> None:
         self.phrases: set[Phrase] = set()
         for text in banned:
-            if phrase := tuple(split_words(text)):
+            if phrase := tuple(labels.tokenizer.split(text)):
                 label = labels.find(phrase)
                 self.phrases.update([phrase] if label is None else labels.phrases[label])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gatecap.text.vocabulary import split_words
+from gatecap.text.tokenizer import WORD_TOKENIZER, Tokenizer
 
 Phrase = tuple[str, ...]
 
@@ -28,13 +28,14 @@ class Mention(NamedTuple):
 class LabelTable:
     """Finds labels in sentences. A phrase belongs to one label: names win, then earlier labels."""
 
-    def __init__(self, labels: Iterable[Label]) -> None:
+    def __init__(self, labels: Iterable[Label], tokenizer: Tokenizer = WORD_TOKENIZER) -> None:
         self.labels = tuple(labels)
+        self.tokenizer = tokenizer
         names = [(index, label.name) for index, label in enumerate(self.labels)]
         forms = [(index, form) for index, label in enumerate(self.labels) for form in label.forms]
         self._owners: dict[Phrase, int] = {}
         for index, text in names + forms:
-            if phrase := tuple(split_words(text)):
+            if phrase := tuple(tokenizer.split(text)):
                 self._owners.setdefault(phrase, index)
 
         self.phrases: list[list[Phrase]] = [[] for _ in self.labels]

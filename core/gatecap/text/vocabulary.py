@@ -1,21 +1,13 @@
 """Words and their token ids."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
+
+from gatecap.text.tokenizer import WORD_TOKENIZER
 
 START, END, UNKNOWN = 0, 1, 2
 SPECIAL_TOKENS = ("<start>", "<end>", "<unknown>")
 
-# `\w` leaves out combining marks, which Hebrew, Arabic, Indic and Thai words need.
-_MARKS = "".join(chr(c) for c in range(0x300, 0x1B00) if unicodedata.category(chr(c))[0] == "M")
-_LETTERS = rf"[^\W_]+(?:[{_MARKS}]+[^\W_]*)*"
-_WORD = re.compile(rf"{_LETTERS}(?:['-]{_LETTERS})*")
-
-
-def split_words(text: str) -> list[str]:
-    """Lower-case words without punctuation. "man's" and "t-shirt" each stay one word."""
-    return _WORD.findall(unicodedata.normalize("NFC", text).lower().replace("’", "'"))
+split_words = WORD_TOKENIZER.split
 
 
 class Vocabulary:
