@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.decoding.rules import BannedPhrases
 from gatecap.decoding.search import decode
 from gatecap.pipeline import UNFAMILIAR_WARNING, Pipeline
 from gatecap.text.labels import LabelTable
@@ -113,6 +114,17 @@ def test_banned_words_are_never_written(photo, banned):
 def test_banning_an_object_bans_its_other_forms():
     results = caption(range(20), Options(banned=["Cat"]))
     assert not any("cat" in named(result) for result in results)
+
+
+@pytest.mark.parametrize("entry", ["red; cat", "red,cat", "red / cat", "red\ncat", "red、cat"])
+def test_a_ban_may_be_a_list_and_covers_possessives(entry):
+    banned = set(BannedPhrases([entry], PIPELINE.labels)(["a"]))
+    assert banned >= {"red", "red's", "cat", "cat's", "kitten's"}
+
+
+def test_a_banned_phrase_leaves_its_words_free():
+    rule = BannedPhrases(["red cat"], PIPELINE.labels)
+    assert (set(rule(["a"])), set(rule(["red"]))) == (set(), {"cat", "cat's"})
 
 
 @given(photos, st.lists(st.sampled_from(WORDS), min_size=1, max_size=4), st.integers(1, 3))

@@ -1,5 +1,6 @@
 """Decoding rules. Each takes the words so far and yields the words that may not come next."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 from gatecap.text.labels import LabelTable, Phrase
 
 Rule = Callable[[Sequence[str]], Iterable[str]]
+
+# A caption has no punctuation, so "boy; bear" can only be a list.
+_LIST_MARKS = re.compile(r"[,;|/\n\t，；、]")
 
 
 def no_stutter(words: Sequence[str]) -> Iterator[str]:
@@ -37,11 +41,11 @@ class UniqueObjects:
 
 
 class BannedPhrases:
-    """Never complete a banned phrase, nor another form of a banned object."""
+    """Never complete a banned phrase, nor another form of a banned object, nor a possessive."""
 
     def __init__(self, banned: Iterable[str], labels: LabelTable) -> None:
         self.phrases: set[Phrase] = set()
-        for text in banned:
+        for text in _LIST_MARKS.split(",".join(banned)):
             if phrase := tuple(labels.tokenizer.split(text)):
                 label = labels.find(phrase)
                 self.phrases.update([phrase] if label is None else labels.phrases[label])
@@ -50,6 +54,7 @@ class BannedPhrases:
         for *lead, last in self.phrases:
             if not lead or list(words[-len(lead) :]) == lead:
                 yield last
+                yield f"{last}'s"
 
 
 class UnseenObjects:
