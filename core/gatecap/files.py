@@ -1,8 +1,9 @@
-"""Atomic writes, checksums and the cache folder."""
+"""Paths, atomic writes, checksums and the cache folder."""
 
 import hashlib
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,25 @@ from pathlib import Path
 import platformdirs
 
 from gatecap.errors import SetupError
+
+STATE_FOLDER = ".gatecap"  # where a job keeps its state
+# Unless long paths are switched on, Windows reports a longer path as missing.
+_WINDOWS_MAX_PATH = 259
+
+
+def absolute(path: str | Path) -> Path:
+    """With `..` worked out, but links left as the user named them."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def cause_of(error: Exception, path: Path) -> str:
+    """Why `path` could not be used, to end a message with."""
+    if isinstance(error, FileNotFoundError):
+        if sys.platform == "win32" and len(str(absolute(path))) > _WINDOWS_MAX_PATH:
+            return "its path is too long for Windows, unless LongPathsEnabled is set"
+        return "it is a broken link" if path.is_symlink() else "there is no such file or folder"
+    cause = getattr(error, "strerror", None) or str(error)
+    return cause[:1].lower() + cause[1:]
 
 
 def cache_folder(*parts: str) -> Path:

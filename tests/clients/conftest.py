@@ -69,7 +69,6 @@ def odd_names():
         "-flag.jpg",
         "<img src=x onerror=\"document.title='run'\">&amp;$x.jpg",
         "[bold]{a}:smile:.jpg",
-        ".hidden.jpg",
         os.fsdecode(b"caf\xe9.jpg"),
     ]
 

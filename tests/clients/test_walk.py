@@ -26,12 +26,25 @@ def test_any_name_comes_back_exactly(caption, add_photos, odd_names):
 
 
 def test_content_makes_a_photo_and_housekeeping_does_not(caption, add_photos):
-    folder = add_photos("b.JPG", "no_suffix", "a.dat", "raw.NEF", "@eaDir/t.jpg", "x.jpg/c.png")
+    folder = add_photos("b.JPG", "no_suffix", "a.dat", "B.nef", "@eaDir/t.jpg", "x.jpg/c.png")
     (folder / "._b.JPG").write_bytes(b"\0\x05\x16\x07" + bytes(60))
     os.mkfifo(folder / "pipe")
     run = caption(folder, "-f", "jsonl")
     assert names(run) == ["a.dat", "b.JPG", "no_suffix", "x.jpg/c.png"]
-    assert "1 passed over: camera raw" in run.stderr
+    assert "1 passed over: camera raw with a JPEG or HEIC twin (.nef)" in run.stderr
+    assert "1 passed over: other programs' libraries and caches (@eaDir)" in run.stderr
+
+
+def test_exclude_may_be_repeated_and_holds_for_listed_paths(caption, add_photos):
+    add_photos("a.jpg", "b.png", "drafts/c.jpg")
+    flags = ("-f", "jsonl", "--exclude", "*.png", "--exclude", "drafts")
+    assert names(caption("photos", *flags)) == ["a.jpg"]
+    assert names(caption("-", *flags, input="photos/a.jpg\nphotos/b.png")) == ["photos/a.jpg"]
+
+
+def test_a_folder_of_shards_must_be_unpacked(caption, tmp_path):
+    (tmp_path / "00000.tar").touch()
+    assert "must be unpacked first (.tar): 1" in caption(tmp_path, expect=2).stderr
 
 
 def test_links_are_followed_but_never_round_a_loop(caption, add_photos, tmp_path):

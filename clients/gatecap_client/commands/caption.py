@@ -37,6 +37,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def caption(
     paths: flags.Paths,
+    exclude: flags.Exclude = None,
     format: flags.Format = None,
     output: flags.Output = None,
     overwrite: flags.Overwrite = False,
@@ -89,7 +90,7 @@ def caption(
 
     banned = sorted({word.strip() for words in ban or () for word in words.split(",")} - {""})
     writer = make_format(format, trigger=trigger, keep_suffix=keep_suffix)
-    destination = Destination(paths, format, writer, output)
+    destination = Destination(paths, format, writer, output, exclude or ())
     task = Task(
         options=Options(
             max_words=max_words, unique=unique, banned=banned, prefix=prefix, beam_width=beam_width

@@ -22,6 +22,10 @@ Paths = Annotated[
         metavar="PATH", help="Photos and folders. `-` reads a list of paths from standard input."
     ),
 ]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Pass over these files and folders. Repeat the flag."),
+]
 
 Format = Annotated[
     FormatName | None,

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from gatecap import SetupError
+from gatecap.images.walk import describe
 from gatecap_client.escaping import printable
 from gatecap_client.job.engines import Engine
 from gatecap_client.job.output import Output
@@ -57,7 +58,8 @@ def _to_caption(collection: Collection, output: Output, report: Report) -> Itera
         else:
             yield replace(photo, problem=photo.problem or verdict.error)
     if not found and STDIN not in collection.paths:
-        raise SetupError(f"there are no photos in {printable(', '.join(collection.paths))}")
+        where = ", ".join(collection.paths) + describe(collection.passed_over)
+        raise SetupError(f"there are no photos in {printable(where)}")
 
 
 @contextmanager

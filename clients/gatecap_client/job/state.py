@@ -16,7 +16,6 @@ from filelock import FileLock, Timeout
 
 from gatecap import SetupError
 
-STATE_FOLDER = ".gatecap"
 STATE_VERSION = 1
 _DATABASE = "state.sqlite"
 

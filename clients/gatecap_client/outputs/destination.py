@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gatecap import SetupError
+from gatecap.files import absolute
+from gatecap.images.walk import is_folder
 from gatecap_client.escaping import printable
 from gatecap_client.job.output import Output, Policy
 from gatecap_client.job.state import scratch_state
 from gatecap_client.job.terminal import ShadedOutput, Terminal
-from gatecap_client.job.walk import STDIN, Collection, absolute, is_folder
+from gatecap_client.job.walk import STDIN, Collection
 from gatecap_client.outputs.file import open_file_output
 from gatecap_client.outputs.formats import Format, FormatName, SidecarFormat
 from gatecap_client.outputs.sidecar import open_sidecar_output
@@ -29,8 +31,10 @@ class Destination:
         name: FormatName,
         format: Format | SidecarFormat,
         output: Path | None,
+        exclude: Sequence[str] = (),
     ) -> None:
         self._paths, self._name, self._format = paths, name, format
+        self._exclude = exclude
         self._base: Path | None = None
         self.file = None if output == STDOUT else output
         self.collection()  # A mistyped path should be the first complaint.
@@ -58,7 +62,7 @@ class Destination:
         return self.file.is_file() or not self.file.exists()
 
     def collection(self) -> Collection:
-        return Collection(self._paths, self._base)
+        return Collection(self._paths, self._base, self._exclude)
 
     @contextmanager
     def open(

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gatecap import SetupError
-from gatecap.files import sha256
+from gatecap.files import STATE_FOLDER, sha256
 from gatecap_client.escaping import printable
 from gatecap_client.job.output import ALREADY_DONE, Policy, Verdict, replacing
 from gatecap_client.job.state import (
-    STATE_FOLDER,
     Entry,
     State,
     has_state,

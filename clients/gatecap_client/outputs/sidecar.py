@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from gatecap.files import STATE_FOLDER
+from gatecap.images.walk import holds_image
 from gatecap_client.job.output import ALREADY_DONE, Policy, Verdict, replacing
-from gatecap_client.job.state import STATE_FOLDER, Entry, State, open_state, scratch_state
-from gatecap_client.job.walk import holds_image
+from gatecap_client.job.state import Entry, State, open_state, scratch_state
 from gatecap_client.outputs.formats import SidecarError, SidecarFormat
 from gatecap_client.results import Photo, Result
 

@@ -55,6 +55,12 @@ _FORMATS = (
     Format("BMP", ".bmp", rb"BM.{13}\0\0\0", "PIL.BmpImagePlugin:BmpImageFile"),
 )
 SUFFIXES = frozenset(suffix for known in _FORMATS for suffix in known.suffixes.split())
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".dng", ".erf", ".iiq", ".nef", ".nrw", ".orf", ".pef"}
+    | {".raf", ".rw2", ".sr2", ".srw"}
+)
+# What a camera writes beside a raw file.
+TWIN_SUFFIXES = frozenset({".jpg", ".jpeg", ".heic", ".heif", ".hif"})
 
 # What turns up under a photo's name, after a failed download or a bad copy.
 _IMPOSTORS = {

@@ -14,7 +14,7 @@ from gatecap.arrays import Floats
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageError, SetupError
 from gatecap.images import read_pixels
-from gatecap.images.formats import SUFFIXES
+from gatecap.images.walk import Walk, describe
 from gatecap_trainer.progress import track
 from gatecap_trainer.vector_cache import VectorCache, key_of
 
@@ -27,13 +27,14 @@ def list_photos(folder: Path, seed: int = 0) -> list[str]:
     """Paths relative to `folder`, shuffled so that adding a photo does not reorder the others."""
     if not folder.is_dir():
         raise SetupError(f"{folder} is not a folder of photos: there is no such folder.")
-    names = [
-        path.relative_to(folder).as_posix()
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
-    ]
+    walk, names = Walk(), []
+    for path, problem in walk.photos(folder):
+        if problem:
+            log.warning("Skipping %r: %s", str(path), problem)
+        else:
+            names.append(path.relative_to(folder).as_posix())
     if not names:
-        raise SetupError(f"{folder} holds no photos ({', '.join(sorted(SUFFIXES))}).")
+        raise SetupError(f"{folder} holds no photos{describe(walk.passed_over)}.")
     return sorted(names, key=lambda name: key_of(os.fsencode(f"{seed}:{name}")))
 
 

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from gatecap_trainer.data.text_report import describe_text
 from gatecap_trainer.methods.consensus.method import query_count, texts_to_embed
-from gatecap_trainer.models.detectors import label_prompts, load_box_detector
-from gatecap_trainer.models.image_encoder import identity
-from gatecap_trainer.runs.job import Job
-from gatecap_trainer.models.losses import Batch, caption_losses
-from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.methods.honda.pairs import PARTS
 from gatecap_trainer.methods.honda.parser import AdjectiveParser
+from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.models.detectors import label_prompts, load_box_detector
+from gatecap_trainer.models.image_encoder import identity
+from gatecap_trainer.models.losses import Batch, caption_losses
 from gatecap_trainer.progress import duration
-from gatecap_trainer.data.text_report import describe_text
+from gatecap_trainer.runs.job import Job
 
 # Measured against the time to learn from one sentence, on a CPU.
 _COST_OF_A_QUERY, _COST_OF_A_SAMPLE = 1.4, 2.0

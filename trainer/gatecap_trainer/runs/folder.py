@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from gatecap.bundle.manifest import Manifest
 from gatecap.errors import SetupError
 from gatecap.files import write_text
-from gatecap.bundle.manifest import Manifest
 from gatecap_trainer.recipes.schema import Recipe
 
 FORMAT_VERSION = 1

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from gatecap.errors import SetupError
 from gatecap.bundle.manifest import Preprocessing
+from gatecap.errors import SetupError
 from gatecap_trainer.data.corpus import build_corpus
-from gatecap_trainer.models.image_encoder import load_image_encoder
-from gatecap_trainer.evaluation.references import read_references
-from gatecap_trainer.runs.job import Job, Referenced
 from gatecap_trainer.data.labels import choose_labels
 from gatecap_trainer.data.photos import Photos, list_photos
+from gatecap_trainer.evaluation.references import read_references
+from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.readers.labels import LabelFile, read_labels
 from gatecap_trainer.readers.sentences import read_sentences
 from gatecap_trainer.recipes.schema import Recipe
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.runs.job import Job, Referenced
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from gatecap.arrays import Floats
 from gatecap.bundle.manifest import DecoderInfo, Manifest
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.data.labels import LabelChoice
+from gatecap_trainer.data.photos import Photos
+from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.models.text_encoder import TextEncoder
-from gatecap_trainer.data.labels import LabelChoice
-from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.data.photos import Photos
 from gatecap_trainer.recipes.schema import Recipe
-from gatecap_trainer.loop.distributed import World
 
 
 @dataclass(frozen=True)

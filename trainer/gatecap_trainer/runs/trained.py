@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.methods.honda.conditions import object_condition
+from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.detectors import LinearDetector, load_box_detector
 from gatecap_trainer.models.image_encoder import load_image_encoder
-from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.methods.honda.conditions import object_condition
-from gatecap_trainer.runs.folder import WEIGHTS, Run
 from gatecap_trainer.recipes.schema import Decoder
+from gatecap_trainer.runs.folder import WEIGHTS, Run
 from gatecap_trainer.tensor_files import read_tensors
 
 
