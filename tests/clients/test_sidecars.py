@@ -43,6 +43,10 @@ def keywords(fields):
     return subject if isinstance(subject, list) else [subject]
 
 
+def sure(record):
+    return [found["label"] for found in record["objects"] if found["score"] >= 0.8]
+
+
 def test_each_photo_gets_its_caption_after_the_trigger(caption, add_photos, odd_names, library):
     folder = add_photos(*odd_names)
     caption(folder, *SIDECAR, "--trigger", "sks")
@@ -126,7 +130,7 @@ def test_exiftool_reads_a_new_sidecar(caption, add_photos, library, exiftool):
     caption(folder, *XMP)
     fields = exiftool(folder / "a.xmp")
     assert fields["Description"] == fields["AltTextAccessibility"] == expected.text
-    assert keywords(fields) == [found.label for found in expected.objects] != []
+    assert keywords(fields) == sure(expected.to_dict())
     assert "Warning" not in fields
     assert (folder / "a.jpg").read_bytes() == before
     assert not (folder / "blank.xmp").exists()
@@ -147,7 +151,7 @@ def test_an_existing_sidecar_keeps_its_fields(
     fields = exiftool(sidecar)
     kept = {"Rating": 4, "Instructions": "one\ntwo", "City": "Zürich", "LookName": "Vivid"}
     assert fields.items() >= (kept | {"Description": expected.text}).items()
-    assert keywords(fields) == ["holiday", *(found.label for found in expected.objects)]
+    assert keywords(fields) == list(dict.fromkeys(["holiday", theirs, *sure(expected.to_dict())]))
     assert sidecar.stat().st_mode & 0o777 == 0o640
     assert len(list(folder.glob("a.*"))) == 2
 
@@ -156,7 +160,7 @@ def test_an_existing_sidecar_keeps_its_fields(
     caption(folder, *XMP, "--restart", model=other)
     fields = exiftool(sidecar)
     assert fields.items() >= (kept | {"Description": record["text"]}).items()
-    assert set(keywords(fields)) == {"holiday", theirs, *(x["label"] for x in record["objects"])}
+    assert set(keywords(fields)) == {"holiday", theirs, *sure(record)}
 
 
 def test_the_users_description_stays_until_overwrite(caption, add_photos, library, exiftool):

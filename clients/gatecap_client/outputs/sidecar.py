@@ -41,7 +41,8 @@ class SidecarOutput:
             return Verdict()
         try:
             target, _ = self._claim(photo)
-            content = self._format.render(result.caption, _read(target), self._ours(photo))
+            existing, ours = _read(target), self._ours(photo)
+            content = self._format.render(result.caption, photo.path, existing, ours)
             self._state.add(Entry(photo.name, photo.stamp, content))
             self._state.commit()
             return self._deliver(photo, target, content)

@@ -55,7 +55,9 @@ class SidecarFormat(ABC):
         return [long] if self._keep_suffix else [photo.with_suffix(self.suffix), long]
 
     @abstractmethod
-    def render(self, caption: Caption, existing: bytes | None, ours: Sequence[bytes]) -> bytes:
+    def render(
+        self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
+    ) -> bytes:
         """What gatecap has to add to the sidecar."""
 
     @abstractmethod

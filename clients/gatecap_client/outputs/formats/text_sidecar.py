@@ -1,6 +1,7 @@
 """A `.txt` beside each photo, as diffusion trainers read."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from gatecap import Caption
 from gatecap_client.escaping import printable
@@ -18,7 +19,9 @@ class TextSidecar(SidecarFormat):
         super().__init__(keep_suffix=keep_suffix)
         self._trigger = trigger
 
-    def render(self, caption: Caption, existing: bytes | None, ours: Sequence[bytes]) -> bytes:
+    def render(
+        self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
+    ) -> bytes:
         return f"{printable(with_trigger(self._trigger, caption.text))}\n".encode()
 
     def must_keep(self, existing: bytes, ours: Sequence[bytes]) -> bool:

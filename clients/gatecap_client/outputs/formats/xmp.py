@@ -1,35 +1,39 @@
 """XMP sidecars for photo managers: description, alt text and keywords."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
-
-from lxml import etree
 
 from gatecap import Caption
+from gatecap.display import alt_text
 from gatecap_client.escaping import json_line, printable
-from gatecap_client.outputs.formats.base import SidecarError, SidecarFormat
+from gatecap_client.outputs.formats.base import SidecarFormat
+from gatecap_client.outputs.formats.embedded import Embedded, is_stock_text, read_embedded
+from gatecap_client.outputs.formats.xmp_packet import (
+    ALT_TEXT,
+    DEFAULT_LANGUAGE,
+    DESCRIPTION,
+    EXIF_DESCRIPTION,
+    HIERARCHY,
+    KEYWORD_FIELDS,
+    SUBJECT,
+    TAGS_LIST,
+    Packet,
+)
 
-Element = Any  # lxml has no type hints
+# A keyword has no score beside it, so it must be nearly always right.
+MIN_KEYWORD_SCORE = 0.8
+_SEPARATORS = {TAGS_LIST: "/", HIERARCHY: "|"}
 
-_NAMESPACES = {
-    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
-    "dc": "http://purl.org/dc/elements/1.1/",
-    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
-}
-_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_TEXT_FIELDS = ("dc:description", "Iptc4xmpCore:AltTextAccessibility")
-_KEYWORDS = "dc:subject"
-_EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
-<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="gatecap">
-<rdf:RDF xmlns:rdf="{_NAMESPACES["rdf"]}"/>
-</x:xmpmeta>
-<?xpacket end="w"?>""".encode()
+Keyword = tuple[str, ...]  # its levels, such as ("Places", "Alaska")
 
 
 class XmpSidecar(SidecarFormat):
-    """Fills the fields that are empty or that gatecap filled, and leaves the rest as they are."""
+    """Fills the fields that are empty or that gatecap filled, and leaves the rest as they are.
+
+    Managers lay a sidecar over the photo, so what the owner wrote inside the photo is carried in.
+    """
 
     suffix = ".xmp"
 
@@ -42,135 +46,115 @@ class XmpSidecar(SidecarFormat):
                     return [spelling, *names[names.index(name) + 1 :]]
         return names
 
-    def render(self, caption: Caption, existing: bytes | None, ours: Sequence[bytes]) -> bytes:
+    def render(
+        self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
+    ) -> bytes:
+        embedded, earlier = read_embedded(photo), _earlier(ours, "keywords")
         # A keyword that was there before is not ours to remove later.
-        theirs = set(_Packet(existing).values(_KEYWORDS)) - _earlier(ours, "keywords")
-        taken = {keyword.casefold() for keyword in theirs}
-        labels = (printable(found.label) for found in caption.objects)
-        keywords = [label for label in labels if label.casefold() not in taken]
-        text = [printable(caption.text)] if caption.text else []
-        return json_line({"text": text, "keywords": keywords})
+        before = _parse_keywords(_lists(Packet(existing))) + _parse_keywords(embedded.keywords)
+        taken = {levels[-1].casefold() for levels in before if levels[-1] not in earlier}
+        sure = (printable(x.label) for x in caption.objects if x.score >= MIN_KEYWORD_SCORE)
+        return json_line(
+            {
+                "text": [printable(caption.text)] if caption.text else [],
+                "alt": [printable(alt_text(caption))] if caption.text else [],
+                "keywords": [label for label in sure if label.casefold() not in taken],
+                "embedded": asdict(embedded),
+            }
+        )
 
     def must_keep(self, existing: bytes, ours: Sequence[bytes]) -> bool:
-        _Packet(existing)  # A sidecar that cannot be read should fail before the model runs.
+        Packet(existing)  # A sidecar that cannot be read should fail before the model runs.
         return False
 
     def remark(self, existing: bytes | None, ours: Sequence[bytes]) -> str | None:
-        packet = _Packet(existing)
-        if any(set(packet.values(field)) - _earlier(ours, "text") for field in _TEXT_FIELDS):
+        packet, written = Packet(existing), _earlier(ours, "text", "alt")
+        fields = (DESCRIPTION, EXIF_DESCRIPTION, ALT_TEXT)
+        if any(_owners(packet.texts(field), written) for field in fields):
             return "kept the sidecar's own description or alt text; --overwrite replaces it"
+        if any(_owners(texts, written) for x in ours for texts in _embedded(x).texts.values()):
+            return "kept the description or alt text that is inside the photo"
         return None
 
     def merge(
         self, content: bytes, existing: bytes | None, ours: Sequence[bytes], *, overwrite: bool
     ) -> bytes | None:
-        new, packet = json.loads(content), _Packet(existing)
-        for field in _TEXT_FIELDS:
-            present = set(packet.values(field))
-            if present <= _earlier(ours, "text") or (overwrite and new["text"]):
-                packet.set_default_text(field, "".join(new["text"]))
-        stale = _earlier(ours, "keywords") - set(new["keywords"])
-        packet.update_keywords(remove=stale, add=new["keywords"])
+        packet = Packet(existing)
+        if json.loads(content)["text"] or existing:
+            _merge_texts(packet, content, ours, overwrite=overwrite)
+            _merge_keywords(packet, content, ours)
         return packet.to_bytes() if packet.changed else existing
 
 
-def _earlier(ours: Sequence[bytes], key: str) -> set[str]:
-    return {value for content in ours for value in json.loads(content)[key]}
+def _merge_texts(packet: Packet, content: bytes, ours: Sequence[bytes], *, overwrite: bool) -> None:
+    new, embedded, written = json.loads(content), _embedded(content), _earlier(ours, "text", "alt")
+    overwrite = overwrite and bool(new["text"])
+    exif_style = _owners(packet.texts(EXIF_DESCRIPTION), written)
+    for field, text in ((DESCRIPTION, new["text"]), (ALT_TEXT, new.get("alt", new["text"]))):
+        present = _owners(packet.texts(field), written)
+        inside = _owners(embedded.texts.get(field, {}), written)
+        owners = (field == DESCRIPTION and exif_style) or inside
+        # A copy of what the photo used to say gives way to what it says now.
+        is_copy = any(present == _embedded(x).texts.get(field) for x in ours)
+        if overwrite or not (present or owners):
+            packet.set_text(field, "".join(text))
+        elif owners and (is_copy or not present):
+            for language, value in (
+                {DEFAULT_LANGUAGE: next(iter(owners.values()))} | owners
+            ).items():
+                packet.set_text(field, value, language)
+
+    # Immich shows EXIF's description before any other, even if it is a camera's stock text. The
+    # field is written only then, as it would hide a later edit of the usual one.
+    if shown := "".join(packet.values(EXIF_DESCRIPTION)[:1]) or embedded.exif_description:
+        description = packet.texts(DESCRIPTION).get(DEFAULT_LANGUAGE, "")
+        if description != shown and (overwrite or shown in written or is_stock_text(shown)):
+            packet.set_text(EXIF_DESCRIPTION, description)
 
 
-def _tag(name: str) -> str:
-    prefix, local = name.split(":")
-    return f"{{{_NAMESPACES[prefix]}}}{local}"
+def _merge_keywords(packet: Packet, content: bytes, ours: Sequence[bytes]) -> None:
+    """Each manager reads one of three lists and ignores the others, so each must be whole."""
+    new, written = json.loads(content)["keywords"], _earlier(ours, "keywords")
+    lists, inside = _lists(packet), _parse_keywords(_embedded(content).keywords)
+    # `ours` can be inside the photo too, once ExifTool has put it there.
+    owners = [x for x in _parse_keywords(lists) + inside if len(x) > 1 or x[0] not in written]
+    before = [_embedded(x).keywords for x in ours if x != content]
+    known = {keyword for keywords in before for keyword in _parse_keywords(keywords)}
+    added_inside = [x for x in owners if before and x in inside and x not in known]
+    for field, present in lists.items():
+        # A list that the owner keeps may lack a keyword on purpose.
+        carried = added_inside if set(present) - written else owners
+        add = [*_spell_keywords(carried, field), *new]
+        packet.update_list(field, remove=written - set(new), add=add)
 
 
-class _Packet:
-    def __init__(self, data: bytes | None) -> None:
-        self._is_new = not (data and data.strip())
-        self._root = _parse(data if data and not self._is_new else _EMPTY)
-        self._rdf: Element = next(self._root.iter(_tag("rdf:RDF")), None)
-        if self._rdf is None or self._root.getroottree().docinfo.doctype:
-            raise SidecarError("its sidecar is XML but not XMP, and was left as it is")
-        self.changed = False
-
-    def values(self, field: str) -> Iterator[str]:
-        """Whether they are written as a list, as plain text or as an attribute."""
-        for description in self._descriptions():
-            texts = [description.get(_tag(field))]
-            for element in description.findall(_tag(field)):
-                texts += element.xpath(".//text()")
-            yield from (str(text).strip() for text in texts if text and text.strip())
-
-    def set_default_text(self, field: str, text: str) -> None:
-        """Text in other languages stays."""
-        if not text and not any(self.values(field)):
-            return
-        choices = self._list(field, "rdf:Alt")
-        items = (
-            x for x in choices.findall(_tag("rdf:li")) if x.get(_LANGUAGE) in (None, "x-default")
-        )
-        default = next(items, None)
-        if default is None:
-            default = etree.Element(_tag("rdf:li"))
-            choices.insert(0, default)
-        self.changed |= (default.text or "") != text
-        default.set(_LANGUAGE, "x-default")
-        default.text = text
-
-    def update_keywords(self, remove: set[str], add: Sequence[str]) -> None:
-        present = set(self.values(_KEYWORDS))
-        missing = [keyword for keyword in add if keyword not in present]
-        if not missing and not remove & present:
-            return
-        self.changed = True
-        bag = self._list(_KEYWORDS, "rdf:Bag")
-        for item in bag.findall(_tag("rdf:li")):
-            if item.text in remove:
-                bag.remove(item)
-        for keyword in missing:
-            etree.SubElement(bag, _tag("rdf:li")).text = keyword
-
-    def to_bytes(self) -> bytes:
-        if self._is_new:
-            etree.indent(self._root, " ")
-        return bytes(etree.tostring(self._root.getroottree(), encoding="UTF-8")) + b"\n"
-
-    def _descriptions(self) -> list[Element]:
-        return list(self._rdf.findall(_tag("rdf:Description")))
-
-    def _list(self, field: str, kind: str) -> Element:
-        """The field's list. One is made if need be, around any plain value that the field has."""
-        element = self._field(field)
-        if (found := element.find("*")) is not None:
-            return found
-        plain, element.text = (element.text or "").strip(), None
-        made = etree.SubElement(element, _tag(kind))
-        if plain:
-            etree.SubElement(made, _tag("rdf:li")).text = plain
-        return made
-
-    def _field(self, field: str) -> Element:
-        tag, prefix = _tag(field), field.split(":")[0]
-        descriptions = self._descriptions()
-        for description in descriptions:
-            if (element := description.find(tag)) is not None:
-                return element
-        if not descriptions:
-            about = {_tag("rdf:about"): ""}
-            descriptions = [
-                etree.SubElement(self._rdf, _tag("rdf:Description"), about, _NAMESPACES)
-            ]
-        holder = next((x for x in descriptions if tag in x.attrib), descriptions[0])
-        element = etree.SubElement(holder, tag, nsmap={prefix: _NAMESPACES[prefix]})
-        element.text = holder.attrib.pop(tag, None)
-        return element
+def _lists(packet: Packet) -> dict[str, list[str]]:
+    return {field: packet.values(field) for field in KEYWORD_FIELDS}
 
 
-def _parse(data: bytes) -> Element:
-    # Some writers pad with NULs. In UTF-16 a last NUL is half of a character.
-    data = data.lstrip() if b"\0" in data[:4] else data.rstrip(b"\0").lstrip()
-    try:
-        return etree.fromstring(data, etree.XMLParser(resolve_entities=False, no_network=True))
-    except etree.XMLSyntaxError as error:
-        raise SidecarError(
-            f"its sidecar is not valid XML, and was left as it is ({error.msg})"
-        ) from error
+def _parse_keywords(lists: Mapping[str, Sequence[str]]) -> list[Keyword]:
+    return [
+        tuple(value.split(_SEPARATORS[field])) if field in _SEPARATORS else (value,)
+        for field, values in lists.items()
+        for value in values
+    ]
+
+
+def _spell_keywords(keywords: Sequence[Keyword], field: str) -> list[str]:
+    if field == SUBJECT:
+        return [levels[-1] for levels in keywords if levels[-1]]
+    nested = {level for levels in keywords if len(levels) > 1 for level in levels}
+    return [_SEPARATORS[field].join(x) for x in keywords if len(x) > 1 or x[0] not in nested]
+
+
+def _owners(texts: Mapping[str, str], written: set[str]) -> dict[str, str]:
+    """The texts that neither gatecap nor a camera wrote."""
+    return {key: x for key, x in texts.items() if x not in written and not is_stock_text(x)}
+
+
+def _earlier(ours: Sequence[bytes], *keys: str) -> set[str]:
+    return {value for content in ours for key in keys for value in json.loads(content).get(key, ())}
+
+
+def _embedded(content: bytes) -> Embedded:
+    return Embedded(**json.loads(content).get("embedded", {}))
