@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 
 from gatecap.backend import Perception, Stepper
 from gatecap.bundle.folder import Bundle
-from gatecap.decoding.search import Hypothesis, decode
+from gatecap.decoding.search import Hypothesis
 from gatecap.images import read_pixels
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
@@ -24,15 +24,17 @@ from gatecap_trainer.progress import track
 
 def faithfulness(pipeline: Pipeline, decoder: Stepper, photos: Sequence[Perception]) -> float:
     def written(photo: Perception, options: Options | None = None) -> Hypothesis:
-        search = pipeline.draft(photo, pipeline.plan(options)).search
-        decode([search], decoder)
-        return search.best
+        draft = pipeline.draft(photo, pipeline.plan(options))
+        pipeline.complete([draft], decoder)
+        return draft.search.best
 
     gates: list[float] = []
     drops: list[float] = []
     for photo, other in zip(photos, [*photos[1:], photos[0]], strict=True):
         own = written(photo)
-        forced = written(other, Options(prefix=" ".join(own.words), max_words=len(own.words)))
+        forced = written(
+            other, Options(prefix=pipeline.tokenizer.join(own.words), max_words=len(own.words))
+        )
         gates += own.gates
         drops += np.subtract(own.log_probs, forced.log_probs).tolist()
     return float(spearmanr(gates, drops).statistic)
@@ -47,7 +49,7 @@ def main() -> None:
     bundle = Bundle.open(arguments.model)
     backend, preprocessing = OnnxBackend(bundle), bundle.manifest.preprocessing
     photos = [
-        backend.perceive(read_pixels(arguments.photos / name, preprocessing))
+        backend.perceive(read_pixels(arguments.photos / name, preprocessing)[None])[0]
         for name in track(list_photos(arguments.photos)[: arguments.most], "Looking")
     ]
     measured = faithfulness(Pipeline(bundle.manifest), backend, photos)

@@ -18,6 +18,11 @@ def toy_bundle(tmp_path_factory) -> Path:
 
 
 @pytest.fixture(scope="session")
+def long_bundle(tmp_path_factory) -> Path:
+    return make_toy_bundle(tmp_path_factory.mktemp("long"), verifier=True)
+
+
+@pytest.fixture(scope="session")
 def shared() -> Path:
     """The data sets and sample files, which lie beside the checkout and not in it."""
     folder = Path(__file__).parents[2] / "shared"

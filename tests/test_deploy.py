@@ -16,7 +16,8 @@ import typer
 import yaml
 
 from gatecap import Captioner, SetupError
-from gatecap.bundle.triton_configs import GPU_MAX_PHOTOS, TENSORRT_CACHE
+from gatecap.backend import GPU_MAX_PHOTOS
+from gatecap.bundle.triton_configs import TENSORRT_CACHE
 from gatecap_serving import command as serve_command
 from gatecap_serving.addresses import free_port
 from gatecap_serving.settings import Settings

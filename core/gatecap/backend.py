@@ -1,23 +1,24 @@
 """What captioning needs from whatever runs the graphs."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+from typing import NamedTuple, Protocol
 
-from gatecap.arrays import Floats, Ints, Pixels
+from gatecap.arrays import Floats, Ints, Pixels, Tensors
+
+# Photos in one run of the graphs. Dynamic int8 takes one scale for all its input, so on a CPU a
+# batch would make a photo's result depend on its neighbours.
+CPU_MAX_PHOTOS, GPU_MAX_PHOTOS = 1, 32
 
 
 class Perception(NamedTuple):
-    """What the encoder, detector and condition graphs make of one photo."""
+    """What the graphs before the decoder step make of one photo."""
 
     condition: Floats  # (condition size,)
     scores: Floats  # (labels,)
     familiarity: float | None = None
-
-    @classmethod
-    def from_outputs(cls, outputs: Mapping[str, Floats]) -> Self:
-        """From the graphs' outputs for a batch of one. Not every model has `familiarity`."""
-        familiarity = float(outputs["familiarity"][0, 0]) if "familiarity" in outputs else None
-        return cls(outputs["condition"][0], outputs["scores"][0], familiarity)
+    # The manifest's `extra_outputs`, by name, each without the batch's axis.
+    extras: Tensors = MappingProxyType({})
 
 
 class Step(NamedTuple):
@@ -36,9 +37,22 @@ class Stepper(Protocol):
 class Backend(Stepper, Protocol):
     """Both methods may be called from several threads at once."""
 
-    def perceive(self, pixels: Pixels) -> Perception:
-        """One photo, (height, width, 3).
+    def perceive(self, pixels: Pixels) -> list[Perception]:
+        """Any number of photos, (batch, height, width, 3). None affects another's result."""
 
-        Never a batch: dynamic int8 takes one scale for all its input, which would make a photo's
-        result depend on its neighbours.
-        """
+
+def perceive_in_batches(
+    run: Callable[[Pixels], Tensors], pixels: Pixels, max_batch: int, extras: Sequence[str]
+) -> list[Perception]:
+    """For a backend whose `run` gives the graphs' outputs for up to `max_batch` photos."""
+    batches = (run(pixels[start : start + max_batch]) for start in range(0, len(pixels), max_batch))
+    return [
+        Perception(
+            condition,
+            outputs["scores"][row],
+            float(outputs["familiarity"][row, 0]) if "familiarity" in outputs else None,
+            {name: outputs[name][row] for name in extras},
+        )
+        for outputs in batches
+        for row, condition in enumerate(outputs["condition"])
+    ]

@@ -3,18 +3,17 @@
 import os
 from collections.abc import Iterable
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Self
 
 from gatecap.backend import Backend
 from gatecap.bundle.folder import Bundle
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.search import decode
 from gatecap.encoder.cache import Precision
 from gatecap.images import ImageSource, Limits, read_pixels
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
-from gatecap.pipeline import Draft, Pipeline
+from gatecap.pipeline import Pipeline
 from gatecap.records import Caption
 from gatecap.runtime.cpu_pool import photos_at_once
 from gatecap.runtime.devices import Device
@@ -77,10 +76,11 @@ class Captioner:
         pipeline = self._pipeline
         begin = partial(pipeline.begin, plan=pipeline.plan(options), backend=self._backend)
         # Read on this thread: a caller's generator may close or reuse an image once it moves on.
-        pixels = (read_pixels(x, pipeline.manifest.preprocessing, self._limits) for x in images)
-        begun = in_order(begin, pixels, workers) if workers > 1 else map(begin, pixels)
+        photos = ([read_pixels(x, pipeline.manifest.preprocessing, self._limits)] for x in images)
+        begun = chain.from_iterable(
+            in_order(begin, photos, workers) if workers > 1 else map(begin, photos)
+        )
         captions: list[Caption] = []
         while batch := list(islice(begun, _DECODED_TOGETHER)):
-            decode([item.search for item in batch if isinstance(item, Draft)], self._backend)
-            captions += [pipeline.finish(x) if isinstance(x, Draft) else x for x in batch]
+            captions += pipeline.complete(batch, self._backend)
         return captions

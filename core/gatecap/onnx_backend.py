@@ -1,12 +1,8 @@
 """The in-process backend."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
-from gatecap.arrays import Floats, Ints, Pixels
-from gatecap.backend import Perception, Step
-from gatecap.bundle.folder import CONDITION, DECODER, DETECTOR, Bundle, graph_file
+from gatecap.arrays import Floats, Ints, Pixels, Tensors
+from gatecap.backend import CPU_MAX_PHOTOS, GPU_MAX_PHOTOS, Perception, Step, perceive_in_batches
+from gatecap.bundle.folder import Bundle, graph_file
 from gatecap.encoder.cache import Precision, prepare_encoder
 from gatecap.runtime.cpu_pool import SharedCores
 from gatecap.runtime.devices import Device
@@ -21,29 +17,28 @@ class OnnxBackend:
         threads: int = 0,
         device: Device = "cpu",
     ) -> None:
-        # These graphs are too small to gain from more threads.
-        detector, condition, self._decoder = (
+        # The graphs after the encoder are too small to gain from more threads.
+        *middle, self._decoder = (
             Session(bundle.verified(graph_file(name)), threads=1, device=device)
-            for name in (DETECTOR, CONDITION, DECODER)
+            for name in bundle.manifest.graph_names[1:]
         )
-        if device != "cpu" and precision == "auto":
-            precision = "fp32"  # dynamic int8 has kernels only for CPUs
-        encoder = prepare_encoder(bundle, precision)
-        self.precision = encoder.precision
         on_cpu = device == "cpu"
-        self._perception: tuple[Session | SharedCores, ...] = (
-            SharedCores(encoder.path, threads)
-            if on_cpu
-            else Session(encoder.path, threads, device),
-            detector,
-            condition,
-        )
+        if not on_cpu and precision == "auto":
+            precision = "fp32"  # dynamic int8 has kernels only for CPUs
+        path, self.precision = prepare_encoder(bundle, precision)
+        encoder = SharedCores(path, threads) if on_cpu else Session(path, threads, device)
+        self._graphs: list[Session | SharedCores] = [encoder, *middle]
+        self._max_photos = CPU_MAX_PHOTOS if on_cpu else GPU_MAX_PHOTOS
+        self._extras = bundle.manifest.extra_outputs
 
-    def perceive(self, pixels: Pixels) -> Perception:
-        tensors: dict[str, NDArray[Any]] = {"pixels": pixels[None]}
-        for graph in self._perception:
-            tensors |= graph.run(tensors)
-        return Perception.from_outputs(tensors)
+    def perceive(self, pixels: Pixels) -> list[Perception]:
+        return perceive_in_batches(self._run, pixels, self._max_photos, self._extras)
 
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._decoder.run({"token": token, "state": state, "condition": condition}))
+
+    def _run(self, pixels: Pixels) -> Tensors:
+        tensors: Tensors = {"pixels": pixels}
+        for graph in self._graphs:
+            tensors = {**tensors, **graph.run(tensors)}
+        return tensors

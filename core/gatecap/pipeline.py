@@ -1,15 +1,16 @@
 """From what a backend perceives to a caption record. Shared by library, gateway and trainer."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gatecap.arrays import Pixels
-from gatecap.backend import Backend, Perception
+from gatecap.backend import Backend, Perception, Stepper
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
-from gatecap.decoding.search import Plan, Search
+from gatecap.decoding.search import Plan, Search, advance
 from gatecap.errors import OptionError
 from gatecap.images import is_blank
 from gatecap.options import Options
@@ -24,16 +25,21 @@ UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a
 _DIGITS = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Draft:
-    """A photo that has been seen, and whose `search` has yet to be decoded."""
+    """A photo that has been perceived. `Pipeline.advance` decodes it, and sets `caption`."""
 
     search: Search
     perception: Perception
+    caption: Caption | None = None
 
 
 class Pipeline:
-    """`plan`, `begin`, then `decoding.decode` or `decoding.advance`, then `finish`."""
+    """`plan`, `begin`, then `complete`.
+
+    A step before decoding belongs in `draft`, and one after it in `_finish`. Every caller passes
+    through both, even one that brings its own perceptions or calls `advance` word by word.
+    """
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -62,11 +68,17 @@ class Pipeline:
         vetoes = [banned] if banned.phrases else []
         return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width)
 
-    def begin(self, pixels: Pixels, plan: Plan, backend: Backend) -> Draft | Caption:
-        """Run the encoder. A blank picture needs no decoding, and gets its caption at once."""
-        if is_blank(pixels):
-            return Caption("", (), (), (BLANK_WARNING,), self.manifest.model_id)
-        return self.draft(backend.perceive(pixels), plan)
+    def begin(
+        self, photos: Sequence[Pixels], plan: Plan, backend: Backend
+    ) -> list[Draft | Caption]:
+        """Perceive the photos. A blank one needs no model, and gets its caption at once."""
+        blank = Caption("", (), (), (BLANK_WARNING,), self.manifest.model_id)
+        begun: list[Draft | Caption] = [blank] * len(photos)
+        if rows := [row for row, pixels in enumerate(photos) if not is_blank(pixels)]:
+            perceptions = backend.perceive(np.stack([photos[row] for row in rows]))
+            for row, perception in zip(rows, perceptions, strict=True):
+                begun[row] = self.draft(perception, plan)
+        return begun
 
     def draft(self, perception: Perception, plan: Plan) -> Draft:
         unseen = perception.scores < self.manifest.veto_threshold
@@ -75,8 +87,23 @@ class Pipeline:
         search = Search(plan, perception.condition, self.manifest.decoder.state_size)
         return Draft(search, perception)
 
-    def finish(self, draft: Draft) -> Caption:
-        best, (_, scores, familiarity) = draft.search.best, draft.perception
+    def complete(self, begun: Sequence[Draft | Caption], decoder: Stepper) -> list[Caption]:
+        """Decode these photos together, to the end."""
+        while drafts := [x for x in begun if isinstance(x, Draft) and x.caption is None]:
+            self.advance(drafts, decoder)
+        captions = (x.caption if isinstance(x, Draft) else x for x in begun)
+        return [caption for caption in captions if caption]
+
+    def advance(self, drafts: Sequence[Draft], decoder: Stepper) -> None:
+        """Write one more word of each, in one call to the decoder."""
+        advance([draft.search for draft in drafts], decoder)
+        for draft in drafts:
+            if draft.search.done:
+                draft.caption = self._finish(draft)
+
+    def _finish(self, draft: Draft) -> Caption:
+        best = draft.search.best
+        scores, familiarity = draft.perception.scores, draft.perception.familiarity
         flags = self.labels.object_flags(best.words)
         gated = self.manifest.decoder.gated
         words = tuple(

@@ -12,7 +12,6 @@ from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.decoding.rules import BannedPhrases
-from gatecap.decoding.search import decode
 from gatecap.pipeline import UNFAMILIAR_WARNING, Pipeline
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import END, Vocabulary
@@ -68,8 +67,7 @@ def caption(photos, options=None, model=None, unseen=(), familiarity=None):
     plan = PIPELINE.plan(options)
     seen = [Perception(np.array([photo], np.float32), scores, familiarity) for photo in photos]
     drafts = [PIPELINE.draft(perception, plan) for perception in seen]
-    decode([draft.search for draft in drafts], model or Noise())
-    return [PIPELINE.finish(draft) for draft in drafts]
+    return PIPELINE.complete(drafts, model or Noise())
 
 
 photos = st.integers(0, 10_000)

@@ -13,6 +13,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from gatecap import SetupError
 from gatecap.bundle.folder import Bundle
+from gatecap.encoder.quantise import probe_pictures
+from gatecap.onnx_backend import OnnxBackend
 from gatecap_client import Client, UnavailableError
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.inference.batching import MAX_ROWS
@@ -83,11 +85,24 @@ def test_a_gateway_with_another_bundle_is_not_ready_and_says_why(other_bundle, t
         assert (reply.status_code, reply.json()["error"]) == (503, reason)
 
 
-def test_a_model_that_triton_does_not_have_is_an_outage(triton, library):
+def test_a_model_that_triton_does_not_have_is_an_outage(triton, toy_bundle):
     """NOT_FOUND is also what it says while it shuts down."""
-    backend = TritonBackend(triton.address, library.model)
+    backend = TritonBackend(triton.address, Bundle.open(toy_bundle).manifest)
     with closing(backend), pytest.raises(NotReadyError, match="unknown model"):
         backend._infer("absent", pixels=np.zeros((1, 1), np.uint8))
+
+
+def test_further_graphs_and_outputs_come_through_triton_as_in_process(long_bundle):
+    bundle, pixels = Bundle.open(long_bundle), np.stack(list(probe_pictures(32, 3)))
+    with (
+        LocalTriton(long_bundle) as server,
+        closing(TritonBackend(server.address, bundle.manifest)) as backend,
+    ):
+        backend.confirm()
+        served = backend.perceive(pixels)
+    for actual, expected in zip(served, OnnxBackend(bundle).perceive(pixels), strict=True):
+        assert actual.extras["best_region"].dtype == np.int64
+        np.testing.assert_equal(tuple(actual), tuple(expected))
 
 
 def test_a_step_whose_reply_is_past_grpcs_default_limit(tmp_path, monkeypatch):
@@ -95,7 +110,7 @@ def test_a_step_whose_reply_is_past_grpcs_default_limit(tmp_path, monkeypatch):
     zeros = np.zeros((MAX_ROWS, toy.WIDTH), np.float32)
     with (
         LocalTriton(toy.make_toy_bundle(tmp_path)) as server,
-        closing(TritonBackend(server.address, "")) as backend,
+        closing(TritonBackend(server.address, Bundle.open(tmp_path).manifest)) as backend,
     ):
         step = backend.step(np.zeros((MAX_ROWS, 1), np.int64), zeros, zeros)
     assert step.log_probs.nbytes > 4 * 2**20

@@ -1,5 +1,6 @@
 """A small real bundle with seeded random weights: no torch, no download, milliseconds a caption."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,7 +8,7 @@ import numpy as np
 import onnx
 
 from gatecap.bundle.folder import CONDITION, DECODER, DETECTOR, ENCODER, Bundle, graph_file
-from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.bundle.manifest import DecoderInfo, Graph, Manifest, Preprocessing
 from gatecap.repository import write_repository
 from gatecap.text.labels import Label
 from gatecap.text.vocabulary import END, Vocabulary
@@ -28,8 +29,11 @@ WORDS = (
 WIDTH = 16
 
 
-def make_toy_bundle(folder: Path, *, seed=0, size=32, gated=True) -> Path:
-    """Write a bundle that is also a Triton repository. Captions vary with the picture."""
+def make_toy_bundle(folder: Path, *, seed=0, size=32, gated=True, verifier=False) -> Path:
+    """Write a bundle that is also a Triton repository. Captions vary with the picture.
+
+    `verifier` gives the encoder a second output, and adds a graph with outputs of its own.
+    """
     random = np.random.default_rng(seed)
     tokens = len(Vocabulary(WORDS))
 
@@ -93,6 +97,8 @@ def make_toy_bundle(folder: Path, *, seed=0, size=32, gated=True) -> Path:
         labels=LABELS,
         detection_threshold=0.5,
     )
+    if verifier:
+        manifest = _add_verifier(graphs, manifest)
     with TemporaryDirectory() as scratch:
         for name, graph in graphs.items():
             path = Path(scratch, graph_file(name))
@@ -101,6 +107,33 @@ def make_toy_bundle(folder: Path, *, seed=0, size=32, gated=True) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         write_repository(Bundle.seal(Path(scratch), manifest), folder)
     return folder
+
+
+def _add_verifier(graphs, manifest):
+    regions = _graph(
+        f"""(float[N,{WIDTH}] features) => (float[N,4,{WIDTH // 4}] regions) {{
+            regions = Reshape(features, shape)
+        }}""",
+        shape=np.array([0, 4, WIDTH // 4]),
+    )
+    for part in ("node", "initializer", "output"):
+        getattr(graphs[ENCODER].graph, part).extend(getattr(regions.graph, part))
+    graphs["verifier"] = _graph(
+        f"""(float[N,4,{WIDTH // 4}] regions, float[N,{len(LABELS)}] scores)
+            => (int64[N,{WIDTH // 4}] best_region, float[N,{len(LABELS)}] doubts,
+                float[N,{len(LABELS)}] unused) {{
+            best_region = ArgMax<axis=1, keepdims=0>(regions)
+            doubts = Sub(one, scores)
+            unused = Neg(scores)
+        }}""",
+        one=np.array(1, np.float32),
+    )
+    *before, decoder = manifest.graphs
+    return replace(
+        manifest,
+        graphs=(*before, Graph("verifier"), decoder),
+        extra_outputs=("regions", "best_region", "doubts"),
+    )
 
 
 def _graph(body, **initializers):

@@ -1,7 +1,5 @@
 """The checks that export makes can fail."""
 
-import shutil
-
 import onnx
 import pytest
 import torch
@@ -9,7 +7,6 @@ from safetensors.torch import save_file
 
 from gatecap import SetupError
 from gatecap.encoder.skeleton import fill_skeleton
-from gatecap_trainer.export.config_check import check_configs
 from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
 from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
 
@@ -36,19 +33,3 @@ def test_a_skeleton_is_filled_again_and_a_wrong_graph_is_caught(tmp_path):
     layer.bias.data[0] += 0.1
     with pytest.raises(SetupError, match="differs from PyTorch"):
         check_graph(filled, network)
-
-
-@pytest.mark.parametrize(
-    ("model", "right", "wrong"),
-    [
-        ("decoder_step", "TYPE_INT64", "TYPE_FP32"),
-        ("encoder", "[32, 32, 3]", "[3, 32, 32]"),
-        ("perception", 'value: "features"', 'value: "other"'),
-    ],
-)
-def test_a_config_that_differs_from_its_graph_is_caught(toy_bundle, tmp_path, model, right, wrong):
-    check_configs(toy_bundle)
-    path = shutil.copytree(toy_bundle, tmp_path / "copy") / model / "config.pbtxt"
-    path.write_text(path.read_text().replace(right, wrong, 1))
-    with pytest.raises(SetupError, match="the Triton config gives"):
-        check_configs(tmp_path / "copy")

@@ -8,9 +8,8 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
-from gatecap import Captioner, SetupError
-from gatecap.bundle.folder import GRAPHS, Bundle, graph_file
-from gatecap_trainer.export.config_check import check_configs
+from gatecap import Captioner
+from gatecap.bundle.folder import Bundle, graph_file
 from gatecap_trainer.export.half import add_half_graphs, largest_error, to_half, with_rounding
 from support.commands import gatecap
 from support.gpu_export import half_bundle
@@ -35,7 +34,7 @@ def accelerators(config):
     return {x.name: dict(x.parameters) for x in listed}
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", ["encoder", "detector", "condition", "decoder_step"])
 def test_each_graph_is_batched_and_warmed_and_only_the_search_stays_fp32(exported, name):
     found = config(exported, name)
     assert found.HasField("dynamic_batching")
@@ -91,11 +90,12 @@ def test_a_graph_that_fp16_would_harm_stays_in_fp32(toy_bundle, tmp_path, caplog
     assert "the encoder overflows, so it stays in fp32" in caplog.text
 
 
-def test_a_warm_up_that_differs_from_its_graph_is_caught(exported, tmp_path):
-    path = shutil.copytree(exported, tmp_path / "copy") / "encoder/config.pbtxt"
-    path.write_text(path.read_text().replace("3] zero_data", "4] zero_data"))
-    with pytest.raises(SetupError, match="the inputs that warm up encoder"):
-        check_configs(tmp_path / "copy")
+def test_every_listed_graph_is_exported_and_may_be_replaced(long_bundle, tmp_path):
+    gatecap("export", long_bundle, "--target=gpu", "--output", tmp_path)
+    assert config(tmp_path, "verifier").default_model_filename == "model.fp16.onnx"
+    assert config(tmp_path, "condition").default_model_filename == "model.onnx"
+    gatecap("export", long_bundle, "--slim", "--overwrite", "--output", tmp_path)
+    assert Captioner.load(tmp_path).caption(picture()).words
 
 
 def test_fp32_on_request_leaves_no_fp16_behind(exported, tmp_path):

@@ -12,7 +12,6 @@ from gatecap.files import sha256
 DEFAULT_BUNDLE = Path(__file__).parents[1] / "default_model"
 MANIFEST = "manifest.json"
 ENCODER, DETECTOR, CONDITION, DECODER = "encoder", "detector", "condition", "decoder_step"
-GRAPHS = (ENCODER, DETECTOR, CONDITION, DECODER)
 # The encoder's graph without its weights, which the manifest's `encoder_source` supplies.
 ENCODER_SKELETON = f"{ENCODER}/skeleton.onnx"
 

@@ -1,126 +1,91 @@
 """Triton's `config.pbtxt` files, derived from the graphs that they describe."""
 
-import json
-from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal
 
-import onnx
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from gatecap.bundle.folder import (
-    CONDITION,
-    DECODER,
-    DETECTOR,
-    ENCODER,
-    ENCODER_SKELETON,
-    GRAPHS,
-    Bundle,
-    graph_file,
-)
+from gatecap.backend import CPU_MAX_PHOTOS, GPU_MAX_PHOTOS
+from gatecap.bundle.folder import DECODER, ENCODER, Bundle
+from gatecap.bundle.manifest import ENSEMBLE
+from gatecap.bundle.signatures import Signature, read_signatures
 
-ENSEMBLE = "perception"
 # Every config names its bundle under this key, so that a gateway can tell whether it has the same.
 MODEL_PARAMETER = "gatecap_model"
 DECODER_MAX_BATCH = 1024
-GPU_MAX_PHOTOS = 32
 FP16_FILE = "model.fp16.onnx"
 TENSORRT_CACHE = "/var/cache/tensorrt"
 
 Target = Literal["cpu", "gpu", "tensorrt"]
-
-_TYPES: dict[int, str] = {
-    onnx.TensorProto.FLOAT: "TYPE_FP32",
-    onnx.TensorProto.INT64: "TYPE_INT64",
-    onnx.TensorProto.UINT8: "TYPE_UINT8",
-}
-
-
-class _Tensor(NamedTuple):
-    name: str
-    data_type: str
-    dims: list[int]  # without the batch
-
-
-class _Signature(NamedTuple):
-    inputs: list[_Tensor]
-    outputs: list[_Tensor]
+_Fields = dict[str, Any]  # of a ModelConfig
 
 
 def write_configs(bundle: Bundle, files: Mapping[str, str], target: Target = "cpu") -> None:
     """`files` names the file to run for any graph where that is not the fp32 one."""
-    # On a CPU, one photo a call: see `Backend.perceive`.
-    max_photos = 1 if target == "cpu" else GPU_MAX_PHOTOS
-    signatures = {name: _signature(bundle, name) for name in GRAPHS}
-    configs = {ENSEMBLE: _ensemble(signatures, max_photos)}
-    for name, signature in signatures.items():
-        max_batch = DECODER_MAX_BATCH if name == DECODER else max_photos
-        file = files.get(name, "model.onnx")
-        configs[name] = [
-            'backend: "onnxruntime"',
-            f'default_model_filename: "{file}"',
-            *_interface(signature, max_batch),
+    manifest, signatures = bundle.manifest, read_signatures(bundle)
+    configs = {ENSEMBLE: _ensemble(manifest.graph_names[:-1], signatures)}
+    for graph in manifest.graphs:
+        name, file = graph.name, files.get(graph.name, "model.onnx")
+        configs[name] = {
+            "backend": "onnxruntime",
+            "default_model_filename": file,
             # With no kind, Triton would take the CPU in silence where it finds no GPU.
-            f"instance_group {{ count: 1 kind: {'KIND_CPU' if target == 'cpu' else 'KIND_GPU'} }}",
-        ]
+            "instance_group": [{"count": 1, "kind": "KIND_CPU" if target == "cpu" else "KIND_GPU"}],
+        }
         if target != "cpu":
-            configs[name] += _batching(name, signature)
+            configs[name] |= _batching(name, signatures[name])
             if name == ENCODER and target == "tensorrt":
-                configs[name] += _tensorrt(bundle, file, signature)
-            elif name == CONDITION:  # TF32 is as coarse as FP16, which its search does not bear
-                configs[name] += _accelerator("cuda", {"use_tf32": "0"})
-    model_id = json.dumps(bundle.manifest.model_id, ensure_ascii=False)
-    stamp = f'parameters {{ key: "{MODEL_PARAMETER}" value {{ string_value: {model_id} }} }}'
-    for name, lines in configs.items():
+                configs[name] |= _tensorrt(bundle, file, signatures[name])
+            elif graph.full_precision:
+                configs[name] |= _accelerator("cuda", {"use_tf32": "0"})
+    max_photos = CPU_MAX_PHOTOS if target == "cpu" else GPU_MAX_PHOTOS
+    for name, fields in configs.items():
+        config = ModelConfig(
+            name=name,
+            max_batch_size=DECODER_MAX_BATCH if name == DECODER else max_photos,
+            input=[tensor._asdict() for tensor in signatures[name].inputs],
+            output=[tensor._asdict() for tensor in signatures[name].outputs],
+            parameters={MODEL_PARAMETER: {"string_value": manifest.model_id}},
+            **fields,
+        )
         (bundle.folder / name / "1").mkdir(parents=True, exist_ok=True)
-        text = "\n".join([f'name: "{name}"', *lines, stamp, ""])
-        (bundle.folder / name / "config.pbtxt").write_text(text, encoding="utf-8")
+        text = text_format.MessageToBytes(config, as_utf8=True, use_short_repeated_primitives=True)
+        (bundle.folder / name / "config.pbtxt").write_bytes(text)
     # Triton needs the ensemble's version folder, and git and object stores drop empty ones.
     (bundle.folder / ENSEMBLE / "1" / ".keep").touch()
 
 
-def _signature(bundle: Bundle, name: str) -> _Signature:
-    use_skeleton = name == ENCODER and bundle.has(ENCODER_SKELETON)
-    graph = onnx.load(
-        bundle.folder / (ENCODER_SKELETON if use_skeleton else graph_file(name))
-    ).graph
-
-    def describe(values: Iterable[onnx.ValueInfoProto]) -> list[_Tensor]:
-        return [
-            _Tensor(
-                value.name,
-                _TYPES[value.type.tensor_type.elem_type],
-                [dim.dim_value for dim in value.type.tensor_type.shape.dim[1:]],
-            )
-            for value in values
-        ]
-
-    return _Signature(describe(graph.input), describe(graph.output))
+def _ensemble(names: list[str], signatures: Mapping[str, Signature]) -> _Fields:
+    """Triton refuses a tensor that nothing takes, so the steps are found from the end."""
+    taken = {tensor.name for tensor in signatures[ENSEMBLE].outputs}
+    steps: list[_Fields] = []
+    for name in reversed(names):
+        inputs = {x.name: x.name for x in signatures[name].inputs}
+        if outputs := {x.name: x.name for x in signatures[name].outputs if x.name in taken}:
+            maps = {"input_map": inputs, "output_map": outputs}
+            steps.insert(0, {"model_name": name, "model_version": -1, **maps})
+            taken.update(inputs)
+    return {"platform": "ensemble", "ensemble_scheduling": {"step": steps}}
 
 
-def _interface(signature: _Signature, max_batch: int) -> list[str]:
-    return [f"max_batch_size: {max_batch}"] + [
-        f'{side} {{ name: "{tensor.name}" data_type: {tensor.data_type} dims: {tensor.dims} }}'
-        for side, tensors in (("input", signature.inputs), ("output", signature.outputs))
-        for tensor in tensors
-    ]
+def _batching(name: str, signature: Signature) -> _Fields:
+    zeros = {
+        x.name: {"data_type": x.data_type, "dims": x.dims, "zero_data": True}
+        for x in signature.inputs
+    }
+    return {
+        # Only the encoder waits for company. The next graphs get its batch, and a decoder step
+        # that waited would do so once a word.
+        "dynamic_batching": {"max_queue_delay_microseconds": 2000 if name == ENCODER else 0},
+        "model_warmup": [
+            {"name": f"batch of {size}", "batch_size": size, "inputs": zeros}
+            for size in (1, GPU_MAX_PHOTOS)
+        ],
+    }
 
 
-def _batching(name: str, signature: _Signature) -> list[str]:
-    # Only the encoder waits for company. The next two get its batch, and a decoder step that
-    # waited would do so once a word.
-    delay = 2000 if name == ENCODER else 0
-    lines = [f"dynamic_batching {{ max_queue_delay_microseconds: {delay} }}"]
-    for size in (1, GPU_MAX_PHOTOS):
-        lines += ["model_warmup {", f'  name: "batch of {size}"', f"  batch_size: {size}"]
-        lines += [
-            f'  inputs {{ key: "{x.name}" '
-            f"value {{ data_type: {x.data_type} dims: {x.dims} zero_data: true }} }}"
-            for x in signature.inputs
-        ]
-        lines.append("}")
-    return lines
-
-
-def _tensorrt(bundle: Bundle, file: str, signature: _Signature) -> list[str]:
+def _tensorrt(bundle: Bundle, file: str, signature: Signature) -> _Fields:
     def shapes(batch: int) -> str:
         return ",".join(
             f"{x.name}:{'x'.join(map(str, [batch, *x.dims]))}" for x in signature.inputs
@@ -141,29 +106,6 @@ def _tensorrt(bundle: Bundle, file: str, signature: _Signature) -> list[str]:
     return _accelerator("tensorrt", parameters)
 
 
-def _accelerator(name: str, parameters: Mapping[str, str]) -> list[str]:
-    return [
-        "optimization { execution_accelerators { gpu_execution_accelerator {",
-        f'  name: "{name}"',
-        *(f'  parameters {{ key: "{key}" value: "{value}" }}' for key, value in parameters.items()),
-        "} } }",
-    ]
-
-
-def _ensemble(signatures: dict[str, _Signature], max_photos: int) -> list[str]:
-    """Tensors keep their names from graph to graph, which is all the wiring there is."""
-    outputs = signatures[DETECTOR].outputs + signatures[CONDITION].outputs
-    lines = [
-        'platform: "ensemble"',
-        *_interface(_Signature(signatures[ENCODER].inputs, outputs), max_photos),
-    ]
-    lines.append("ensemble_scheduling {")
-    for name in (ENCODER, DETECTOR, CONDITION):
-        lines += ["  step {", f'    model_name: "{name}"', "    model_version: -1"]
-        lines += [
-            f'    {side}_map {{ key: "{tensor.name}" value: "{tensor.name}" }}'
-            for side, tensors in zip(("input", "output"), signatures[name], strict=True)
-            for tensor in tensors
-        ]
-        lines.append("  }")
-    return [*lines, "}"]
+def _accelerator(name: str, parameters: dict[str, str]) -> _Fields:
+    listed = {"gpu_execution_accelerator": [{"name": name, "parameters": parameters}]}
+    return {"optimization": {"execution_accelerators": listed}}

@@ -2,12 +2,12 @@
 
 import os
 import threading
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
+from gatecap.arrays import Tensors
 from gatecap.runtime.sessions import Session
 
 # Past this many, the photos that are being decoded take more memory than the model.
@@ -40,7 +40,7 @@ class SharedCores:
         self._running = 0
         self._lock = threading.Lock()
 
-    def run(self, tensors: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def run(self, tensors: Tensors) -> dict[str, NDArray[Any]]:
         with self._lock:
             session = self._whole
             if 2 * self._running >= self._crowd:

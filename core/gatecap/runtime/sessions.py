@@ -1,12 +1,12 @@
 """Opening and running ONNX Runtime sessions."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 from numpy.typing import NDArray
 
+from gatecap.arrays import Tensors
 from gatecap.runtime.devices import Device, no_gpu, provider
 
 
@@ -35,7 +35,7 @@ class Session:
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._outputs = [tensor.name for tensor in self._session.get_outputs()]
 
-    def run(self, tensors: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def run(self, tensors: Tensors) -> dict[str, NDArray[Any]]:
         """Feed the graph whichever of `tensors` it names."""
         outputs = self._session.run(None, {name: tensors[name] for name in self._inputs})
         return dict(zip(self._outputs, outputs, strict=True))

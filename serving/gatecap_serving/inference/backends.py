@@ -15,7 +15,7 @@ class ServedBackend(Backend, Protocol):
     # How many photos to have in `perceive` at once. `confirm` may raise it.
     photos_at_once: int
     # After how many seconds of silence it counts as down, if it can be down.
-    patience: float | None
+    probe_timeout: float | None
 
     def confirm(self) -> None:
         """Raise NotReadyError unless the graphs that answer are still those of the bundle."""
@@ -24,7 +24,7 @@ class ServedBackend(Backend, Protocol):
 
 
 class EmbeddedBackend(OnnxBackend):
-    patience: float | None = None
+    probe_timeout: float | None = None
 
     def __init__(
         self,
@@ -52,5 +52,5 @@ def open_backend(bundle: Bundle, settings: Settings) -> ServedBackend:
     from gatecap_serving.triton.backend import OwnTritonBackend, TritonBackend
 
     if settings.triton is not None:
-        return TritonBackend(settings.triton, bundle.manifest.model_id)
+        return TritonBackend(settings.triton, bundle.manifest)
     return OwnTritonBackend(bundle, settings.precision, settings.threads)

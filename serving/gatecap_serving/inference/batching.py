@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from gatecap.decoding.search import Search, advance
+from gatecap import Caption
+from gatecap.pipeline import Draft, Pipeline
 from gatecap_serving.inference.backends import ServedBackend
 from gatecap_serving.inference.workers import Workers
 from gatecap_serving.ops import metrics
@@ -14,19 +15,24 @@ from gatecap_serving.ops import metrics
 # Beams in one step. Well under the decoder's `max_batch_size` in Triton.
 MAX_ROWS = 256
 # A step costs little more for 16 photos than for one, so a busy gateway gathers them first.
-_WORTH_STARTING = 16
-_LONGEST_GATHERING = 0.5
+_ENOUGH_PHOTOS = 16
+_GATHER_TIMEOUT = 0.5
 
 
 class _Job(NamedTuple):
-    search: Search
-    finished: asyncio.Future[None]
+    draft: Draft
+    finished: asyncio.Future[Caption]
+
+    @property
+    def rows(self) -> int:
+        return self.draft.search.plan.widest_beam
 
 
 class Batcher:
     """Photos join and leave the batch between any two words."""
 
-    def __init__(self, backend: ServedBackend) -> None:
+    def __init__(self, pipeline: Pipeline, backend: ServedBackend) -> None:
+        self._pipeline = pipeline
         self._backend = backend
         self._worker = Workers("decoder_step", 1)
         self._waiting: deque[_Job] = deque()
@@ -44,11 +50,11 @@ class Batcher:
             self._coming -= 1
             self._changed.set()
 
-    async def decode(self, search: Search) -> None:
-        job = _Job(search, asyncio.get_running_loop().create_future())
+    async def complete(self, draft: Draft) -> Caption:
+        job = _Job(draft, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         self._changed.set()
-        await job.finished
+        return await job.finished
 
     async def close(self, timeout: float) -> None:
         self._loop.cancel()
@@ -59,10 +65,10 @@ class Batcher:
         while True:
             if not batch:
                 await self._gather()
-            rows = sum(job.search.plan.widest_beam for job in batch)
-            while self._waiting and rows + self._waiting[0].search.plan.widest_beam <= MAX_ROWS:
+            rows = sum(job.rows for job in batch)
+            while self._waiting and rows + self._waiting[0].rows <= MAX_ROWS:
                 batch.append(self._waiting.popleft())
-                rows += batch[-1].search.plan.widest_beam
+                rows += batch[-1].rows
             batch = await self._step(_still_wanted(batch))
 
     async def _gather(self) -> None:
@@ -70,8 +76,8 @@ class Batcher:
         while not self._waiting:
             await self._next_change()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_GATHERING):
-                while len(self._waiting) < min(self._coming, _WORTH_STARTING):
+            async with asyncio.timeout(_GATHER_TIMEOUT):
+                while len(self._waiting) < min(self._coming, _ENOUGH_PHOTOS):
                     await self._next_change()
 
     async def _next_change(self) -> None:
@@ -84,18 +90,18 @@ class Batcher:
             return []
         metrics.STEP_PHOTOS.observe(len(batch))
         try:
-            await self._worker.run(self._advance, [job.search for job in batch])
+            await self._worker.run(self._advance, [job.draft for job in batch])
         except Exception as error:
             for job in _still_wanted(batch):
                 job.finished.set_exception(error)
         for job in _still_wanted(batch):
-            if job.search.done:
-                job.finished.set_result(None)
+            if job.draft.caption:
+                job.finished.set_result(job.draft.caption)
         return _still_wanted(batch)
 
-    def _advance(self, searches: list[Search]) -> None:
-        advance(searches, self._backend)
-        if any(search.done for search in searches):
+    def _advance(self, drafts: list[Draft]) -> None:
+        self._pipeline.advance(drafts, self._backend)
+        if any(draft.caption for draft in drafts):
             # Had Triton changed bundles meanwhile, the caption would be nonsense.
             self._backend.confirm()
 

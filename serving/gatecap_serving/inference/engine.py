@@ -9,7 +9,7 @@ from gatecap import Caption, Limits, Options
 from gatecap.arrays import Pixels
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.search import Plan, advance
+from gatecap.decoding.search import Plan
 from gatecap.images import read_pixels
 from gatecap.pipeline import Pipeline
 from gatecap_serving.failures import NotReadyError
@@ -33,7 +33,7 @@ class Engine:
         self._readers = Workers("read_image", _READERS)
         self._encoders = Workers("encoder", backend.photos_at_once)
         self._prober = Workers("probe", 1)
-        self._batcher = Batcher(backend)
+        self._batcher = Batcher(self._pipeline, backend)
         self._perception: Perception | None = None
         self._photos = 0
         self._captioned = 0
@@ -50,13 +50,13 @@ class Engine:
 
     async def probe(self, with_encoder: bool) -> None:
         """Run a real inference, since Triton calls itself ready with a model that cannot run."""
-        patience, captioned = self._backend.patience, self._captioned
+        timeout, captioned = self._backend.probe_timeout, self._captioned
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._prober.run(self._probe, with_encoder)
         except TimeoutError:
             if self._captioned == captioned:  # otherwise it is only busy
-                raise NotReadyError(f"the model gave no answer for {patience:g} s") from None
+                raise NotReadyError(f"the model gave no answer for {timeout:g} s") from None
         self._encoders.grow_to(self._backend.photos_at_once)
 
     async def close(self) -> None:
@@ -75,12 +75,14 @@ class Engine:
     async def _infer(self, pixels: Pixels, plan: Plan) -> Caption:
         try:
             with self._batcher.expecting():
-                begun = await self._encoders.run(self._pipeline.begin, pixels, plan, self._backend)
+                (begun,) = await self._encoders.run(
+                    self._pipeline.begin, [pixels], plan, self._backend
+                )
             if isinstance(begun, Caption):
                 return begun
-            await self._batcher.decode(begun.search)
+            caption = await self._batcher.complete(begun)
             self._captioned += 1
-            return self._pipeline.finish(begun)
+            return caption
         except Exception:
             # Another bundle's graphs fail in any number of ways. Name that cause if it is the one.
             await self._encoders.run(self._backend.confirm)
@@ -91,8 +93,9 @@ class Engine:
             if with_encoder or self._perception is None:
                 self._backend.confirm()  # spare the encoder if it is the wrong one
                 size = self.manifest.preprocessing.size
-                self._perception = self._backend.perceive(np.zeros((size, size, 3), np.uint8))
+                black = np.zeros((1, size, size, 3), np.uint8)
+                self._perception = self._backend.perceive(black)[0]
             draft = self._pipeline.draft(self._perception, self._pipeline.plan())
-            advance([draft.search], self._backend)
+            self._pipeline.advance([draft], self._backend)
         finally:
             self._backend.confirm()

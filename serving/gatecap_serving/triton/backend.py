@@ -14,9 +14,10 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from gatecap import SetupError
 from gatecap.arrays import Floats, Ints, Pixels
-from gatecap.backend import Perception, Step
-from gatecap.bundle.folder import DECODER, ENCODER, GRAPHS, Bundle
-from gatecap.bundle.triton_configs import ENSEMBLE, MODEL_PARAMETER
+from gatecap.backend import CPU_MAX_PHOTOS, Perception, Step, perceive_in_batches
+from gatecap.bundle.folder import DECODER, ENCODER, Bundle
+from gatecap.bundle.manifest import ENSEMBLE, Manifest
+from gatecap.bundle.triton_configs import MODEL_PARAMETER
 from gatecap.encoder.cache import Precision
 from gatecap.repository import write_repository
 from gatecap_serving.failures import NotReadyError, WrongBundleError
@@ -33,29 +34,37 @@ _PAUSE_AFTER_FAILURE = 5.0
 class TritonBackend:
     # The gateway sheds load itself: a queue that overflows in Triton can crash it.
     photos_at_once = 4
-    patience: float | None = 10.0
+    probe_timeout: float | None = 10.0
 
-    def __init__(self, address: str, model_id: str) -> None:
+    def __init__(self, address: str, manifest: Manifest) -> None:
         self._address = address
-        self._model_id = model_id
+        self._manifest = manifest
+        self._max_photos = CPU_MAX_PHOTOS  # until `confirm` learns more
         self._client = connect(address)
 
-    def perceive(self, pixels: Pixels) -> Perception:
-        return Perception.from_outputs(self._infer(ENSEMBLE, pixels=pixels[None]))
+    def perceive(self, pixels: Pixels) -> list[Perception]:
+        return perceive_in_batches(
+            lambda batch: self._infer(ENSEMBLE, pixels=batch),
+            pixels,
+            self._max_photos,
+            self._manifest.extra_outputs,
+        )
 
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._infer(DECODER, token=token, state=state, condition=condition))
 
     def confirm(self) -> None:
-        for name in GRAPHS:
+        ours = self._manifest.model_id
+        for name in self._manifest.graph_names:
             with self._calling():
                 config = self._client.get_model_config(name, client_timeout=_DEADLINE).config
-            if (theirs := config.parameters[MODEL_PARAMETER].string_value) != self._model_id:
+            if (theirs := config.parameters[MODEL_PARAMETER].string_value) != ours:
                 raise WrongBundleError(
                     f"Triton at {self._address} has the {name} of {theirs or 'an unnamed bundle'}, "
-                    f"and this gateway has {self._model_id}. Give both the same bundle."
+                    f"and this gateway has {ours}. Give both the same bundle."
                 )
             if name == ENCODER:
+                self._max_photos = config.max_batch_size
                 # A Triton that batches photos needs one batch to run and one to be forming.
                 self.photos_at_once = max(self.photos_at_once, 2 * config.max_batch_size)
 
@@ -98,7 +107,7 @@ class OwnTritonBackend(TritonBackend):
             folder = Path(undo.enter_context(TemporaryDirectory(prefix="gatecap-triton-")))
             write_repository(bundle, folder, precision)
             self._server = undo.enter_context(LocalTriton(folder, threads=threads, is_scratch=True))
-            super().__init__(self._server.address, bundle.manifest.model_id)
+            super().__init__(self._server.address, bundle.manifest)
             self._reviver = threading.Thread(target=self._keep_running, daemon=True)
             self._reviver.start()
             self._undo = undo.pop_all()

@@ -8,13 +8,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, GRAPHS, MANIFEST, Bundle, graph_file
-from gatecap.bundle.triton_configs import ENSEMBLE, write_configs
+from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, MANIFEST, Bundle, graph_file
+from gatecap.bundle.manifest import ENSEMBLE
+from gatecap.bundle.signatures import read_signatures
+from gatecap.bundle.triton_configs import write_configs
 from gatecap.encoder.cache import Precision
 from gatecap.errors import SetupError
 from gatecap.files import atomic_folder
 from gatecap.repository import write_repository
-from gatecap_trainer.export.config_check import check_configs
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -59,8 +60,6 @@ def export(
                 _write_for_gpu(bundle, draft, precision, tensorrt)
             else:
                 write_repository(bundle, draft, precision)
-            if not slim:
-                check_configs(draft)
     except OSError as error:
         raise SetupError(f"cannot write {output}: {error}.") from error
     log.info("Wrote %s to %s.", bundle.manifest.model_id, output)
@@ -89,17 +88,21 @@ def _write_for_gpu(bundle: Bundle, folder: Path, precision: Precision, tensorrt:
 
 def _copy_slim(bundle: Bundle, folder: Path) -> None:
     encoder = ENCODER_SKELETON if bundle.has(ENCODER_SKELETON) else graph_file(ENCODER)
-    for file in (encoder, *(graph_file(name) for name in GRAPHS if name != ENCODER)):
+    for file in (encoder, *map(graph_file, bundle.manifest.graph_names[1:])):
         (folder / file).parent.mkdir(parents=True)
         shutil.copyfile(bundle.verified(file), folder / file)
-    Bundle.seal(folder, bundle.manifest)
+    read_signatures(Bundle.seal(folder, bundle.manifest))  # refuses graphs that do not fit
 
 
 def _check_replaceable(output: Path, overwrite: bool) -> None:
     if output.exists() and not output.is_dir():
         raise SetupError(f"{output} is a file. --output takes a folder.")
     present = {path.name for path in output.iterdir()} if output.is_dir() else set()
-    if others := sorted(present - {MANIFEST, ENSEMBLE, *GRAPHS}):
+    try:
+        graphs = Bundle.open(output).manifest.graph_names
+    except SetupError:  # it may hold only configs, as model_repository/ does in a new clone
+        graphs = Bundle.open().manifest.graph_names
+    if others := sorted(present - {MANIFEST, ENSEMBLE, *graphs}):
         raise SetupError(
             f"{output} holds {others[0]!r}, which is no part of a bundle. Choose a new folder."
         )

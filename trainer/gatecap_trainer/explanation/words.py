@@ -7,7 +7,6 @@ import numpy as np
 from gatecap import Caption
 from gatecap.arrays import Pixels
 from gatecap.backend import Backend
-from gatecap.decoding.search import decode
 from gatecap.pipeline import Pipeline
 from gatecap.text.vocabulary import END, START, UNKNOWN
 
@@ -24,11 +23,10 @@ class Explained:
 
 
 def explain_words(pixels: Pixels, pipeline: Pipeline, backend: Backend) -> Explained:
-    draft = pipeline.begin(pixels, pipeline.plan(), backend)
+    (draft,) = pipeline.begin([pixels], pipeline.plan(), backend)
     if isinstance(draft, Caption):
         return Explained(draft, [])
-    decode([draft.search], backend)
-    caption, vocabulary = pipeline.finish(draft), pipeline.vocabulary
+    (caption,), vocabulary = pipeline.complete([draft], backend), pipeline.vocabulary
 
     state = np.zeros((1, pipeline.manifest.decoder.state_size), np.float32)
     runners_up, previous = [], START

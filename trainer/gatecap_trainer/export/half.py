@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from onnx.helper import make_node
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from gatecap.bundle.folder import CONDITION, DECODER, DETECTOR, ENCODER, Bundle, graph_file
+from gatecap.bundle.folder import DECODER, Bundle, graph_file
 from gatecap.bundle.triton_configs import FP16_FILE
 from gatecap.encoder.quantise import probe_pictures
 from gatecap.runtime.sessions import Session
@@ -33,10 +33,10 @@ _FP16 = onnx.TensorProto.FLOAT16
 def add_half_graphs(bundle: Bundle) -> dict[str, str]:
     """Write FP16 copies of the graphs that bear it. Returns their file names, by graph."""
     files = {}
-    for name, examples in _examples(bundle):
-        # Its search ranks thousands of sentences by differences that FP16 cannot hold.
-        if name == CONDITION:
+    for graph, examples in zip(bundle.manifest.graphs, _examples(bundle), strict=True):
+        if graph.full_precision:
             continue
+        name = graph.name
         path, title = bundle.folder / graph_file(name), name.replace("_", " ")
         model = to_half(onnx.load(path))
         error = largest_error(model, examples)
@@ -75,6 +75,9 @@ def largest_error(model: onnx.ModelProto, examples: list[_Tensors]) -> float:
         actual = session.run(example)
         for name, got in actual.items():
             wanted = example[name]
+            if got.dtype.kind != "f":  # an index that is near is no better than one that is far
+                errors.append(np.mean(got != wanted))
+                continue
             if name == "log_probs":  # those of unlikely words are large, and do not matter
                 got, wanted = np.exp(got), np.exp(wanted)
             errors.append(np.abs(got - wanted).max() / max(np.abs(wanted).max(), 1e-3))
@@ -110,13 +113,13 @@ def _cast_pixels_first(graph: onnx.GraphProto) -> None:
         graph.node.insert(0, cast)
 
 
-def _examples(bundle: Bundle) -> Iterator[tuple[str, list[_Tensors]]]:
+def _examples(bundle: Bundle) -> Iterator[list[_Tensors]]:
     """Each graph's inputs and outputs in fp32, as they arise in captioning a batch of pictures."""
     pixels = np.stack(list(probe_pictures(bundle.manifest.preprocessing.size)))
     tensors: _Tensors = {"pixels": pixels}
-    for name in (ENCODER, DETECTOR, CONDITION):
+    for name in bundle.manifest.graph_names[:-1]:
         tensors = tensors | Session(bundle.folder / graph_file(name)).run(tensors)
-        yield name, [tensors]
+        yield [tensors]
 
     decoder, steps = Session(bundle.folder / graph_file(DECODER)), []
     token = np.full((len(pixels), 1), START, np.int64)
@@ -126,4 +129,4 @@ def _examples(bundle: Bundle) -> Iterator[tuple[str, list[_Tensors]]]:
         step |= decoder.run(step)
         steps.append(step)
         token, state = step["log_probs"].argmax(axis=1, keepdims=True), step["next_state"]
-    yield DECODER, steps
+    yield steps

@@ -9,7 +9,6 @@ from gatecap import Caption
 from gatecap.arrays import Floats, Ints
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.search import decode
 from gatecap.pipeline import Pipeline
 from gatecap_trainer.evaluation.scores import quick_cider
 from gatecap_trainer.models.decoder import GatedDecoder
@@ -40,8 +39,7 @@ def caption_conditions(
     for start in range(0, len(conditions), _DECODED_TOGETHER):
         rows = range(start, min(start + _DECODED_TOGETHER, len(conditions)))
         drafts = [pipeline.draft(Perception(conditions[at], scores[at]), plan) for at in rows]
-        decode([draft.search for draft in drafts], TorchStepper(decoder))
-        captions += map(pipeline.finish, drafts)
+        captions += pipeline.complete(drafts, TorchStepper(decoder))
     return captions
 
 
