@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from gatecap.errors import OptionError
 
@@ -9,6 +10,9 @@ from gatecap.errors import OptionError
 MAX_WORDS = 64
 WIDEST_BEAM = 16
 MAX_BANNED = 1000
+# In characters. Unicode normalisation takes quadratic time on a run of accents.
+MAX_PHRASE_LENGTH = 1000
+MAX_BANNED_LENGTH = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +36,17 @@ class Options:
     def __post_init__(self) -> None:
         _check_range("max_words", self.max_words, MAX_WORDS)
         _check_range("beam_width", self.beam_width, WIDEST_BEAM)
-        banned = (self.banned,) if isinstance(self.banned, str) else tuple(self.banned)
-        if len(banned) > MAX_BANNED:
-            raise OptionError(f"banned has {len(banned)} entries; the most is {MAX_BANNED}")
+        entries = (self.banned,) if isinstance(self.banned, str) else self.banned
+        banned = tuple(islice(entries, MAX_BANNED + 1))
+        lengths = [len(entry) for entry in banned]
+        for name, size, most, unit in (
+            ("prefix", len(self.prefix or ""), MAX_PHRASE_LENGTH, "characters"),
+            ("banned", len(banned), MAX_BANNED, "entries"),
+            ("an entry of banned", max(lengths, default=0), MAX_PHRASE_LENGTH, "characters"),
+            ("banned", sum(lengths), MAX_BANNED_LENGTH, "characters in all"),
+        ):
+            if size > most:
+                raise OptionError(f"{name} is over the limit of {most:,} {unit}")
         object.__setattr__(self, "banned", banned)
 
 

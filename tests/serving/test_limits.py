@@ -8,6 +8,7 @@ from pathlib import Path
 import grpc
 import pytest
 
+from gatecap import OptionError, Options
 from gatecap.errors import ImageTooLargeError
 from gatecap_client import Client
 from gatecap_protos.v1 import caption_pb2 as pb
@@ -69,6 +70,40 @@ def test_too_many_pixels_are_refused_from_the_header(strict):
     reply = strict.post(header_only)
     assert (reply.status_code, reply.json()["code"]) == (413, "too_large")
     assert "200 by 200" in reply.json()["error"]
+
+
+def test_the_limits_on_text_are_exact():
+    assert Options(prefix="a" * 1000, banned=iter(["b" * 100] * 1000)).banned[-1] == "b" * 100
+    for fields, words in (
+        ({"prefix": "a" * 1001}, "prefix is over the limit of 1,000 characters"),
+        ({"banned": "a" * 1001}, "an entry of banned is over the limit of 1,000 characters"),
+        ({"banned": ["a"] * 1001}, "1,000 entries"),
+        ({"banned": ["a" * 1000] * 100 + ["a"]}, "100,000 characters in all"),
+    ):
+        with pytest.raises(OptionError, match=words):
+            Options(**fields)
+
+
+@pytest.mark.parametrize("length", [2000, 3 * MOST])
+@pytest.mark.parametrize("name", ["prefix", "banned"])
+def test_long_text_is_refused_before_the_image_is_read(gateway, stub, name, length):
+    text = "a" * length
+    fields = {name: [text] if name == "banned" else text}
+    content = [{"type": "image_url", "image_url": "junk"}]
+    replies = [
+        gateway.post(files={"image": b"junk"}, data=fields),
+        gateway.post(
+            path="/v1/chat/completions",
+            json={"messages": [{"role": "user", "content": content}], **fields},
+        ),
+        *([gateway.post(b"junk", params=fields)] if length < MOST else []),
+    ]
+    for reply in replies:
+        assert "bad_option" in reply.text and "1,000 characters" in reply.text
+    request = pb.CaptionRequest(image=b"junk", options=pb.Options(**fields))
+    with pytest.raises(grpc.RpcError, match="1,000 characters"):
+        stub.Caption(request)
+    assert next(stub.CaptionStream(iter([request]))).error.code == "bad_option"
 
 
 def test_slow_uploads_take_no_place_in_the_queue(strict, library):

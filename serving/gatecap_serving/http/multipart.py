@@ -31,7 +31,7 @@ def parse_form(content_type: str, body: bytes) -> Form:
 
     def on_field(field: Field) -> None:
         name, value = _text(field.field_name), field.value or b""
-        if len(value) > ENVELOPE_BYTES:
+        if len(value) > ENVELOPE_BYTES and name not in ("prefix", "banned"):  # see Options
             raise BadRequestError(f'the field "{name}" is too long. An image needs a filename.')
         if len(fields) == _MAX_FIELDS:
             raise BadRequestError(f"the form has over {_MAX_FIELDS} fields")

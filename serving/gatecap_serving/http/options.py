@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel, Field, ValidationError
 
 from gatecap import OptionError, Options
-from gatecap.options import MAX_WORDS, WIDEST_BEAM
+from gatecap.options import MAX_BANNED, MAX_PHRASE_LENGTH, MAX_WORDS, WIDEST_BEAM
 
 
 class OptionFields(BaseModel):
@@ -15,8 +15,12 @@ class OptionFields(BaseModel):
         None, description=f"The most words in the caption, from 1 to {MAX_WORDS}."
     )
     unique: bool | None = Field(None, description="Name each object at most once.")
-    banned: list[str] = Field([], description="Words or phrases never to write.")
-    prefix: str = Field("", description="Words that start the caption.")
+    banned: list[str] = Field(
+        [], description=f"Up to {MAX_BANNED:,} words or phrases never to write."
+    )
+    prefix: str = Field(
+        "", description=f"Words that start the caption, up to {MAX_PHRASE_LENGTH:,} characters."
+    )
     beam_width: int | None = Field(None, description=f"From 1 (greedy) to {WIDEST_BEAM}.")
 
     def to_options(self) -> Options:
