@@ -15,6 +15,10 @@ class Quota:
         self.used = 0
         self._unit = unit
 
+    @property
+    def half_empty(self) -> bool:
+        return 2 * self.used < self.most
+
     def check(self, amount: int) -> None:
         if self.used + amount > self.most:
             raise OverloadedError(
@@ -57,4 +61,4 @@ class Admission:
 
     @property
     def half_empty(self) -> bool:
-        return all(2 * quota.used < quota.most for quota in (self.photos, self.bytes))
+        return self.photos.half_empty and self.bytes.half_empty

@@ -102,6 +102,8 @@ def serve(
         tls_cert=tls_cert,
         tls_key=tls_key,
     )
+    # Read as gRPC loads. By default it writes a line for every failed TLS handshake.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     from gatecap_serving.gateway import run  # --help should not wait for the servers' imports
 
     run(settings)

@@ -8,6 +8,7 @@ import sys
 
 from gatecap import SetupError
 from gatecap_serving.addresses import listen
+from gatecap_serving.connection_limits import claim_limits
 from gatecap_serving.grpc.server import GrpcServer
 from gatecap_serving.http.server import HttpServer
 from gatecap_serving.inference.reloading import BundleWatcher
@@ -47,7 +48,8 @@ async def _serve(settings: Settings, watcher: BundleWatcher) -> None:
         await supervisor.probe()
         if supervisor.problem and settings.triton is None:  # only another's Triton may come later
             raise SetupError(supervisor.problem)
-        grpc_server, http_server = GrpcServer(service), HttpServer(service)
+        limits = claim_limits(settings)
+        grpc_server, http_server = GrpcServer(service, limits), HttpServer(service, limits)
         async with asyncio.TaskGroup() as tasks:
             serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
             chores = [

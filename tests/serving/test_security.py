@@ -12,7 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gatecap_client import Client, ServerError, UnavailableError
 from gatecap_protos.v1 import caption_pb2 as pb
 from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
-from support.gateway import assert_same, photo, running_gateway
+from support.gateway import assert_same, connect, is_closed, photo, running_gateway, wait_until
 
 KEY = "s3cret-key"
 
@@ -30,7 +30,9 @@ def pem(tmp_path_factory):
 @pytest.fixture(scope="module")
 def locked(toy_bundle, pem):
     tls = ("--tls-cert", pem / "cert", "--tls-key", pem / "key")
-    with running_gateway(toy_bundle, *tls, env={"GATECAP_API_KEY": KEY}) as running:
+    with running_gateway(
+        toy_bundle, *tls, "--upload-timeout", 3, env={"GATECAP_API_KEY": KEY}
+    ) as running:
         running.web = httpx.Client(verify=ssl.create_default_context(cafile=pem / "ca"), timeout=60)
         yield running
         assert KEY not in running.log
@@ -83,6 +85,17 @@ def test_grpc_wants_the_key_on_every_method_but_health(locked, pem):
 @pytest.mark.parametrize("path", ["/", "/docs", "/healthz", "/readyz", "/metrics"])
 def test_probes_and_pages_need_no_key(locked, path):
     assert locked.get(path).status_code == 200
+
+
+def test_a_handshake_that_stalls_or_is_junk_is_closed_without_a_log(locked):
+    lines = locked.log.count("\n")
+    connections = [connect(port) for port in (locked.http, locked.grpc) * 40]
+    for connection in connections[2:]:
+        connection.sendall(b"junk, not TLS\r\n\r\n")
+    wait_until(lambda: all(map(is_closed, connections)), "the time-outs", 30)
+    for connection in connections:
+        connection.close()
+    assert locked.log.count("\n") - lines < 5
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "untrusted"])

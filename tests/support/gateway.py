@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -34,6 +35,26 @@ def wait_until(condition, what, timeout=120):
     return result
 
 
+def connect(address) -> socket.socket:
+    """To a URL or HOST:PORT."""
+    host, port = address.split("//")[-1].rsplit(":", 1)
+    return socket.create_connection((host, int(port)), timeout=120)
+
+
+def is_closed(connection) -> bool:
+    """Whether the other side has closed it. What it sent is thrown away."""
+    try:
+        return bool(select.select([connection], [], [], 0)[0]) and not connection.recv(2**16)
+    except ConnectionError:
+        return True
+
+
+def site_with(code, folder) -> dict[str, str]:
+    """The environment of a Python that runs `code` as it starts."""
+    (folder / "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
+
+
 class Gateway:
     """`grpc` is HOST:PORT, and `http` a URL with no slash at its end."""
 
@@ -51,8 +72,7 @@ class Gateway:
 
     def begin_post(self, length, content=b"", path="/v1/caption") -> socket.socket:
         """Send the start of a request by hand. A `length` of None makes it chunked."""
-        host, port = self.http.removeprefix("http://").rsplit(":", 1)
-        connection = socket.create_connection((host, int(port)), timeout=120)
+        connection = connect(self.http)
         framing = "Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}"
         connection.sendall(f"POST {path} HTTP/1.1\r\nHost: x\r\n{framing}\r\n\r\n".encode())
         connection.sendall(content)

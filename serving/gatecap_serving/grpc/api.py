@@ -3,16 +3,19 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf.message import DecodeError
+from google.protobuf.wrappers_pb2 import BytesValue
 
+from gatecap import OptionError
+from gatecap.options import MAX_BANNED_LENGTH, MAX_PHRASE_LENGTH
 from gatecap_protos.messages import ERROR_KEY, caption_to_message, options_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
-from gatecap_serving.failures import SHUTTING_DOWN, BadRequestError, NotReadyError
+from gatecap_serving.failures import SHUTTING_DOWN, BadRequestError, NotReadyError, SlowUploadError
 from gatecap_serving.ops.request_log import REQUEST_ID_KEY, RequestLog
-from gatecap_serving.service import Service
+from gatecap_serving.service import ENVELOPE_BYTES, Service
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["CaptionService"].full_name
 _STREAM_WINDOW = 16
@@ -20,6 +23,13 @@ _LONGEST_FILE_NAME = 4096
 
 _Context = grpc.aio.ServicerContext[Any, Any]
 _Method = Callable[[_Context, RequestLog], Awaitable[bytes | None]]
+
+
+class _Request(NamedTuple):
+    image: bytes
+    file_name: str
+    options: pb.Options
+    size: int
 
 
 class CaptionApi:
@@ -69,8 +79,8 @@ class CaptionApi:
         service.check_room()
         with service.admission.grpc_uploads.hold(1):
             async with service.upload_deadline():
-                request, size = _parse(await context.read())
-        return (await self._caption_one(request, size)).SerializeToString()
+                request = _parse(await context.read())
+        return (await self._caption_one(request)).SerializeToString()
 
     async def _get_model(self, _context: _Context, _: RequestLog) -> bytes:
         manifest, limits = self._service.manifest, self._service.settings.limits
@@ -97,7 +107,7 @@ class CaptionApi:
         results: deque[asyncio.Task[pb.CaptionStreamResponse]] = deque()
         draining = asyncio.create_task(service.draining.wait())
         reading: asyncio.Task[Any] | None = None
-        ended = False
+        ended, timeout = False, service.settings.upload_timeout
         try:
             while results or not (ended or draining.done()):
                 room = not results or (
@@ -106,7 +116,15 @@ class CaptionApi:
                 if room and not (reading or ended or draining.done()):
                     reading = asyncio.create_task(context.read())
                 awaited = filter(None, (reading, results[0] if results else draining))
-                await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
+                done, _ = await asyncio.wait(
+                    awaited, timeout=timeout, return_when=asyncio.FIRST_COMPLETED
+                )
+                # A stream may wait hours for its next photo, unless it is in the way of others.
+                if not (done or results or service.admission.grpc_uploads.half_empty):
+                    raise SlowUploadError(
+                        f"the stream sent no photo for {timeout:g} s, and the gateway needs "
+                        "its place. Open another."
+                    )
                 if results and results[0].done():
                     await context.write(results.popleft().result().SerializeToString())
                 elif reading and reading.done():
@@ -124,30 +142,40 @@ class CaptionApi:
         file_name = ""
         with RequestLog("CaptionStream.photo", request_id) as visit:
             try:
-                request, size = _parse(data)
+                request = _parse(data)
                 del data
                 file_name = request.file_name
-                return pb.CaptionStreamResponse(caption=await self._caption_one(request, size))
+                return pb.CaptionStreamResponse(caption=await self._caption_one(request))
             except Exception as error:
                 failure = visit.fail(error)
                 return pb.CaptionStreamResponse(
                     error=pb.Error(file_name=file_name, code=failure.code, message=failure.message)
                 )
 
-    async def _caption_one(self, request: pb.CaptionRequest, size: int) -> pb.CaptionResponse:
+    async def _caption_one(self, request: _Request) -> pb.CaptionResponse:
         options = options_from_message(request.options)
-        with self._service.admission.bytes.hold(size):
+        with self._service.admission.bytes.hold(request.size):
             caption = await self._service.caption(request.image, options)
         return caption_to_message(caption, request.file_name)
 
 
-def _parse(data: object) -> tuple[pb.CaptionRequest, int]:
+def _parse(data: object) -> _Request:
     if not isinstance(data, bytes):
         raise BadRequestError("the call ended without a whole request")
     try:
-        request = pb.CaptionRequest.FromString(data)
+        # A BytesValue has the image's field alone, and keeps the others as bytes. So they are
+        # measured before they are parsed: millions of banned words would stall the event loop.
+        envelope = BytesValue.FromString(data)
+        image = envelope.value
+        envelope.ClearField("value")
+        if len(rest := envelope.SerializeToString()) > ENVELOPE_BYTES:
+            raise OptionError(
+                f"the request has {len(rest):,} bytes beside its image. The limit is "
+                f"{MAX_PHRASE_LENGTH:,} characters for prefix and {MAX_BANNED_LENGTH:,} for banned."
+            )
+        request = pb.CaptionRequest.FromString(rest)
     except DecodeError:
         raise BadRequestError("the message is not a gatecap.v1.CaptionRequest") from None
     if len(request.file_name) > _LONGEST_FILE_NAME:
         raise BadRequestError(f"file_name has over {_LONGEST_FILE_NAME} characters")
-    return request, len(data)
+    return _Request(image, request.file_name, request.options, len(data))

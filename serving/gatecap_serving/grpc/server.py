@@ -8,6 +8,7 @@ from grpc_reflection.v1alpha import reflection
 
 from gatecap import SetupError
 from gatecap_serving.addresses import join_address
+from gatecap_serving.connection_limits import ConnectionLimits
 from gatecap_serving.grpc.api import SERVICE_NAME, CaptionApi
 from gatecap_serving.service import ENVELOPE_BYTES, Service
 
@@ -15,7 +16,7 @@ _LOOK_EVERY = 0.1
 
 
 class GrpcServer:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, limits: ConnectionLimits) -> None:
         self._service = service
         settings = service.settings
         self._server = grpc.aio.server(
@@ -25,6 +26,11 @@ class GrpcServer:
                 ("grpc.so_reuseport", 0),
                 # With probing, gRPC buffers megabytes of each message that we have not asked for.
                 ("grpc.http2.bdp_probe", 0),
+                ("grpc.max_allowed_incoming_connections", limits.per_port),
+                ("grpc.server_handshake_timeout_ms", round(1000 * limits.header_timeout)),
+                ("grpc.max_connection_idle_ms", round(1000 * limits.keep_alive)),
+                # Pings find a client that vanished with a stream open.
+                ("grpc.keepalive_time_ms", round(1000 * limits.keep_alive)),
             ]
         )
         self._api = CaptionApi(service)

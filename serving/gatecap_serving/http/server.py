@@ -4,15 +4,15 @@ import asyncio
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 
 from gatecap_serving.addresses import join_address, listen
+from gatecap_serving.connection_limits import ConnectionLimits
 from gatecap_serving.http.app import create_app
+from gatecap_serving.http.connections import Connections
 from gatecap_serving.service import Service
-
-# Longer than the 60 s of common proxies, or they would reuse a connection as we close it.
-_KEEP_ALIVE = 75
 
 
 class _Uvicorn(uvicorn.Server):
@@ -21,32 +21,48 @@ class _Uvicorn(uvicorn.Server):
         """The gateway takes the signals, since it has a second server to stop."""
         yield
 
+    def create_protocol(self, state: dict[str, Any]) -> asyncio.Protocol:
+        create: Any = self.config.http_protocol_class
+        protocol: asyncio.Protocol = create(self.config, self.server_state, state)
+        return protocol
+
 
 class HttpServer:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, limits: ConnectionLimits) -> None:
         settings = service.settings
         self._draining = service.draining
         self._socket = listen(settings.host, settings.http_port, "--http-port")
         address = join_address(settings.host, self._socket.getsockname()[1])
         self.url = f"{'https' if settings.tls_cert else 'http'}://{address}"
+        self._connections = Connections(limits)
         config = uvicorn.Config(
-            create_app(service),
+            self._connections.watching(create_app(service)),
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE,
+            timeout_keep_alive=math.ceil(limits.keep_alive),
             timeout_graceful_shutdown=math.ceil(settings.drain_timeout),
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
         )
+        config.load()
         self._server = _Uvicorn(config)
 
     async def serve(self) -> None:
         """Until the service drains and the requests under way have ended."""
-        await asyncio.gather(self._server.serve([self._socket]), self._stop_on_drain())
-
-    async def _stop_on_drain(self) -> None:
-        await self._draining.wait()
-        self._server.should_exit = True
+        server, connections = self._server, self._connections
+        async with asyncio.TaskGroup() as tasks:
+            serving = tasks.create_task(server.serve(sockets=[]))
+            timing = tasks.create_task(connections.time_out())
+            with self._socket:
+                accepting = tasks.create_task(
+                    connections.accept(self._socket, server.create_protocol, server.config.ssl)
+                )
+                await self._draining.wait()
+                accepting.cancel()
+                await asyncio.wait([accepting])
+            server.should_exit = True
+            await serving
+            timing.cancel()

@@ -3,9 +3,11 @@
 import json
 import logging
 import sys
+from collections import Counter
 from datetime import UTC, datetime
 
 _log = logging.getLogger("gatecap_serving")
+_LINES_A_MINUTE = 10
 
 
 def event(
@@ -34,9 +36,30 @@ class _Formatter(logging.Formatter):
         )
 
 
+class _Throttle(logging.Filter):
+    """Bounds what libraries log, since a client can make them warn once for each connection."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minute = 0.0
+        self._lines: Counter[tuple[str, int]] = Counter()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name == _log.name:  # an `event`
+            return True
+        if record.created // 60 != self._minute:
+            self._minute = record.created // 60
+            self._lines.clear()
+        self._lines[source := (record.pathname, record.lineno)] += 1
+        if self._lines[source] == _LINES_A_MINUTE:
+            record.fields = {"repeats": "muted for the rest of this minute"}
+        return self._lines[source] <= _LINES_A_MINUTE
+
+
 def configure() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(sys.stderr.isatty()))
+    handler.addFilter(_Throttle())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     for name in ("gatecap", "gatecap_serving"):

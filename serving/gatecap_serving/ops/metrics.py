@@ -16,6 +16,9 @@ STEP_PHOTOS = Histogram(
 )
 QUEUE_PHOTOS = Gauge("gatecap_queue_photos", "Photos waiting or being captioned.")
 QUEUE_BYTES = Gauge("gatecap_queue_bytes", "Bytes of requests held.")
+DROPPED_CONNECTIONS = Counter(
+    "gatecap_dropped_connections", "HTTP connections that the gateway cut off.", ["reason"]
+)
 READY = Gauge("gatecap_ready", "1 while the gateway is ready.")
 RELOADS = Counter("gatecap_reloads", "Tries at loading a new bundle.", ["result"])
 MODEL = Info("gatecap_model", "The model being served.")
