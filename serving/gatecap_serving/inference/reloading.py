@@ -13,7 +13,7 @@ from gatecap_serving.inference.engine import Engine
 from gatecap_serving.ops import logs, metrics
 from gatecap_serving.settings import Settings
 
-_LOOK_EVERY = 1.0
+_POLL_INTERVAL = 1.0
 
 
 class BundleWatcher:
@@ -40,7 +40,7 @@ class BundleWatcher:
 
     async def watch(self, offer: Callable[[Engine], None], stop: asyncio.Event) -> None:
         """Not to be cancelled: an opening that is under way may have started a Triton."""
-        while not await _is_set_within(stop, _LOOK_EVERY):
+        while not await _is_set_within(stop, _POLL_INTERVAL):
             await asyncio.to_thread(self._open_if_changed)
             if self._backend:
                 offer(self.take_engine())

@@ -11,9 +11,9 @@ from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError, WrongBundleEr
 from gatecap_serving.inference.engine import Engine
 from gatecap_serving.ops import logs, metrics
 
-_PROBE_EVERY, _PROBE_EVERY_IN_DOUBT = 1.0, 0.2
+_PROBE_INTERVAL, _RETRY_INTERVAL = 1.0, 0.2
 # The encoder is too costly for every probe.
-_PROBE_ENCODER_EVERY = 30.0
+_ENCODER_PROBE_INTERVAL = 30.0
 # Triton replaces its models one by one. Requests wait this long for it to agree with a bundle.
 _CHANGEOVER_TIMEOUT = 30.0
 
@@ -26,7 +26,7 @@ class Supervisor:
         self._why_not_next = ""
         self._suspect = False
         self._encoder_probed = 0.0
-        self._patient_until = 0.0
+        self._changeover_deadline = 0.0
         self._settled = asyncio.Event()
         self._under_way: set[asyncio.Timeout] = set()
         self._retiring: set[asyncio.Task[None]] = set()
@@ -34,7 +34,7 @@ class Supervisor:
 
     def check(self) -> None:
         """Raise unless a request that came now could expect a caption."""
-        if self.problem and time.monotonic() >= self._patient_until:
+        if self.problem and time.monotonic() >= self._changeover_deadline:
             raise NotReadyError(self.problem)
 
     async def caption(self, image: bytes, options: Options) -> Caption:
@@ -42,7 +42,7 @@ class Supervisor:
             while self.problem:
                 self.check()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(self._patient_until - time.monotonic()):
+                    async with asyncio.timeout(self._changeover_deadline - time.monotonic()):
                         await self._settled.wait()
             engine = self.engine
             try:
@@ -66,15 +66,15 @@ class Supervisor:
     async def watch(self) -> None:
         probed = time.monotonic()
         while True:
-            await asyncio.sleep(_PROBE_EVERY_IN_DOUBT)
-            if self._suspect or self.problem or time.monotonic() - probed > _PROBE_EVERY:
+            await asyncio.sleep(_RETRY_INTERVAL)
+            if self._suspect or self.problem or time.monotonic() - probed > _PROBE_INTERVAL:
                 await self.probe()
                 probed = time.monotonic()
 
     async def probe(self) -> None:
         if self._next and await self._change_to(self._next):
             return
-        due = time.monotonic() - self._encoder_probed > _PROBE_ENCODER_EVERY
+        due = time.monotonic() - self._encoder_probed > _ENCODER_PROBE_INTERVAL
         if with_encoder := due or self._suspect or self.problem is not None:
             self._suspect, self._encoder_probed = False, time.monotonic()
         self._report(await _probe(self.engine, with_encoder))
@@ -103,10 +103,10 @@ class Supervisor:
     def _report(self, error: NotReadyError | None, level: int = logging.WARNING) -> None:
         if isinstance(error, WrongBundleError):
             if self.problem is None:
-                self._patient_until = time.monotonic() + _CHANGEOVER_TIMEOUT
+                self._changeover_deadline = time.monotonic() + _CHANGEOVER_TIMEOUT
                 self._settled.clear()
         else:
-            self._patient_until = 0.0
+            self._changeover_deadline = 0.0
             self._settled.set()
             if error is not None:
                 while self._under_way:

@@ -27,8 +27,8 @@ from gatecap_serving.triton.launcher import LocalTriton
 
 # A deadline that expires can crash Triton 2.51. This one only frees a thread that is lost anyway.
 _DEADLINE = 600.0
-_LOOK_EVERY = 0.5
-_PAUSE_AFTER_FAILURE = 5.0
+_POLL_INTERVAL = 0.5
+_RESTART_DELAY = 5.0
 
 
 class TritonBackend:
@@ -108,13 +108,13 @@ class OwnTritonBackend(TritonBackend):
             write_repository(bundle, folder, precision)
             self._server = undo.enter_context(LocalTriton(folder, threads=threads, is_scratch=True))
             super().__init__(self._server.address, bundle.manifest)
-            self._reviver = threading.Thread(target=self._keep_running, daemon=True)
-            self._reviver.start()
+            self._restarter = threading.Thread(target=self._keep_running, daemon=True)
+            self._restarter.start()
             self._undo = undo.pop_all()
 
     def close(self) -> None:
         self._closing.set()
-        self._reviver.join()
+        self._restarter.join()
         super().close()
         self._undo.close()
 
@@ -123,7 +123,7 @@ class OwnTritonBackend(TritonBackend):
             self._broken.set()
 
     def _keep_running(self) -> None:
-        while not self._closing.wait(_LOOK_EVERY):
+        while not self._closing.wait(_POLL_INTERVAL):
             if self._broken.is_set() or not self._server.running:
                 logs.event("Triton died", logging.ERROR)
                 try:
@@ -131,4 +131,4 @@ class OwnTritonBackend(TritonBackend):
                     self._broken.clear()
                 except SetupError as error:
                     logs.event("Triton not restarted", logging.ERROR, reason=str(error))
-                    self._closing.wait(_PAUSE_AFTER_FAILURE)
+                    self._closing.wait(_RESTART_DELAY)

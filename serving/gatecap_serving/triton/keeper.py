@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-_LOOK_EVERY = 0.1
+_POLL_INTERVAL = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -34,7 +34,7 @@ def main(scratch: str, *command: str) -> None:
     )
     abandoned = False
     while server.poll() is None:
-        if select.select([sys.stdin], [], [], _LOOK_EVERY)[0]:
+        if select.select([sys.stdin], [], [], _POLL_INTERVAL)[0]:
             abandoned = not sys.stdin.read()
             break
 

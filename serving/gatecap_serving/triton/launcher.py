@@ -24,7 +24,7 @@ from gatecap_serving.triton.install import install
 _KEEPER = Path(__file__).with_name("keeper.py")
 _ABOUT_NO_GPU = re.compile("cuda|pinned", re.IGNORECASE)
 _START_TIMEOUT = 300.0
-_LOOK_EVERY = 0.1
+_POLL_INTERVAL = 0.1
 
 
 class LocalTriton:
@@ -111,7 +111,7 @@ class LocalTriton:
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT
         while self.running and time.monotonic() < deadline:
-            time.sleep(_LOOK_EVERY)
+            time.sleep(_POLL_INTERVAL)
             with connect(self.address) as client, suppress(InferenceServerException):
                 if client.is_server_ready(client_timeout=_START_TIMEOUT):
                     return
