@@ -1,9 +1,14 @@
 """The `gatecap` command. Subcommands come from entry points and load only when called."""
 
 import gc
+import glob
+import io
 import logging
+import os
 import sys
+from collections.abc import Iterator, Sequence
 from importlib.metadata import entry_points, version
+from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -12,6 +17,8 @@ from typer.core import TyperCommand, TyperGroup
 from gatecap import GatecapError, SetupError
 
 BAD_SETUP = 2
+# Flags whose value is text or a pattern, and never a path.
+_VERBATIM = ("--api-key", "--ban", "--cors-origin", "--exclude", "--prefix", "--trigger")
 
 
 class _Subcommand(NamedTuple):
@@ -76,9 +83,22 @@ class _StderrHandler(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
+def expand_wildcards(arguments: Sequence[str]) -> Iterator[str]:
+    """What Windows' shells leave to the program. Typer's own way would expand `--exclude *.png`."""
+    for flag, argument in pairwise(["", *arguments]):
+        if flag in _VERBATIM or argument.startswith("-") or os.path.lexists(argument):
+            yield argument
+        else:
+            pattern = os.path.expanduser(argument)  # noqa: PTH111
+            yield from sorted(glob.glob(pattern, recursive=True)) or [pattern]  # noqa: PTH207
+
+
 def _run() -> None:
+    arguments = sys.argv[1:]
+    if sys.platform == "win32":
+        arguments = list(expand_wildcards(arguments))
     try:
-        app(prog_name="gatecap")
+        app(arguments, prog_name="gatecap")
     except ModuleNotFoundError as error:
         known = _SUBCOMMANDS.get(sys.argv[1])
         if known is None or known.extra is None:
@@ -90,6 +110,9 @@ def _run() -> None:
 
 
 def main() -> None:
+    # Windows would write a file or a pipe in its code page, and fail at any other letter.
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     for package in ("gatecap", "gatecap_client", "gatecap_trainer"):
         logger = logging.getLogger(package)
         logger.addHandler(_StderrHandler())

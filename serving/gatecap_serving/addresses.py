@@ -1,6 +1,5 @@
 """Hosts, ports and listening sockets."""
 
-import os
 import socket
 
 from gatecap import SetupError
@@ -16,7 +15,7 @@ def listen(host: str, port: int, option: str) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+        cause = str(error.strerror).partition(" (while attempting")[0]
         raise SetupError(
             f"cannot listen on {join_address(host, port)}: {cause.lower()}. "
             f"Choose another {option} or --host."

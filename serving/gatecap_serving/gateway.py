@@ -5,6 +5,8 @@ import logging
 import signal
 import ssl
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from gatecap import SetupError
 from gatecap_serving.addresses import listen
@@ -18,6 +20,8 @@ from gatecap_serving.service import Service
 from gatecap_serving.settings import Settings
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
+# Windows has no SIGTERM to catch. Its service managers send Ctrl-Break or Ctrl-C.
+_TERMINATE = getattr(signal, "SIGBREAK", signal.SIGTERM)
 
 
 def run(settings: Settings) -> None:
@@ -31,7 +35,7 @@ def run(settings: Settings) -> None:
     if settings.api_key is None and settings.host not in _LOOPBACK:
         logs.event("no API key: anyone who can reach this host may use it", logging.WARNING)
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
+    signal.signal(_TERMINATE, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
     watcher = BundleWatcher(settings)
     watcher.open()
     asyncio.run(_serve(settings, watcher))
@@ -41,33 +45,51 @@ def run(settings: Settings) -> None:
 async def _serve(settings: Settings, watcher: BundleWatcher) -> None:
     supervisor = Supervisor(watcher.take_engine())
     service = Service(settings, supervisor)
+    with _on_stop_signal(service.leaving.set):
+        try:
+            await _serve_until_drained(service, supervisor, watcher)
+        finally:
+            await supervisor.close()
+
+
+async def _serve_until_drained(
+    service: Service, supervisor: Supervisor, watcher: BundleWatcher
+) -> None:
+    settings = service.settings
+    await supervisor.probe()
+    if supervisor.problem and settings.triton is None:  # only another's Triton may come later
+        raise SetupError(supervisor.problem)
+    limits = claim_limits(settings)
+    grpc_server, http_server = GrpcServer(service, limits), HttpServer(service, limits)
+    async with asyncio.TaskGroup() as tasks:
+        serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
+        chores = [
+            tasks.create_task(supervisor.watch()),
+            tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.used)),
+        ]
+        tasks.create_task(watcher.watch(supervisor.offer, stop=service.leaving))
+        logs.event("listening", grpc=grpc_server.address, http=http_server.url)
+        await service.leaving.wait()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again does not wait
+        await asyncio.sleep(settings.drain_delay)
+        service.draining.set()
+        logs.event("draining", photos=service.admission.photos.used)
+        await asyncio.wait(serving)
+        for chore in chores:
+            chore.cancel()
+
+
+@contextmanager
+def _on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
+    """Not `loop.add_signal_handler`, which Windows lacks."""
     loop = asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, service.leaving.set)
+    for number in (_TERMINATE, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
     try:
-        await supervisor.probe()
-        if supervisor.problem and settings.triton is None:  # only another's Triton may come later
-            raise SetupError(supervisor.problem)
-        limits = claim_limits(settings)
-        grpc_server, http_server = GrpcServer(service, limits), HttpServer(service, limits)
-        async with asyncio.TaskGroup() as tasks:
-            serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
-            chores = [
-                tasks.create_task(supervisor.watch()),
-                tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.used)),
-            ]
-            tasks.create_task(watcher.watch(supervisor.offer, stop=service.leaving))
-            logs.event("listening", grpc=grpc_server.address, http=http_server.url)
-            await service.leaving.wait()
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again does not wait
-            await asyncio.sleep(settings.drain_delay)
-            service.draining.set()
-            logs.event("draining", photos=service.admission.photos.used)
-            await asyncio.wait(serving)
-            for chore in chores:
-                chore.cancel()
+        yield
     finally:
-        await supervisor.close()
+        for number in (_TERMINATE, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _check_tls(settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """The HTTP application."""
 
+import mimetypes
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,6 +23,9 @@ _PAGE_POLICY = (
 
 
 def create_app(service: Service) -> FastAPI:
+    # Windows' registry may say text/plain, and a browser then refuses the script or the style.
+    for suffix, kind in ((".js", "javascript"), (".css", "css"), (".html", "html")):
+        mimetypes.add_type(f"text/{kind}", suffix)
     # Swagger UI comes from a package, so /docs works offline and runs no third party's script.
     app = FastAPIOffline(
         title="gatecap",

@@ -17,6 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+assert sys.platform == "linux"  # as Triton is; mypy reads no further on other systems
+
 _POLL_INTERVAL = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 
