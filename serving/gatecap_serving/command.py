@@ -58,6 +58,10 @@ def serve(
         Path | None, _option(_NETWORK, "A PEM certificate chain, for TLS on both ports.")
     ] = None,
     tls_key: Annotated[Path | None, _option(_NETWORK, "The certificate's PEM key.")] = None,
+    cors_origin: Annotated[
+        list[str] | None,
+        _option(_NETWORK, "Let this site's pages call the gateway. Repeatable.", metavar="URL"),
+    ] = None,
     max_bytes: Annotated[
         int, _option(_LIMITS, "The largest image file.", min=1, max=2**30)
     ] = _DEFAULT.limits.max_bytes,
@@ -101,6 +105,7 @@ def serve(
         api_key=os.environ.get(_KEY_VARIABLE) if api_key is None else api_key,
         tls_cert=tls_cert,
         tls_key=tls_key,
+        cors_origins=tuple(cors_origin or ()),
     )
     # Read as gRPC loads. By default it writes a line for every failed TLS handshake.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")

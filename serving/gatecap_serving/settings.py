@@ -31,8 +31,10 @@ class Settings:
     api_key: str | None = field(default=None, repr=False)
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    cors_origins: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "cors_origins", tuple(map(_as_origin, self.cors_origins)))
         if self.triton is not None and self.start_triton:
             raise SetupError("pass --triton or --start-triton, not both")
         if self.device != "cpu" and (self.triton is not None or self.start_triton):
@@ -54,3 +56,13 @@ class Settings:
                 "--max-queue-bytes must be at least twice --max-bytes, "
                 "to hold the largest image in base64"
             )
+
+
+def _as_origin(url: str) -> str:
+    """As a browser sends it, since origins are compared letter for letter."""
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+/?", url.lower()):
+        raise SetupError(
+            f"--cors-origin takes an origin with no path, such as https://example.com:3000, "
+            f"or * for every site. {url!r} is neither"
+        )
+    return re.sub(r"^(http://.+):80$|^(https://.+):443$", r"\1\2", url.lower().rstrip("/"))

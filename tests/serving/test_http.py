@@ -50,7 +50,7 @@ def test_a_path_is_never_opened(gateway, tmp_path):
     assert gateway.post(str(tmp_path / "a.png")).json()["code"] == "bad_image"
 
 
-@pytest.mark.parametrize(("path", "status"), [("/v1/caption", 405), ("/v1/nothing", 404)])
+@pytest.mark.parametrize(("path", "status"), [("/v1/caption", 405), ("/nothing", 404)])
 def test_an_unknown_route_has_the_same_error_shape(gateway, path, status):
     reply = gateway.get(path)
     assert (reply.status_code, reply.json()["code"]) == (status, "bad_request")

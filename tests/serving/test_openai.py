@@ -30,8 +30,74 @@ def ask(api, *messages, **options):
     return api.chat.completions.create(model="any", messages=messages, **options)
 
 
+def respond(api, image, **options):
+    """As PhotoPrism asks."""
+    url = f"data:image/png;base64,{base64.b64encode(image).decode()}"
+    system = {"role": "system", "content": [{"type": "input_text", "text": "Be brief."}]}
+    user = {"role": "user", "content": [{"type": "input_image", "image_url": url, "detail": "low"}]}
+    call = api.responses.stream if options.pop("helper", False) else api.responses.create
+    return call(model="any", input=[system, user], reasoning={"effort": "low"}, **options)
+
+
+def checked(reply):
+    """The client itself does not hold a reply to its types."""
+    return type(reply).model_validate(reply.to_dict())
+
+
 def test_models(api, library):
-    assert [model.id for model in api.models.list()] == [library.model]
+    (listed,) = api.models.list()
+    assert listed.id == library.model
+    for name in (library.model, library.model.split("@")[0], "gatecap"):
+        assert api.models.retrieve(name) == listed
+    with pytest.raises(openai.NotFoundError, match=library.model):
+        api.models.retrieve("other/model")
+
+
+def test_a_route_that_is_missing_answers_in_openais_shape(api):
+    with pytest.raises(openai.NotFoundError) as caught:
+        api.embeddings.create(model="any", input="a cat")
+    assert (caught.value.code, caught.value.type) == ("bad_request", "invalid_request_error")
+    assert "/docs lists the routes" in caught.value.body["message"]
+
+
+def test_a_chat_with_no_image_is_asked_for_one(api):
+    hello = {"role": "user", "content": [{"type": "text", "text": "Hello"}]}
+    reply = checked(ask(api, hello, max_tokens=10))
+    text = reply.choices[0].message.content
+    assert "attach an image" in text
+    assert (reply.choices[0].finish_reason, reply.caption) == ("stop", None)
+    assert "".join(x.choices[0].delta.content or "" for x in ask(api, hello, stream=True)) == text
+    assert checked(api.responses.create(model="any", input="Hello")).output_text == text
+
+
+def test_minus_one_and_null_mean_no_wish(api, library):
+    expected = library.caption(photo())
+    names = ("max_words", "unique", "banned", "prefix", "beam_width", "n", "stream", "stop")
+    nulls = dict.fromkeys(names) | {"stream_options": {"include_usage": None}}
+    for limits in ({"max_tokens": -1}, {"max_tokens": None, "max_completion_tokens": -1}):
+        assert_same(ask(api, message(photo()), **limits, extra_body=nulls).caption, expected)
+    assert_same(respond(api, photo(), max_output_tokens=-1, extra_body=nulls).caption, expected)
+
+
+def test_a_response_has_what_a_completion_has(api, library):
+    reply = checked(respond(api, photo(), max_output_tokens=512))
+    assert reply.output_text == ask(api, message(photo())).choices[0].message.content
+    assert (reply.status, reply.model) == ("completed", library.model)
+    assert_same(reply.caption, library.caption(photo()))
+    short = checked(respond(api, photo(), max_output_tokens=2))
+    assert (short.status, short.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+    assert_same(short.caption, library.caption(photo(), Options(max_words=2)))
+    with pytest.raises(openai.BadRequestError, match="not an image"):
+        respond(api, b"junk", stream=True)
+
+
+def test_a_response_is_streamed(api):
+    text = respond(api, photo()).output_text
+    events = list(map(checked, respond(api, photo(), stream=True)))
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    assert "".join(x.delta for x in events if x.type == "response.output_text.delta") == text
+    with respond(api, photo(), helper=True) as stream:
+        assert stream.get_final_response().output_text == text
 
 
 def test_a_completion_captions_the_latest_image(api, library):
@@ -43,7 +109,7 @@ def test_a_completion_captions_the_latest_image(api, library):
     assert reply.choices[0].finish_reason == "stop"
     assert reply.usage.completion_tokens == len(expected.words)
     assert_same(reply.caption, expected)
-    type(reply).model_validate(reply.to_dict())  # the client itself does not check
+    checked(reply)
 
 
 def test_a_stream_has_a_chunk_for_each_word(api, library):
@@ -83,7 +149,7 @@ def test_any_other_url_is_refused_and_never_fetched(api, tmp_path):
 @pytest.mark.parametrize(
     ("message_", "options", "code", "words"),
     [
-        ({"role": "user", "content": "Hello"}, {}, "bad_request", "no message has an image"),
+        ({"role": "user", "content": [{"type": "file"}]}, {}, "bad_request", "no image_url"),
         (message(photo(), photo()), {}, "bad_request", "2 images"),
         (message("data:image/png;base64,$$$$"), {}, "bad_request", "not valid base64"),
         ({"role": "user", "content": [{}]}, {}, "bad_request", "messages.0.content.0.type"),

@@ -87,7 +87,7 @@ def test_a_data_url_may_be_wrapped_or_unpadded(image, wrapped, padded):
 @given(values | st.text().map("data:;base64,".__add__), st.dictionaries(keys, values, max_size=2))
 def test_any_json_is_read_or_refused(url, fields):
     with suppress(BadRequestError, OptionError):
-        assert isinstance(parse_chat(chat(url, **fields), 20).image, bytes)
+        assert isinstance(parse_chat(chat(url, **fields), 20).image, bytes | None)
 
 
 @pytest.mark.parametrize(

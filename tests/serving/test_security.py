@@ -15,6 +15,7 @@ from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
 from support.gateway import assert_same, connect, is_closed, photo, running_gateway, wait_until
 
 KEY = "s3cret-key"
+ORIGINS = ("--cors-origin", "HTTPS://Photos.example:443/", "--cors-origin", "http://localhost:3000")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def pem(tmp_path_factory):
 def locked(toy_bundle, pem):
     tls = ("--tls-cert", pem / "cert", "--tls-key", pem / "key")
     with running_gateway(
-        toy_bundle, *tls, "--upload-timeout", 3, env={"GATECAP_API_KEY": KEY}
+        toy_bundle, *tls, *ORIGINS, "--upload-timeout", 3, env={"GATECAP_API_KEY": KEY}
     ) as running:
         running.web = httpx.Client(verify=ssl.create_default_context(cafile=pem / "ca"), timeout=60)
         yield running
@@ -47,7 +48,7 @@ def test_the_right_key_over_tls(locked, pem, library):
 
 
 @pytest.mark.parametrize("header", [b"", b"Bearer", b"Bearer s3cret", b"Bearer \xe9", KEY.encode()])
-@pytest.mark.parametrize("path", ["/v1/caption", "/v1/chat/completions", "/v1/models"])
+@pytest.mark.parametrize("path", ["/v1/caption", "/v1/responses", "/v1/models/gatecap"])
 def test_http_refuses_a_missing_or_wrong_key(locked, path, header):
     reply = locked.post(photo(), path, headers={"Authorization": header})
     assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
@@ -62,6 +63,24 @@ def test_the_openai_client_sends_the_key(locked, pem):
     assert models(KEY)
     with pytest.raises(openai.AuthenticationError):
         models("wrong")
+
+
+def test_only_the_origins_named_may_call_from_a_browser(locked, gateway):
+    def allowed(server, origin):
+        asking = {
+            "Origin": origin,
+            "Access-Control-Request-Method": "POST",
+            "Access-Control-Request-Headers": "authorization, x-stainless-os",
+        }
+        reply = server.web.options(f"{server.http}/v1/responses", headers=asking)
+        return reply.is_success and reply.headers["Access-Control-Allow-Origin"] == origin
+
+    assert allowed(locked, "https://photos.example") and allowed(locked, "http://localhost:3000")
+    assert not allowed(locked, "https://photos.example.net")
+    assert not allowed(gateway, "http://localhost:3000")
+    refusal = locked.post(photo(), headers={"Origin": "http://localhost:3000"})
+    assert refusal.status_code == 401
+    assert refusal.headers["Access-Control-Allow-Origin"] == "http://localhost:3000"
 
 
 def test_grpc_wants_the_key_on_every_method_but_health(locked, pem):

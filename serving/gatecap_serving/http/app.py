@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
@@ -14,6 +15,7 @@ from starlette.exceptions import HTTPException
 
 from gatecap_serving.http import caption_api, openai_api
 from gatecap_serving.http.guard import Guard, answer_unknown_route
+from gatecap_serving.ops.request_log import REQUEST_ID_KEY
 from gatecap_serving.service import Service
 
 _PAGE = Path(__file__).parents[1] / "page"
@@ -41,6 +43,15 @@ def create_app(service: Service) -> FastAPI:
     app.mount("/page", StaticFiles(directory=_PAGE))
     app.add_exception_handler(HTTPException, answer_unknown_route)
     app.add_middleware(Guard, service, (caption_api.ROUTE, *openai_api.ROUTES))
+    if origins := service.settings.cors_origins:
+        # Outside the guard: a preflight has no key, and a page must be able to read an error.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=("GET", "POST"),
+            allow_headers=("*",),
+            expose_headers=(REQUEST_ID_KEY, "Retry-After"),
+        )
     app.openapi()["components"]["schemas"] |= openai_api.SCHEMAS
     return app
 

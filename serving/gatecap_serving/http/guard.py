@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError
-from gatecap_serving.http import openai_api
+from gatecap_serving.http import caption_api, openai_api
 from gatecap_serving.ops.request_log import REQUEST_ID_KEY, RequestLog
 from gatecap_serving.service import Service
 
@@ -68,6 +68,7 @@ async def answer_unknown_route(request: Request, error: Exception) -> JSONRespon
 
 
 def _error_body(path: str, status: int, code: str, message: str) -> dict[str, object]:
-    if path in openai_api.ROUTES:
+    """Whoever asks for a route that we lack is most likely a client of OpenAI's."""
+    if f"{path}/".startswith("/v1/") and path != caption_api.ROUTE:
         return openai_api.error_body(status, code, message)
     return {"error": message, "code": code}
