@@ -24,6 +24,7 @@ from gatecap_trainer.methods.honda.parser import NO_NOUN, AdjectiveParser
 from gatecap_trainer.readers.labels import builtin_labels
 from gatecap_trainer.readers.sentences import read_sentences
 from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.tokens import Sentence
 
 ADJECTIVES = ("small", "large", "old", "red", "white", "wooden", "young", "shiny")
 RELATIONS = ("on a", "next to the", "in front of a", "with a", "standing near the")
@@ -47,7 +48,7 @@ def write_corpus(path: Path, count: int) -> None:
 def measure(path: Path, parser: str) -> None:
     recipe, parsed = load_recipe("honda-b"), 0
 
-    def known_parse(sentences: Sequence[str]) -> Ints:
+    def known_parse(sentences: Sequence[Sentence]) -> Ints:
         nonlocal parsed
         parsed += len(sentences)
         places = np.full((len(sentences), MAX_WORDS), NO_NOUN)

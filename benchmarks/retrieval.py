@@ -8,12 +8,12 @@ import torch
 from gatecap_trainer.evaluation.layout import points
 from gatecap_trainer.evaluation.scores import tokenise
 from gatecap_trainer.loop.validation import caption_conditions
-from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.methods.base import load_model
+from gatecap_trainer.methods.consensus.model import ConsensusModel
 from gatecap_trainer.models.image_encoder import identity, load_image_encoder
 from gatecap_trainer.papers.study.retrieval import NEAREST_SENTENCES, retrieval_measures
-from gatecap_trainer.runs.folder import SENTENCES, Run
+from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import read_referenced
-from gatecap_trainer.runs.trained import Parts
 
 
 def main() -> None:
@@ -23,17 +23,16 @@ def main() -> None:
     parser.add_argument("references", type=Path)
     arguments = parser.parse_args()
     run = Run.open(arguments.run)
-    parts, encoder = Parts.load(run), load_image_encoder(run.recipe.encoder)
-    if not isinstance(memory := parts.condition, Memory):
+    model, encoder = load_model(run), load_image_encoder(run.recipe.encoder)
+    if not isinstance(model, ConsensusModel):
         raise SystemExit(f"{run.folder} has no memory of sentences.")
     found = read_referenced(arguments.photos, arguments.references, encoder.preprocessing)
     features = torch.from_numpy(
         found.photos.through(encoder, identity(run.recipe.encoder), torch.device("cpu"))
     )
-    scores = parts.detector()[0](features).numpy()
+    memory, sentences, scores = model.memory, model.sentences, model.tagger(features).numpy()
     conditions = torch.cat([memory(part)[0] for part in features.split(64)]).numpy()
-    captions = [x.text for x in caption_conditions(parts.decoder, run.manifest, conditions, scores)]
-    sentences = (run.folder / SENTENCES).read_text(encoding="utf-8").splitlines()
+    captions = [x.text for x in caption_conditions(model.decoder, run.manifest, conditions, scores)]
     rows, _ = memory.search(memory.queries(memory.project(features)), memory.vectors())
     nearest = [[sentences[row] for row in own[:NEAREST_SENTENCES]] for own in rows.tolist()]
 

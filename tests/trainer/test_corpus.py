@@ -5,13 +5,14 @@ from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.recipes.schema import Text
+from gatecap_trainer.tokens import Sentence
 from support.tiny_training import SENTENCES
 
 
 def test_every_sentence_is_kept_or_counted():
     odd = ["!!!", SENTENCES[0].upper(), "a cat", "a " * 30, "a small cat near the gnu"]
     corpus = build_corpus([*SENTENCES, *odd], Text())
-    assert sorted(corpus.sentences) == sorted(SENTENCES)
+    assert sorted(x.plain for x in corpus.sentences) == sorted(SENTENCES)
     assert corpus.dropped == {
         "no words": 1,
         "repeats of another": 1,
@@ -25,7 +26,16 @@ def test_every_sentence_is_kept_or_counted():
 def test_the_order_of_the_file_is_lost():
     corpus = build_corpus(SENTENCES, Text())
     assert corpus == build_corpus(reversed(SENTENCES), Text())
-    assert corpus.sentences != SENTENCES
+    assert [x.plain for x in corpus.sentences] != SENTENCES
+
+
+def test_a_sentence_keeps_its_text_and_the_digest_knows_only_its_tokens():
+    written = [f"{sentence.capitalize()}." for sentence in SENTENCES]
+    corpus = build_corpus(written, Text())
+    assert {x.text for x in corpus.sentences} == set(written)
+    assert corpus.digest() == build_corpus(SENTENCES, Text()).digest()
+    assert corpus.digest().startswith("d9bd48115e28528d")  # as in stored runs
+    assert build_corpus(written + SENTENCES, Text()) == build_corpus(SENTENCES + written, Text())
 
 
 def test_the_rules_loosen_for_a_small_corpus_of_short_titles():
@@ -38,8 +48,8 @@ def test_the_rules_loosen_for_a_small_corpus_of_short_titles():
 def test_a_share_of_unknown_words_may_stay():
     one, two = "a small cat sitting on the gnu", "a small yak sitting on the emu"
     corpus = build_corpus([*SENTENCES, one, two], Text(max_unknown=0.15))
-    assert one in corpus.sentences
-    assert two not in corpus.sentences
+    assert Sentence.of(one) in corpus.sentences
+    assert Sentence.of(two) not in corpus.sentences
     assert "gnu" not in corpus.words
 
 
@@ -52,7 +62,7 @@ def test_the_corpus_own_nouns_are_found_and_nothing_else():
         "two dogs play with a small red amphora",
     ] * 3
     known = LabelTable([Label("table"), Label("dog", ("dogs",))])
-    assert set(find_own_objects(sentences, known)) == {
+    assert set(find_own_objects(list(map(Sentence.of, sentences)), known)) == {
         Label("amphora", ("amphoras",)),
         Label("éclair", ("éclairs",)),
         Label("étagère", ("étagères",)),

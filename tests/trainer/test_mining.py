@@ -11,10 +11,11 @@ from gatecap_trainer.methods.honda.mining import Mined, mine
 from gatecap_trainer.methods.honda.pairs import PairBatches
 from gatecap_trainer.methods.honda.parser import AdjectiveParser
 from gatecap_trainer.recipes.schema import Mining
+from gatecap_trainer.tokens import Sentence
 
 CAT, DOG, COUCH, HOT_DOG = range(4)
 LABELS = LabelTable([Label("cat", ("cats",)), Label("dog"), Label("couch"), Label("hot dog")])
-SENTENCES = [
+TEXTS = [
     "a black cat sleeps on a couch",
     "two small cats sit near a brown dog",
     "a cat on couch all day long",
@@ -22,6 +23,7 @@ SENTENCES = [
     "a man eats a hot dog with a cat",
     "a big old friendly dog is on a soft couch",
 ]
+SENTENCES = list(map(Sentence.of, TEXTS))
 
 
 def test_the_papers_rules(parser):
@@ -38,7 +40,7 @@ def test_quotas_are_kept_and_parsing_stops_when_they_are_full():
         parsed.extend(sentences)
         return np.tile([-1, 2, -1, -1, -1, 6, -1], (len(sentences), 1))
 
-    sentences = ["a black cat on a red couch"] * 10_000
+    sentences = [Sentence.of("a black cat on a red couch")] * 10_000
     settings = Mining(most_for_pair=3, most_for_object=5)
     mined = mine(sentences, LABELS, settings, second_word_describes_third)
     assert (len(mined.pairs[CAT, COUCH]), len(mined.singles[CAT])) == (3, 5)
@@ -47,13 +49,13 @@ def test_quotas_are_kept_and_parsing_stops_when_they_are_full():
 
 def test_a_missing_parser_says_how_to_get_it():
     with pytest.raises(SetupError, match="python -m spacy download xx_none"):
-        AdjectiveParser("xx_none").parse(["a cat"])
+        AdjectiveParser("xx_none").parse(SENTENCES)
 
 
 def test_a_pair_gives_three_examples_and_gates_only_the_objects_sampled():
     mined = Mined({CAT: [0], DOG: [1], COUCH: [5]}, {(CAT, COUCH): [0], (CAT, DOG): [1]})
     has = np.array([[0, 1, 0, 0], [1, 0, 1, 0]], bool)  # no photo has both cat and dog
-    vocabulary = Vocabulary(sorted(set(" ".join(SENTENCES).split())))
+    vocabulary = Vocabulary(sorted(set(" ".join(TEXTS).split())))
     batches = PairBatches(mined, SENTENCES, has, torch.tensor([[0.0], [1.0]]), LABELS, vocabulary)
     batch = batches.batch(StepContext((0,), 0, 0, World(torch.device("cpu"))), 8)
     gated = [[vocabulary.tokens[x] for x in row[on]] for row, on in zip(*batch[1:], strict=True)]

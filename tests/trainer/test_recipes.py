@@ -1,4 +1,6 @@
+import json
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -6,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatecap import SetupError
-from gatecap_trainer.recipes.loading import load_recipe
+from gatecap.bundle.folder import Bundle
+from gatecap_trainer import recipes
+from gatecap_trainer.recipes.loading import load_recipe, parse_recipe
 from gatecap_trainer.recipes.schema import Recipe
 
 MINE = 'extends = "honda-b"\nname = "mine"  # café\n[fitting]\nepochs = 3\n'
@@ -18,7 +22,39 @@ def test_the_papers_settings():
     assert (b.decoder.cell, b.decoder.width, b.text.min_count) == ("gru", 200, 5)
     for recipe in (a, b, load_recipe("honda-small")):
         assert (recipe.decoder.gate, recipe.fitting.gate_alpha) == ("constant", 16)
-    assert load_recipe("default") == Recipe()
+
+
+def test_default_is_the_shipped_models_recipe():
+    shipped = Bundle.open().manifest.provenance["recipe"]
+    assert load_recipe("default") == parse_recipe(shipped, "the bundle")
+
+
+@pytest.mark.parametrize("name", ["default", "consensus"])
+def test_the_recipe_states_every_setting_of_the_sections_that_it_uses(name):
+    stated = tomllib.loads(Path(recipes.__file__).with_name(f"{name}.toml").read_text())
+    unused = {"components", "random_weights", "tagger", "box", "box_size", "head_penalty"}
+    for section, values in load_recipe(name).model_dump(exclude={"mining", "adversarial"}).items():
+        assert section in stated
+        if isinstance(values, dict):
+            assert values.keys() - unused <= stated[section].keys(), section
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["", "format_version = 2", 'extends = "default"', 'format_version = 1\nextends = "Default"'],
+)
+def test_omitted_keys_and_format_1s_default_never_change_their_meaning(tmp_path, content):
+    """The stored values are what the first release had as its defaults and its constants."""
+    (path := tmp_path / "mine.toml").write_text(content)
+    loaded = load_recipe(str(path)).model_dump()
+    for key, value in json.loads(Path(__file__).with_name("omitted_keys.json").read_text()).items():
+        assert loaded[key] == (loaded[key] | value if isinstance(value, dict) else value)
+
+
+def test_format_2_extends_todays_default(tmp_path):
+    (path := tmp_path / "mine.toml").write_text('format_version = 2\nextends = "default"')
+    assert load_recipe(str(path)) == load_recipe("default")
+    assert load_recipe("default", ["method=objects"]).method == "objects"
 
 
 @pytest.mark.parametrize(
@@ -47,6 +83,8 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
         ("decoder.cell=rnn", "'lstm' or 'gru'"),
         ("fitting.epochs", "KEY=VALUE"),
         ("encoder.name=timm/resnet18", "needs a SigLIP encoder"),
+        ("method=other", "Choose from consensus, objects"),
+        ("memory.hub_fotos=1", 'Did you mean "memory.hub_photos"'),
         ("decoder.tied=true", "embedding_width"),
     ],
 )
@@ -58,7 +96,7 @@ def test_a_bad_setting_names_the_cause(change, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("format_version = 2", "Upgrade"),
+        ("format_version = 3", "Upgrade"),
         ('extends = "mine.toml"', "extends itself"),
         ('extends = "honda-c"', 'no recipe "honda-c"'),
         ("name = mine", "not valid TOML"),
@@ -81,6 +119,6 @@ def test_any_change_gives_a_recipe_or_a_clear_error(key, value):
 
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
-    for name, value in Recipe().model_dump().items():
+    for name, value in load_recipe("default").model_dump().items():
         for key in value if isinstance(value, dict) else [name]:
             assert f"`{key}`" in manual, f"{name}.{key}"

@@ -12,9 +12,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gatecap import Captioner, SetupError
+from gatecap_trainer.methods.honda.method import METHOD as HONDA
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.loading import load_recipe
-from gatecap_trainer.runs.folder import WORK_FILES
 from gatecap_trainer.tensor_files import read_tensors
 from support.commands import GATECAP, gatecap
 from support.tiny_training import COLOURS, SENTENCES
@@ -188,4 +188,4 @@ def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
         == 3
     )
     # Or --overwrite would leave a checkpoint behind, and the new run would resume from it.
-    assert {x.stem for x in tmp_path.glob("*/*.safetensors")} <= {"weights", *WORK_FILES}
+    assert {x.stem for x in tmp_path.glob("*/*.safetensors")} <= {"weights", *HONDA.work_files}

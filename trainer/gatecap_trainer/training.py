@@ -1,94 +1,97 @@
-"""Run a job in its folder, and store the result."""
+"""From the files that a user names to a finished run, by whichever method the recipe names."""
 
-import json
 import logging
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
-from gatecap.files import write_text
-from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.methods.consensus.method import EXAMPLES_FILE, train_by_consensus
-from gatecap_trainer.methods.honda.method import train_on_objects
-from gatecap_trainer.runs.folder import MODEL, SENTENCES, WEIGHTS, claim, is_finished
-from gatecap_trainer.runs.job import Job, Trained
-from gatecap_trainer.tensor_files import write_tensors
-from gatecap_trainer.vector_cache import key_of
+from gatecap.errors import SetupError
+from gatecap_trainer.data.corpus import build_corpus
+from gatecap_trainer.data.photos import Photos, list_photos
+from gatecap_trainer.data.text_report import describe_text
+from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.methods.base import method_named
+from gatecap_trainer.models.image_encoder import load_image_encoder
+from gatecap_trainer.progress import duration
+from gatecap_trainer.readers.labels import read_labels
+from gatecap_trainer.readers.sentences import read_sentences
+from gatecap_trainer.registry import METHODS
+from gatecap_trainer.runs.folder import claim, is_finished
+from gatecap_trainer.runs.inputs import Inputs, read_referenced
+from gatecap_trainer.runs.job import Job, R
+from gatecap_trainer.runs.trained import TrainedModel
 
 log = logging.getLogger(__name__)
 
 _COLLAPSED = 0.1  # the share of distinct captions
 
 
-def train(job: Job, *, overwrite: bool = False) -> None:
+def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]:
+    """With every check that can be made early."""
+    method = method_named(recipe.method)
+    method.check(recipe, inputs)
+    if (inputs.val_images is None) != (inputs.val_captions is None):
+        raise SetupError("--val-images and --val-captions go together.")
+    given = read_labels(inputs.labels) if inputs.labels else None
+    names = []
+    if inputs.images:
+        names = list_photos(inputs.images, recipe.photos.shuffle_seed)
+        names = method.choose_photos(names, inputs, given)[: recipe.photos.most or None]
+    sentences = chain.from_iterable(read_sentences(path, inputs.column) for path in inputs.text)
+    corpus = build_corpus(sentences, recipe.text)
+    labels = method.choose_labels(recipe, corpus, given)
+
+    encoder = load_image_encoder(recipe.encoder)
+    photos = validation = None
+    if inputs.images:
+        photos = Photos.read(inputs.images, names, encoder.preprocessing)
+    if inputs.val_images and inputs.val_captions:
+        validation = read_referenced(inputs.val_images, inputs.val_captions, encoder.preprocessing)
+    text_names = [path.name for path in inputs.text]
+    return Job(recipe, text_names, corpus, labels, encoder, photos, validation, folder, world)
+
+
+def describe_job(job: Job[R]) -> str:
+    """What it will train on and how long that may take."""
+    lines = list(describe_text(job.corpus, job.labels))
+    if job.photos:
+        lines.append(f"Photos: {len(job.photos):,}.")
+    costs = [cost for cost in method_named(job.recipe.method).estimate(job) if cost[1] >= 1]
+    parts = ", ".join(f"{name} {duration(seconds)}" for name, seconds in costs)
+    total = duration(sum(seconds for _, seconds in costs)) + f" ({parts})" * bool(parts)
+    return "\n".join([*lines, f"Time to expect on {job.world.device.type}: about {total}."])
+
+
+def train(job: Job[R], *, overwrite: bool = False) -> None:
     folder, world = job.work_folder, job.world
     with ExitStack() as held:
         if world.leads:
-            held.enter_context(claim(folder, job.recipe, digests(job), overwrite=overwrite))
+            # The run that is overwritten may be of any method.
+            stale = [x for name in METHODS for x in method_named(name).work_files]
+            held.enter_context(claim(folder, job.recipe, job.digests(), overwrite, stale))
         if world.leaders(is_finished(folder)):
             log.info("%s has already finished.", folder)
             return
-        method = train_by_consensus if job.recipe.method == "consensus" else train_on_objects
-        trained = method(job)
-        if trained.scores["distinct"] < _COLLAPSED:
+        model = method_named(job.recipe.method).train(job)
+        if model.scores.get("distinct", 1) < _COLLAPSED:
             log.warning(
                 "Warning: the captions have collapsed to a few. Only %.0f%% of held-out examples "
                 "got one of their own. Give more varied text, or raise fitting.epochs.",
-                100 * trained.scores["distinct"],
+                100 * model.scores["distinct"],
             )
         if world.leads:
-            _store(job, trained)
+            model.save(folder, _provenance(job, model))
 
 
-def _store(job: Job, trained: Trained) -> None:
-    folder, decoder = job.work_folder, trained.decoder
-    parts = {"decoder": decoder, "condition": trained.condition, "detector": trained.detector}
-    groups = {name: part.state_dict() for name, part in parts.items() if part is not None}
-    note = {
-        "decoder": decoder.settings.model_dump(),
-        "condition_size": decoder.condition_size,
-        "detector": job.labels.detector,
-    }
-    write_tensors(folder / WEIGHTS, groups, note)
-    if trained.memory_sentences:
-        write_text(folder / SENTENCES, "\n".join(trained.memory_sentences) + "\n")
-    replace(trained.manifest, provenance=_provenance(job, trained)).write(folder / MODEL)
-    (folder / EXAMPLES_FILE).unlink(missing_ok=True)
-
-
-def _provenance(job: Job, trained: Trained) -> dict[str, Any]:
-    recipe, detector = job.recipe, job.recipe.detector
-    pretrained = {"tagger": detector.tagger, "box": detector.box}.get(job.labels.detector)
-    if recipe.method == "consensus":
-        pretrained = None
+def _provenance(job: Job[R], model: TrainedModel) -> dict[str, Any]:
     return {
-        "recipe": recipe.model_dump(),
+        "recipe": job.recipe.model_dump(),
         "text": {"files": job.text_names, "sentences": len(job.corpus.sentences)},
         "photos": len(job.photos or ()),
         "validation_pairs": len(job.validation.photos) if job.validation else 0,
         "detector": job.labels.detector,
-        "pretrained": sorted({x.name for x in (recipe.encoder, pretrained) if x}),
-        "digests": digests(job),
-        "validation": {name: round(score, 4) for name, score in trained.scores.items()},
-    }
-
-
-def digests(job: Job) -> dict[str, str | None]:
-    """Of content, so that a run resumes after its files have moved or been saved again."""
-
-    def of(value: Any) -> str:
-        return key_of(json.dumps(value).encode()).hex()
-
-    def of_photos(photos: Photos) -> str:
-        return key_of(b"".join(photos.keys)).hex()
-
-    given, photos, validation = job.labels.given, job.photos, job.validation
-    tags = [given.tags_for(name) for name in photos.names] if given and photos else None
-    return {
-        "text": job.corpus.digest(),
-        "labels": of([[asdict(label) for label in job.labels.table.labels], tags]),
-        "photos": of_photos(photos) if photos else None,
-        "validation": of([of_photos(validation.photos), validation.references])
-        if validation
-        else None,
+        "pretrained": sorted(model.pretrained()),
+        "digests": job.digests(),
+        "validation": {name: round(score, 4) for name, score in model.scores.items()},
     }

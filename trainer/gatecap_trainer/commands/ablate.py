@@ -12,6 +12,7 @@ import typer
 from gatecap.errors import SetupError
 from gatecap_trainer.commands import shared_options as shared
 from gatecap_trainer.evaluation.layout import aligned, points
+from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.recipes.loading import load_recipe
 
 log = logging.getLogger(__name__)
@@ -51,13 +52,14 @@ def ablate(
 ) -> None:
     """Train and score the ablations of Honda et al. Run it again to resume."""
     recipe, variants = load_recipe(recipe_name, changes or ()), only.replace(",", " ").split()
-    if recipe.method != "objects":
+    if not isinstance(recipe, HondaRecipe):
         raise SetupError(f"the ablations are of the honda recipes, and {recipe_name} is not one.")
     if not variants or set(variants) - set(_IN_THE_PAPER):
         raise SetupError(f'--only is "{only}". Choose from {", ".join(_IN_THE_PAPER)}.')
     from gatecap_trainer.loop.distributed import join_world
     from gatecap_trainer.papers.ablation import run_variant
-    from gatecap_trainer.runs.inputs import Inputs, prepare_job, read_referenced
+    from gatecap_trainer.runs.inputs import Inputs, read_referenced
+    from gatecap_trainer.training import prepare_job
 
     with join_world(device) as world:
         if world.size > 1:

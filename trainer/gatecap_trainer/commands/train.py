@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from gatecap_trainer.commands import shared_options as shared
-from gatecap_trainer.recipes.loading import load_recipe
-from gatecap_trainer.runs.folder import check_usable
+from gatecap_trainer.recipes.loading import FORMAT_VERSION, load_recipe
+from gatecap_trainer.runs.folder import check_usable, recipe_format
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -32,21 +32,21 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start the run afresh.")] = False,
 ) -> None:
     """Train a model on unpaired text."""
-    recipe = load_recipe(recipe_name, changes or ())
+    version = FORMAT_VERSION if overwrite else recipe_format(output)
+    recipe = load_recipe(recipe_name, changes or (), version)
     check_usable(output)
     if os.environ.get("RANK", "0") != "0":
         logging.getLogger("gatecap_trainer").setLevel(logging.ERROR)
     # These take seconds to import, which a misspelt recipe or --help should not wait for.
     from gatecap_trainer import training
     from gatecap_trainer.loop.distributed import join_world
-    from gatecap_trainer.runs.estimate import describe_job
-    from gatecap_trainer.runs.inputs import Inputs, prepare_job
+    from gatecap_trainer.runs.inputs import Inputs
 
     with join_world(device) as world:
         inputs = Inputs(text, column, images, labels, val_images, val_captions)
-        job = prepare_job(recipe, inputs, output, world)
+        job = training.prepare_job(recipe, inputs, output, world)
         if world.leads:
-            log.info("%s", describe_job(job))
+            log.info("%s", training.describe_job(job))
         if not dry_run:
             training.train(job, overwrite=overwrite)
             log.info("Next: gatecap export %s --output BUNDLE", shlex.quote(str(output)))

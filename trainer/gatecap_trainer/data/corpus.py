@@ -8,8 +8,9 @@ import numpy as np
 
 from gatecap.errors import SetupError
 from gatecap.options import MAX_WORDS
-from gatecap.text.vocabulary import split_words
+from gatecap.text.tokenizer import TOKENIZERS
 from gatecap_trainer.recipes.schema import Text
+from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
 
 MIN_SENTENCES = 20
@@ -17,31 +18,36 @@ MIN_SENTENCES = 20
 
 @dataclass(frozen=True)
 class Corpus:
-    sentences: list[str]  # each its words, joined by single spaces
+    sentences: list[Sentence]
     words: list[str]  # the vocabulary, commonest first
     dropped: dict[str, int]  # how many sentences, by reason
     rules: Text  # as applied, after any loosening
 
     def digest(self) -> str:
-        return key_of("\n".join(self.sentences).encode()).hex()
+        return key_of("\n".join(x.plain for x in self.sentences).encode()).hex()
 
 
 def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
     counts: Counter[str] = Counter()
-    distinct: set[str] = set()
+    distinct: dict[tuple[str, ...], Sentence] = {}
     read = empty = 0
     for text in texts:
         read += 1
-        if words := split_words(text):
-            counts.update(words)
-            distinct.add(" ".join(words))
-        else:
+        sentence = Sentence.of(text, TOKENIZERS[rules.tokenizer])
+        if not sentence.tokens:
             empty += 1
+            continue
+        counts.update(sentence.tokens)
+        # Of several spellings, the same one whatever their order.
+        if text <= distinct.get(sentence.tokens, sentence).text:
+            distinct[sentence.tokens] = sentence
     # Sorting by hash shuffles the same way whatever order the files were in.
-    sentences = sorted(distinct, key=lambda x: key_of(f"{rules.shuffle_seed}:{x}".encode()))
+    sentences = sorted(
+        distinct.values(), key=lambda x: key_of(f"{rules.shuffle_seed}:{x.plain}".encode())
+    )
     dropped = {"no words": empty, "repeats of another": read - empty - len(sentences)}
 
-    lengths = np.array([sentence.count(" ") + 1 for sentence in sentences], np.int64)
+    lengths = np.array([len(sentence.tokens) for sentence in sentences], np.int64)
     rules = _loosen_lengths(rules, lengths)
     dropped[f"under {rules.min_words} words"] = int((lengths < rules.min_words).sum())
     dropped[f"over {rules.max_words} words"] = int((lengths > rules.max_words).sum())
@@ -63,7 +69,7 @@ def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
             f"{MIN_SENTENCES} at the very least. Dropped: {reasons or 'none'}. "
             "Give more text, or loosen the recipe's [text] settings."
         )
-    used = {word for sentence in kept for word in sentence.split(" ")}
+    used = {word for sentence in kept for word in sentence.tokens}
     common = (word for word in used if counts[word] >= rules.min_count)
     return Corpus(kept, sorted(common, key=lambda word: (-counts[word], word)), dropped, rules)
 
@@ -82,7 +88,7 @@ def _loosen_lengths(rules: Text, lengths: np.ndarray) -> Text:
     )
 
 
-def _highest_count_passed(sentence: str, counts: Counter[str], max_unknown: float) -> int:
+def _highest_count_passed(sentence: Sentence, counts: Counter[str], max_unknown: float) -> int:
     """The highest `min_count` that leaves no more than `max_unknown` of the words unknown."""
-    ranked = sorted(map(counts.__getitem__, sentence.split(" ")))
+    ranked = sorted(map(counts.__getitem__, sentence.tokens))
     return ranked[min(int(max_unknown * len(ranked)), len(ranked) - 1)]

@@ -1,30 +1,30 @@
 """Which objects a model knows, and which detector finds them."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label, LabelTable
+from gatecap.text.tokenizer import TOKENIZERS
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.models.detectors import box_label_names
 from gatecap_trainer.readers.labels import LabelFile, builtin_labels, usual_forms
 from gatecap_trainer.recipes.schema import Recipe
 
-DetectorKind = Literal["tagger", "head", "box"]
-
 
 @dataclass(frozen=True)
 class LabelChoice:
-    detector: DetectorKind
+    detector: str  # "tagger", "head", "box", or a kind of the method's own
     table: LabelTable
     given: LabelFile | None
     own: list[Label]  # found in the corpus
 
 
-def choose_labels(recipe: Recipe, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
+def choose_labels(
+    recipe: Recipe, corpus: Corpus, given: LabelFile | None, *, with_builtin: bool = True
+) -> LabelChoice:
     settings, has_tags = recipe.detector, given is not None and given.tags is not None
-    kind = settings.kind
+    kind, tokenizer = settings.kind, TOKENIZERS[recipe.text.tokenizer]
     if kind == "auto":
         kind = "head" if has_tags else "tagger" if given else "box"
     if kind == "head":
@@ -32,7 +32,7 @@ def choose_labels(recipe: Recipe, corpus: Corpus, given: LabelFile | None) -> La
             raise SetupError(
                 'detector.kind = "head" is fitted on tags. Pass --labels with tags for each photo.'
             )
-        return LabelChoice(kind, LabelTable(given.labels), given, [])
+        return LabelChoice(kind, LabelTable(given.labels, tokenizer), given, [])
     if kind == "box":
         if given:
             raise SetupError(
@@ -40,18 +40,18 @@ def choose_labels(recipe: Recipe, corpus: Corpus, given: LabelFile | None) -> La
                 "pass --set detector.kind=auto."
             )
         labels = [Label(name, usual_forms(name)) for name in box_label_names(settings.box)]
-        return LabelChoice(kind, LabelTable(labels), None, [])
+        return LabelChoice(kind, LabelTable(labels, tokenizer), None, [])
 
     labels = list(given.labels if given else ())
-    # Mining pairs every label with every other, so there a user's list stands alone.
-    if settings.builtin_labels != "none" and not (given and recipe.method == "objects"):
-        taken = LabelTable(labels)
+    if settings.builtin_labels != "none" and with_builtin:
+        taken = LabelTable(labels, tokenizer)
         labels += [
             label
             for label in builtin_labels(settings.builtin_labels)
             if taken.find(label.name.split()) is None
         ]
-    own = find_own_objects(corpus.sentences, LabelTable(labels)) if recipe.text.own_objects else []
+    known = LabelTable(labels, tokenizer)
+    own = find_own_objects(corpus.sentences, known) if recipe.text.own_objects else []
     if not labels + own:
         raise SetupError("this recipe has no object labels. Pass --labels with a list of names.")
-    return LabelChoice(kind, LabelTable(labels + own), given, own)
+    return LabelChoice(kind, LabelTable(labels + own, tokenizer), given, own)

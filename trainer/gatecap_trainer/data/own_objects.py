@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.readers.labels import usual_forms
+from gatecap_trainer.tokens import Sentence, Tokens
 
 
 def _words(text: str) -> frozenset[str]:
@@ -37,13 +38,13 @@ _MAX_LABELS = 300
 _MAX_SENTENCES = 200_000
 
 
-def find_own_objects(sentences: Sequence[str], known: LabelTable) -> list[Label]:
+def find_own_objects(sentences: Sequence[Sentence], known: LabelTable) -> list[Label]:
     """The commonest first, each with its plural."""
     sentences = sentences[:_MAX_SENTENCES]
     seen: Counter[str] = Counter()
     as_head: Counter[str] = Counter()
     for sentence in sentences:
-        words = sentence.split(" ")
+        words = sentence.tokens
         is_known = known.object_flags(words)
         seen.update(words)
         as_head.update(words[at] for at in _heads(words, is_known) if not is_known[at])
@@ -59,7 +60,7 @@ def find_own_objects(sentences: Sequence[str], known: LabelTable) -> list[Label]
     return [Label(name, usual_forms(name)) for name in names[:_MAX_LABELS]]
 
 
-def _heads(words: list[str], is_known: list[bool]) -> Iterator[int]:
+def _heads(words: Tokens, is_known: list[bool]) -> Iterator[int]:
     """Where each phrase that follows an article has its noun."""
     for opener in (at for at, word in enumerate(words) if word in _OPENERS):
         end = opener + 1
@@ -70,7 +71,7 @@ def _heads(words: list[str], is_known: list[bool]) -> Iterator[int]:
         # "a bunch of" and "the top of" count or place something else.
         if (
             end > opener + 1
-            and words[end : end + 1] != ["of"]
+            and "of" not in words[end : end + 1]
             and not _is_inflected(words[end - 1])
         ):
             yield end - 1
@@ -80,7 +81,7 @@ def _is_inflected(word: str) -> bool:
     return len(word) > 4 and word.endswith(("ing", "ed", "ly", "'s"))
 
 
-def _is_verb(words: list[str], opener: int, at: int, is_known: list[bool]) -> bool:
+def _is_verb(words: Tokens, opener: int, at: int, is_known: list[bool]) -> bool:
     """A participle; "a dog runs", as a plural cannot follow "a"; or "two dogs run"."""
     word, before = words[at], words[at - 1]
     looks_plural = word.endswith("s") and not word.endswith(("ss", "us"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from gatecap.text.labels import LabelTable
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
+from gatecap_trainer.tokens import Sentence
 
 _MAX_LISTED = 20
 
@@ -26,10 +27,10 @@ def describe_text(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
         yield f"  Built-in labels that no sentence mentions: {_listed(others)}"
 
 
-def _unmentioned(labels: LabelTable, sentences: Sequence[str]) -> list[str]:
+def _unmentioned(labels: LabelTable, sentences: Sequence[Sentence]) -> list[str]:
     left = set(range(len(labels)))
     for sentence in sentences:
-        left -= {mention.label for mention in labels.mentions(sentence.split(" "))}
+        left -= {mention.label for mention in labels.mentions(sentence.tokens)}
         if not left:
             break
     return [labels.labels[at].name for at in sorted(left)]

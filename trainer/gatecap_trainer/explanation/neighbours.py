@@ -7,9 +7,9 @@ from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import prepare_encoder
 from gatecap.errors import SetupError
 from gatecap.runtime.sessions import Session
-from gatecap_trainer.methods.consensus.memory import Memory
-from gatecap_trainer.runs.folder import SENTENCES, Run
-from gatecap_trainer.runs.trained import Parts
+from gatecap_trainer.methods.base import load_model
+from gatecap_trainer.methods.consensus.model import ConsensusModel
+from gatecap_trainer.runs.folder import Run
 
 _SHOWN = 10
 
@@ -21,11 +21,11 @@ def nearest_sentences(pixels: Pixels, bundle: Bundle, run: Run) -> list[tuple[st
             f"the model {bundle.manifest.model_id} was not exported from {run.folder}. "
             "Pass that run's bundle as --model."
         )
-    memory = Parts.load(run).condition
-    if not isinstance(memory, Memory):
+    model = load_model(run)
+    if not isinstance(model, ConsensusModel):
         raise SetupError(f"{run.folder} has no memory of sentences. Leave out --run.")
+    memory = model.memory
     features = Session(prepare_encoder(bundle).path).run({"pixels": pixels[None]})["features"]
     query = memory.queries(memory.project(torch.from_numpy(features)))
     rows, weights = (x[0, :_SHOWN].tolist() for x in memory.search(query, memory.vectors()))
-    sentences = (run.folder / SENTENCES).read_text(encoding="utf-8").split("\n")
-    return [(sentences[row], weight) for row, weight in zip(rows, weights, strict=True)]
+    return [(model.sentences[row], weight) for row, weight in zip(rows, weights, strict=True)]

@@ -9,14 +9,12 @@ import onnx
 import torch
 
 from gatecap.bundle.folder import (
-    CONDITION,
-    DECODER,
-    DETECTOR,
     ENCODER,
     ENCODER_SKELETON,
     Bundle,
     graph_file,
 )
+from gatecap.bundle.manifest import Graph, Manifest
 from gatecap.encoder.cache import prepare_encoder
 from gatecap.encoder.download import ranges_sha256
 from gatecap.encoder.quantise import probe_pictures
@@ -29,17 +27,20 @@ from gatecap_trainer.export.graphs import (
     to_onnx,
 )
 from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
-from gatecap_trainer.methods.consensus.memory import Memory
-from gatecap_trainer.models.image_encoder import load_image_encoder, published_weights
+from gatecap_trainer.methods.base import load_model
+from gatecap_trainer.models.image_encoder import published_weights
 from gatecap_trainer.runs.folder import Run
-from gatecap_trainer.runs.trained import DecoderStep, Parts
+from gatecap_trainer.runs.trained import TorchGraph
 
 log = logging.getLogger(__name__)
 
 
 def export_run(run: Run, folder: Path) -> Bundle:
     """Fill the empty `folder`. It gets no encoder weights if they can be fetched again."""
-    encoder, *small = _networks(run)
+    graphs = load_model(run).graphs()
+    listed = tuple(Graph(graph.name, graph.full_precision) for graph in graphs)
+    manifest = replace(run.manifest, graphs=listed)
+    encoder, *small = _networks(graphs, manifest)
     for network in small:
         log.info("Exporting and checking the %s.", network.name.replace("_", " "))
         round_to_half(network.module)
@@ -48,7 +49,7 @@ def export_run(run: Run, folder: Path) -> Bundle:
         check_graph(_save(model, folder / graph_file(network.name)), network)
 
     log.info("Exporting and checking the encoder.")
-    model, manifest = to_onnx(encoder), run.manifest
+    model = to_onnx(encoder)
     if published := published_weights(run.recipe.encoder):
         source, weights = published
         strip_weights(model, weights)
@@ -61,26 +62,16 @@ def export_run(run: Run, folder: Path) -> Bundle:
     return bundle
 
 
-def _networks(run: Run) -> list[Network]:
+def _networks(graphs: list[TorchGraph], manifest: Manifest) -> list[Network]:
     """Each gets its examples from those before it, as it will in the ensemble."""
-    parts, networks = Parts.load(run), []
-    pictures = probe_pictures(run.manifest.preprocessing.size, 3)
+    pictures, networks = probe_pictures(manifest.preprocessing.size, 3), []
     tensors = {
         "pixels": torch.from_numpy(np.stack(list(pictures))),
         "token": torch.tensor([[START], [UNKNOWN + 1], [END]]),
-        "state": torch.linspace(-1, 1, 3 * parts.decoder.state_size).reshape(3, -1),
+        "state": torch.linspace(-1, 1, 3 * manifest.decoder.state_size).reshape(3, -1),
     }
-    detector, detector_input = parts.detector()
-    condition_input = "scores" if run.recipe.decoder.sees == "labels" else "features"
-    familiarity = ["familiarity"] if isinstance(parts.condition, Memory) else []
-    step = DecoderStep(parts.decoder)
-    for name, module, inputs, outputs in [
-        (ENCODER, load_image_encoder(run.recipe.encoder), ["pixels"], ["features"]),
-        (DETECTOR, detector, [detector_input], ["scores"]),
-        (CONDITION, parts.condition, [condition_input], ["condition", *familiarity]),
-        (DECODER, step, ["token", "state", "condition"], ["log_probs", "gate", "next_state"]),
-    ]:
-        networks.append(Network(name, module.eval(), {x: tensors[x] for x in inputs}, (*outputs,)))
+    for name, module, inputs, outputs, _ in graphs:
+        networks.append(Network(name, module.eval(), {x: tensors[x] for x in inputs}, outputs))
         tensors |= networks[-1].run()
     return networks
 

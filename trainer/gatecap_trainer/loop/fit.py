@@ -21,7 +21,6 @@ from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 log = logging.getLogger(__name__)
 
 _STEPS_BETWEEN_POINTS = 20
-_WARM_UP_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -130,16 +129,16 @@ class _Fitter:
         progress.finished = True
         self._save()
 
-    def _step(self, turn: StepContext, step: int) -> Losses:
+    def _step(self, context: StepContext, step: int) -> Losses:
         fitting = self.stage.fitting
         done = (step + 0.5) / (self.stage.steps * fitting.epochs)
-        factor = min(done / _WARM_UP_SHARE, 1 - done) if fitting.schedule == "decay" else 1
+        factor = min(done / fitting.warm_up_share, 1 - done) if fitting.schedule == "decay" else 1
         for group, (_, rate) in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
-        torch.manual_seed(int(turn.random().spawn(1)[0].integers(2**62)))
+        torch.manual_seed(int(context.random().spawn(1)[0].integers(2**62)))
         self.module.train()
         self.optimiser.zero_grad()
-        losses = self.stage.losses(turn)
+        losses = self.stage.losses(context)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
             raise SetupError(

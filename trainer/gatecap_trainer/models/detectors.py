@@ -12,7 +12,8 @@ from gatecap.bundle.manifest import Preprocessing
 from gatecap.text.labels import Label, LabelTable
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.models.image_encoder import ImageEncoder, loading
-from gatecap_trainer.recipes.schema import Detector, Pretrained
+from gatecap_trainer.recipes.schema import Detector, Pretrained, Tagging
+from gatecap_trainer.tokens import Sentence
 
 _PROMPTS = ("a photo of {}", "there is {} in the scene")
 # Prompts are centred on their mean, which these keep neutral when there are few labels.
@@ -28,12 +29,7 @@ _BACKGROUND = (
     "bottle",
     "boat",
 )
-# From a centred cosine and a label's log share of the sentences to a logit. Fitted on the object
-# labels of COCO validation photos, with no caption.
-_TAGGER_SCALE, _TAGGER_PRIOR_WEIGHT, _TAGGER_BIAS = 23.0, 1.1, 0.9
-_SHARE_RANGE = (0.001, 0.1)
-_SENTENCES_WEIGHT, _FEW_SENTENCES, _SAMPLED_SENTENCES = 3.0, 5, 30_000
-_HEAD_PENALTY, _HEAD_ITERATIONS = 0.02, 100
+_HEAD_ITERATIONS = 100
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -57,6 +53,7 @@ class LinearDetector(nn.Module):
         prompts: Tensor,
         photo_mean: Tensor,
         named: Tensor,
+        settings: Tagging,
         sentence_embeddings: Tensor | None = None,
     ) -> Self:
         """Open vocabulary, from the embeddings of `label_prompts`, and `naming_matrix`.
@@ -69,15 +66,16 @@ class LinearDetector(nn.Module):
         counts = named.sum(dim=1)
         if sentence_embeddings is not None:
             sums = named @ sentence_embeddings[: named.shape[1]]
-            directions += _SENTENCES_WEIGHT * sums / (counts.unsqueeze(1) + _FEW_SENTENCES)
-        weight = _TAGGER_SCALE * F.normalize(directions, dim=1)
+            damped = counts.unsqueeze(1) + settings.few_sentences
+            directions += settings.sentences_weight * sums / damped
+        weight = settings.scale * F.normalize(directions, dim=1)
         # How common a label is in the text stands in for how common it is in photos.
-        prior = (counts / named.shape[1]).clamp(*_SHARE_RANGE).log()
-        bias = _TAGGER_BIAS + _TAGGER_PRIOR_WEIGHT * prior - weight @ photo_mean
+        prior = (counts / named.shape[1]).clamp(settings.min_share, settings.max_share).log()
+        bias = settings.bias + settings.prior_weight * prior - weight @ photo_mean
         return cls({"weight": weight, "bias": bias})
 
     @classmethod
-    def head(cls, features: Tensor, tags: Tensor) -> Self:
+    def head(cls, features: Tensor, tags: Tensor, penalty: float) -> Self:
         """A logistic regression for each label. `tags` is (photos, labels), 0 or 1."""
         inputs = F.normalize(features, dim=1)
         mean = inputs.mean(dim=0)
@@ -95,7 +93,7 @@ class LinearDetector(nn.Module):
             optimiser.zero_grad()
             logits = F.linear(inputs, weight, bias)
             total = F.binary_cross_entropy_with_logits(logits, tags, reduction="sum")
-            total = total + _HEAD_PENALTY * weight.square().sum()
+            total = total + penalty * weight.square().sum()
             total.backward()
             return total
 
@@ -111,11 +109,11 @@ def label_prompts(labels: Sequence[Label]) -> list[str]:
     ]
 
 
-def naming_matrix(labels: LabelTable, sentences: Sequence[str]) -> Tensor:
-    """(labels, sentences) for the first sentences: 1 where the sentence names the label."""
-    named = np.zeros((min(len(sentences), _SAMPLED_SENTENCES), len(labels)), np.float32)
-    for row, sentence in zip(named, sentences, strict=False):
-        row[[mention.label for mention in labels.mentions(sentence.split(" "))]] = 1
+def naming_matrix(labels: LabelTable, sentences: Sequence[Sentence]) -> Tensor:
+    """(labels, sentences): 1 where the sentence names the label."""
+    named = np.zeros((len(sentences), len(labels)), np.float32)
+    for row, sentence in zip(named, sentences, strict=True):
+        row[[mention.label for mention in labels.mentions(sentence.tokens)]] = 1
     return torch.from_numpy(named).T
 
 

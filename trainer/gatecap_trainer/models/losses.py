@@ -12,9 +12,6 @@ from gatecap_trainer.tokens import PAD
 
 Losses = dict[str, Tensor]
 
-# A word that loses this much log-probability without its photo has a dependence of about 0.6.
-_TYPICAL_DROP = 3.0
-
 
 class Batch(NamedTuple):
     condition: Tensor  # (batch, condition size)
@@ -52,9 +49,8 @@ def caption_losses(
     if decoder.settings.gate != "none" and fitting.gate_weight:
         labels = batch.gate_labels[:, :time].float()
         if graded:
-            labels = labels.maximum(
-                dependence(decoder, batch.condition.roll(1, 0), targets, log_probs)
-            )
+            others = batch.condition.roll(1, 0)
+            labels = labels.maximum(dependence(decoder, others, targets, log_probs, fitting))
         losses["gate"] = mean(gate_losses(mixed.gate_logits, labels, fitting))
     return losses
 
@@ -67,7 +63,9 @@ def gate_losses(gate_logits: Tensor, labels: Tensor, fitting: Fitting) -> Tensor
 
 
 @torch.no_grad()
-def dependence(decoder: GatedDecoder, others: Tensor, rows: Tensor, log_probs: Tensor) -> Tensor:
+def dependence(
+    decoder: GatedDecoder, others: Tensor, rows: Tensor, log_probs: Tensor, fitting: Fitting
+) -> Tensor:
     """From 0 to 1, how much less likely each word is under the conditions of other photos."""
     drops = log_probs - word_log_probs(decoder, decoder(others, rows), rows)
-    return 1 - (-drops.clamp(min=0) / _TYPICAL_DROP).exp()
+    return 1 - (-drops.clamp(min=0) / fitting.typical_drop).exp()

@@ -11,12 +11,12 @@ from gatecap import Caption
 from gatecap.files import write_text
 from gatecap_trainer.evaluation.scores import score_captions
 from gatecap_trainer.methods.honda.detection import Detection
-from gatecap_trainer.methods.honda.method import FIRST_STAGE, caption_seen
+from gatecap_trainer.methods.honda.method import FIRST_STAGE, METHOD, caption_seen
+from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.runs.folder import Run, claim
 from gatecap_trainer.runs.job import Job, Referenced
-from gatecap_trainer.runs.trained import Parts
-from gatecap_trainer.training import digests, train
+from gatecap_trainer.training import train
 
 log = logging.getLogger(__name__)
 
@@ -24,16 +24,22 @@ _PAPERS_ADVERSARIAL_STEPS = 1000
 
 
 def run_variant(
-    job: Job, recipe_name: str, changes: Sequence[str], variant: str, seed: int, test: Referenced
+    job: Job[HondaRecipe],
+    recipe_name: str,
+    changes: Sequence[str],
+    variant: str,
+    seed: int,
+    test: Referenced,
 ) -> dict[str, float]:
     """Train it, or find it trained, under `job.work_folder`; and score it on `test`."""
 
-    def trained(name: str, *settings: str, start_from: Path | None = None) -> Job:
+    def trained(name: str, *settings: str, start_from: Path | None = None) -> Job[HondaRecipe]:
         recipe = load_recipe(recipe_name, [*changes, f"seed={seed}", *settings])
+        assert isinstance(recipe, HondaRecipe)
         own = replace(job, recipe=recipe, work_folder=job.work_folder / f"{name}-{seed}")
         log.info("%s, seed %d", name, seed)
         if start_from and not own.work_folder.exists():
-            with claim(own.work_folder, recipe, digests(own), overwrite=False):
+            with claim(own.work_folder, recipe, own.digests()):
                 shutil.copy(start_from, own.work_folder)
         train(own)
         return own
@@ -66,9 +72,9 @@ _SETTINGS = {
 }
 
 
-def _caption(job: Job, test: Referenced, *, unique: bool) -> list[Caption]:
-    parts = Parts.load(Run.open(job.work_folder))
-    manifest = parts.run.manifest
+def _caption(job: Job[HondaRecipe], test: Referenced, *, unique: bool) -> list[Caption]:
+    model = METHOD.load(Run.open(job.work_folder))
+    manifest = model.manifest
     manifest = replace(manifest, decoder=replace(manifest.decoder, unique=unique))
-    seen = Detection(job, parts.linear).project_image(test.photos)
-    return caption_seen(parts.condition, parts.decoder, manifest, seen)
+    seen = Detection(job, model.linear).perceive(test.photos)
+    return caption_seen(model.condition, model.decoder, manifest, seen)

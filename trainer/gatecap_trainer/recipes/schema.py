@@ -1,10 +1,15 @@
-"""Every setting of a recipe. The values here are the default recipe's; see docs/recipes.md."""
+"""The settings that every recipe has; see docs/recipes.md. A method may add sections of its own.
+
+Each value here is what an omitted key means in stored recipes and runs, so it never changes. A new
+key's value is the behaviour from before the key. To change the default model, edit default.toml.
+"""
 
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from gatecap.options import MAX_WORDS, WIDEST_BEAM
+from gatecap.text.tokenizer import TOKENIZERS
 
 Count = Annotated[int, Field(ge=1)]
 CountOrNone = Annotated[int, Field(ge=0)]
@@ -41,6 +46,7 @@ class Pretrained(Section):
 
 
 class Text(Section):
+    tokenizer: str = "words"
     min_words: Count = 5
     max_words: Annotated[int, Field(ge=1, le=MAX_WORDS)] = 16
     min_count: Count = 15
@@ -65,6 +71,20 @@ class Detector(Section):
     builtin_labels: Literal["everyday", "coco", "none"] = "everyday"
     box: Pretrained = Pretrained(name="facebook/detr-resnet-50")
     box_size: Annotated[int, Field(ge=32)] = 448
+    head_penalty: Weight = 0.02
+
+
+class Tagging(Section):
+    # From a centred cosine and a label's log share of the sentences to a logit. Fitted on the
+    # object labels of COCO validation photos, with no caption.
+    scale: Positive = 23.0
+    prior_weight: Weight = 1.1
+    bias: Annotated[float, Field(allow_inf_nan=False)] = 0.9
+    min_share: Annotated[float, Field(gt=0, le=1)] = 0.001
+    max_share: Annotated[float, Field(gt=0, le=1)] = 0.1
+    sentences_weight: Weight = 3.0
+    few_sentences: Count = 5
+    sampled_sentences: Count = 30_000
 
 
 class Consensus(Section):
@@ -110,10 +130,13 @@ class Fitting(Section):
     batch_size: Count = 96
     learning_rate: Positive = 4e-3
     schedule: Literal["decay", "constant"] = "decay"
+    warm_up_share: Annotated[float, Field(gt=0, le=1)] = 0.03
     weight_decay: Weight = 0.05
     clip_norm: Weight = 1.0  # 0 never clips
     gate_weight: Weight = 0.3
     gate_alpha: Weight = 2.0
+    # A word that loses this much log-probability without its photo has a dependence of about 0.6.
+    typical_drop: Positive = 3.0
     checkpoint_seconds: Weight = 60.0
 
 
@@ -123,6 +146,8 @@ class SelfCritical(Section):
     samples: Annotated[int, Field(ge=2)] = 4
     learning_rate: Positive = 1e-4
     invention_penalty: Weight = 0.1
+    # An object counts as wholly supported once this share of the neighbours name it.
+    full_support: Positive = 0.25
     likelihood_weight: Weight = 0.2
     gate_share: Weight = 0.3
 
@@ -149,13 +174,13 @@ class Decoding(Section):
 
 class Recipe(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")] = "default"
-    # Where pseudo-captions come from: a query's nearest sentences, or a photo's object labels.
-    method: Literal["consensus", "objects"] = "consensus"
+    method: str = "consensus"  # a name in the registry
     seed: CountOrNone = 0
     text: Text = Text()
     photos: Photos = Photos()
     encoder: Pretrained = Pretrained()
     detector: Detector = Detector()
+    tagging: Tagging = Tagging()
     consensus: Consensus = Consensus()
     mining: Mining = Mining()
     decoder: Decoder = Decoder()
@@ -163,3 +188,16 @@ class Recipe(Section):
     self_critical: SelfCritical = SelfCritical()
     adversarial: Adversarial = Adversarial()
     decoding: Decoding = Decoding()
+
+    def contradiction(self) -> str | None:
+        """What is wrong with settings that are each allowed alone."""
+        decoder = self.decoder
+        if self.text.tokenizer not in TOKENIZERS:
+            return f"text.tokenizer is none of: {', '.join(TOKENIZERS)}"
+        if self.text.min_words > self.text.max_words:
+            return "text.min_words is more than text.max_words"
+        if decoder.embedding_width not in (0, decoder.width) and (
+            decoder.tied or decoder.entry == "input"
+        ):
+            return 'decoder.tied and decoder.entry = "input" need decoder.embedding_width = 0'
+        return None

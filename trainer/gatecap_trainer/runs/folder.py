@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +13,12 @@ from filelock import FileLock, Timeout
 from gatecap.bundle.manifest import Manifest
 from gatecap.errors import SetupError
 from gatecap.files import write_text
+from gatecap_trainer.recipes import loading
 from gatecap_trainer.recipes.schema import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, MODEL = "run.json", "model.json"
 WEIGHTS, SENTENCES = "weights.safetensors", "sentences.txt"
-# The examples and each stage's checkpoint, by name, since users keep copies beside them.
-WORK_FILES = (
-    *("examples", "imitation", "self-critical"),
-    *("pairs", "warm-start", "autoencoder", "text-gan", "caption-gan"),
-)
 _LOCK = ".lock"
 
 
@@ -39,7 +35,7 @@ class Run:
         if not (folder / RECORD).is_file():
             cause = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
             raise SetupError(f"{folder} is not a run: {cause}. `gatecap train` writes one.")
-        recipe = Recipe.model_validate(_read_record(folder)["recipe"])
+        recipe = loading.parse_recipe(_read_record(folder)["recipe"], str(folder / RECORD))
         if not is_finished(folder):
             raise SetupError(f"{folder} has not finished. Run the same `gatecap train` again.")
         return cls(folder, recipe, Manifest.read(folder / MODEL))
@@ -48,6 +44,12 @@ class Run:
 def is_finished(folder: Path) -> bool:
     """The model's description is the last file that training writes."""
     return (folder / MODEL).is_file()
+
+
+def recipe_format(folder: Path) -> int:
+    """That of the run in `folder`, if any, so that the command that began it still resumes it."""
+    is_of_format_1 = (folder / RECORD).is_file() and _read_record(folder)["format_version"] == 1
+    return 1 if is_of_format_1 else loading.FORMAT_VERSION
 
 
 def check_usable(folder: Path) -> None:
@@ -61,9 +63,16 @@ def check_usable(folder: Path) -> None:
 
 @contextmanager
 def claim(
-    folder: Path, recipe: Recipe, inputs: Mapping[str, str | None], *, overwrite: bool
+    folder: Path,
+    recipe: Recipe,
+    inputs: Mapping[str, str | None],
+    overwrite: bool = False,
+    work_files: Iterable[str] = (),
 ) -> Iterator[None]:
-    """Hold the folder for this recipe and these inputs, given as digests."""
+    """Hold the folder for this recipe and these inputs, given as digests.
+
+    Overwriting removes the `work_files` by name, since users keep copies beside them.
+    """
     check_usable(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -76,31 +85,33 @@ def claim(
         for draft in folder.glob(".gatecap-*.tmp"):  # left by a kill
             draft.unlink()
         if (folder / RECORD).is_file() and overwrite:
-            _clear(folder)
-        elif (folder / RECORD).is_file():
+            _clear(folder, work_files)
+        if (folder / RECORD).is_file() and not overwrite:
             _check_same(folder, recipe, inputs)
-        record = {"format_version": FORMAT_VERSION, "recipe": recipe.model_dump(), "inputs": inputs}
-        write_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
+        else:
+            record = {"recipe": recipe.model_dump(), "inputs": inputs}
+            content = json.dumps({"format_version": FORMAT_VERSION} | record, indent=1)
+            write_text(folder / RECORD, content + "\n")
         yield
 
 
-def _clear(folder: Path) -> None:
+def _clear(folder: Path, work_files: Iterable[str]) -> None:
     """Remove what training wrote, and leave whatever else was put here."""
     for name in (MODEL, WEIGHTS, SENTENCES, "photo_statistics.json"):
         (folder / name).unlink(missing_ok=True)
-    for name in WORK_FILES:
+    for name in work_files:
         (folder / f"{name}.safetensors").unlink(missing_ok=True)
     shutil.rmtree(folder / "curves", ignore_errors=True)
 
 
 def _check_same(folder: Path, recipe: Recipe, inputs: Mapping[str, str | None]) -> None:
     record = _read_record(folder)
-    before = _flatten(Recipe.model_validate(record["recipe"]).model_dump())
+    before = _flatten(loading.parse_recipe(record["recipe"], str(folder / RECORD)).model_dump())
     changes = [f"other {name}" for name in inputs if inputs[name] != record["inputs"].get(name)]
     changes += [
         f"{key} = {before[key]!r}"
         for key, value in _flatten(recipe.model_dump()).items()
-        if before[key] != value
+        if before.get(key, value) != value
     ]
     if changes:
         raise SetupError(

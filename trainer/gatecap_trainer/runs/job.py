@@ -1,10 +1,9 @@
-"""What a training method is given, and what it hands back."""
+"""What a training method is given."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import json
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-
-from torch import nn
+from typing import Any, Generic, TypeVar
 
 from gatecap.arrays import Floats
 from gatecap.bundle.manifest import DecoderInfo, Manifest
@@ -16,7 +15,10 @@ from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.models.text_encoder import TextEncoder
-from gatecap_trainer.recipes.schema import Recipe
+from gatecap_trainer.recipes.schema import Pretrained, Recipe
+from gatecap_trainer.vector_cache import key_of
+
+R = TypeVar("R", bound=Recipe)
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Referenced:
 
 
 @dataclass(frozen=True)
-class Job:
-    recipe: Recipe
+class Job(Generic[R]):
+    recipe: R
     text_names: list[str]
     corpus: Corpus
     labels: LabelChoice
@@ -38,12 +40,11 @@ class Job:
     validation: Referenced | None
     work_folder: Path  # checkpoints and curves
     world: World
+    _text_encoders: dict[Pretrained, TextEncoder] = field(default_factory=dict)
 
-    @cached_property
-    def text_encoder(self) -> TextEncoder:
-        by_consensus = self.recipe.method == "consensus"
-        model = self.recipe.encoder if by_consensus else self.recipe.detector.tagger
-        return TextEncoder(model, self.world.device)
+    def text_encoder(self, model: Pretrained) -> TextEncoder:
+        """The same one each time, so that its tower is loaded once."""
+        return self._text_encoders.setdefault(model, TextEncoder(model, self.world.device))
 
     def features(self, photos: Photos) -> Floats:
         return photos.through(self.encoder, identity(self.recipe.encoder), self.world.device)
@@ -55,20 +56,29 @@ class Job:
             name=recipe.name,
             preprocessing=self.encoder.preprocessing,
             decoder=DecoderInfo(decoder.state_size, gated, **recipe.decoding.model_dump()),
+            tokenizer=recipe.text.tokenizer,
             vocabulary=vocabulary.words,
             labels=self.labels.table.labels,
             detection_threshold=recipe.detector.threshold,
             veto_threshold=recipe.detector.veto,
         )
 
+    def digests(self) -> dict[str, str | None]:
+        """Of content, so that a run resumes after its files have moved or been saved again."""
 
-@dataclass(frozen=True)
-class Trained:
-    """Everything but the frozen, pretrained parts."""
+        def of(value: Any) -> str:
+            return key_of(json.dumps(value).encode()).hex()
 
-    manifest: Manifest
-    decoder: GatedDecoder
-    condition: nn.Module
-    detector: nn.Module | None  # the linear layer of a tagger or head
-    scores: dict[str, float]
-    memory_sentences: list[str] | None = None
+        def of_photos(photos: Photos) -> str:
+            return key_of(b"".join(photos.keys)).hex()
+
+        given, photos, validation = self.labels.given, self.photos, self.validation
+        tags = [given.tags_for(name) for name in photos.names] if given and photos else None
+        return {
+            "text": self.corpus.digest(),
+            "labels": of([[asdict(label) for label in self.labels.table.labels], tags]),
+            "photos": of_photos(photos) if photos else None,
+            "validation": of([of_photos(validation.photos), validation.references])
+            if validation
+            else None,
+        }

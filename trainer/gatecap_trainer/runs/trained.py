@@ -1,52 +1,113 @@
-"""A finished run's four networks, which become a bundle's four graphs."""
+"""A trained model: what a method hands back, a run stores, and export turns into graphs."""
 
-from dataclasses import dataclass
-from typing import Self
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
 
+from gatecap.bundle.folder import DECODER, ENCODER
+from gatecap.bundle.manifest import Manifest
+from gatecap.files import write_text
 from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.methods.consensus.memory import Memory
-from gatecap_trainer.methods.honda.conditions import object_condition
 from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.detectors import LinearDetector, load_box_detector
 from gatecap_trainer.models.image_encoder import load_image_encoder
-from gatecap_trainer.recipes.schema import Decoder
-from gatecap_trainer.runs.folder import WEIGHTS, Run
-from gatecap_trainer.tensor_files import read_tensors
+from gatecap_trainer.recipes.schema import Decoder, Recipe
+from gatecap_trainer.runs.folder import MODEL, SENTENCES, WEIGHTS, Run
+from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
+
+
+class TorchGraph(NamedTuple):
+    """A module, with a name for each tensor that its `forward` takes and returns."""
+
+    name: str
+    module: nn.Module
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    full_precision: bool = False  # never FP16 on a GPU
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedModel(ABC):
+    """A method's subclass adds its own parts. Pretrained networks are named, and never stored."""
+
+    recipe: Recipe
+    manifest: Manifest  # of the bundle to be, without its graphs
+    decoder: GatedDecoder
+    scores: Mapping[str, float] = field(default_factory=dict)  # on held-out examples
+    sentences: Sequence[str] = ()  # kept in the run, and never put in a bundle
+
+    @abstractmethod
+    def tensors(self) -> Mapping[str, Tensors]:
+        """The state of each part but the decoder. `Saved.parts` gives it back."""
+
+    @abstractmethod
+    def heads(self) -> list[TorchGraph]:
+        """The graphs after the encoder. Each takes "pixels" or outputs of those before it.
+
+        Between them they give "scores" and "condition". Decoding gets other outputs too if the
+        manifest's `extra_outputs` names them.
+        """
+
+    def encoder(self) -> TorchGraph:
+        return TorchGraph(
+            ENCODER, load_image_encoder(self.recipe.encoder), ("pixels",), ("features",)
+        )
+
+    def decoder_step(self) -> TorchGraph:
+        inputs, outputs = ("token", "state", "condition"), ("log_probs", "gate", "next_state")
+        return TorchGraph(DECODER, DecoderStep(self.decoder), inputs, outputs)
+
+    def graphs(self) -> list[TorchGraph]:
+        """In the order that they run."""
+        return [self.encoder(), *self.heads(), self.decoder_step()]
+
+    def pretrained(self) -> set[str]:
+        """The published models that went into it."""
+        return {self.recipe.encoder.name}
+
+    def note(self) -> dict[str, Any]:
+        """What loading needs beside the tensors and the recipe, as JSON."""
+        settings, size = self.decoder.settings.model_dump(), self.decoder.condition_size
+        return {"decoder": settings, "condition_size": size}
+
+    def save(self, folder: Path, provenance: dict[str, Any]) -> None:
+        groups = {"decoder": self.decoder.state_dict(), **self.tensors()}
+        write_tensors(folder / WEIGHTS, groups, self.note())
+        if self.sentences:
+            write_text(folder / SENTENCES, "\n".join(self.sentences) + "\n")
+        replace(self.manifest, provenance=provenance).write(folder / MODEL)
 
 
 @dataclass(frozen=True)
-class Parts:
-    """The trained parts. The encoder is the recipe's, unchanged."""
+class Saved:
+    """What `TrainedModel.save` wrote, for a method to load its model from."""
 
     run: Run
-    decoder: GatedDecoder
-    condition: nn.Module
-    detector_kind: str
-    linear: LinearDetector | None
+    parts: dict[str, Tensors]
+    note: dict[str, Any]
 
     @classmethod
-    def load(cls, run: Run) -> Self:
-        groups, note = read_tensors(run.folder / WEIGHTS)
-        words = len(Vocabulary(run.manifest.vocabulary))
-        decoder = GatedDecoder(Decoder(**note["decoder"]), note["condition_size"], words)
-        decoder.load_state_dict(groups["decoder"])
-        tensors = groups.get("condition", {})
-        by_consensus = run.recipe.method == "consensus"
-        condition = Memory(tensors) if by_consensus else object_condition(run.recipe, tensors)
-        linear = LinearDetector(groups["detector"]) if "detector" in groups else None
-        return cls(run, decoder.eval().requires_grad_(False), condition, note["detector"], linear)
+    def read(cls, run: Run) -> Self:
+        return cls(run, *read_tensors(run.folder / WEIGHTS))
 
-    def detector(self) -> tuple[nn.Module, str]:
-        """The whole detector, and the name of the tensor that it takes."""
-        recipe = self.run.recipe
-        if self.linear is None:
-            return load_box_detector(recipe.detector), "pixels"
-        has_own_encoder = recipe.method == "objects" and recipe.detector.tagger != recipe.encoder
-        if self.detector_kind == "tagger" and has_own_encoder:
-            return nn.Sequential(load_image_encoder(recipe.detector.tagger), self.linear), "pixels"
-        return self.linear, "features"
+    def decoder(self) -> GatedDecoder:
+        words = len(Vocabulary(self.run.manifest.vocabulary))
+        decoder = GatedDecoder(Decoder(**self.note["decoder"]), self.note["condition_size"], words)
+        decoder.load_state_dict(self.parts["decoder"])
+        return decoder.eval().requires_grad_(False)
+
+    def common_fields(self) -> dict[str, Any]:
+        """The arguments of every `TrainedModel`, but for the decoder."""
+        run, path = self.run, self.run.folder / SENTENCES
+        return {
+            "recipe": run.recipe,
+            "manifest": run.manifest,
+            "scores": run.manifest.provenance["validation"],
+            "sentences": path.read_text(encoding="utf-8").splitlines() if path.exists() else (),
+        }
 
 
 class DecoderStep(nn.Module):

@@ -6,12 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from gatecap.arrays import Floats, Ints
+from gatecap_trainer.methods.consensus.settings import AgreementSettings
 from gatecap_trainer.tokens import PAD
 
 _ORDERS = 4
-_LENGTH_SIGMA = 6.0
-# CIDEr counts a phrase once for each photo's five sentences, in sets of a few thousand photos.
-_SENTENCES_A_DOCUMENT, _DOCUMENTS = 5, 2000
 _HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -28,11 +26,12 @@ class Neighbours(NamedTuple):
 class Agreement:
     """Phrases include the end token, so that breaking off mid-phrase ("with a") never pays."""
 
-    def __init__(self, sentences: Ints) -> None:
+    def __init__(self, sentences: Ints, settings: AgreementSettings) -> None:
+        self._settings = settings
         phrases = _phrases(sentences)
         self._keys, counts = np.unique(phrases.keys, return_counts=True)
-        share = 1 - (1 - counts / (len(sentences) + 1)) ** _SENTENCES_A_DOCUMENT
-        self._idf = -np.log(share.clip(1 / _DOCUMENTS))
+        share = 1 - (1 - counts / (len(sentences) + 1)) ** settings.sentences_a_document
+        self._idf = -np.log(share.clip(1 / settings.documents))
         self._vectors = self._embed(sentences)
         self._lengths = (sentences != PAD).sum(axis=1)
 
@@ -60,7 +59,9 @@ class Agreement:
         products = entries.data * means[entries.row // each, entries.col]
         cosines = np.bincount(entries.row, products, queries * each).reshape(queries, each)
         gaps = lengths[:, :, None] - self._lengths[neighbours.rows][:, None, :]
-        closeness = np.exp(-np.square(gaps, dtype=np.float32) / (2 * _LENGTH_SIGMA**2))
+        closeness = np.exp(
+            -np.square(gaps, dtype=np.float32) / (2 * self._settings.length_sigma**2)
+        )
         penalties = np.einsum("qcn,qn->qc", closeness, neighbours.weights)
         scores: Floats = (cosines * penalties / _ORDERS).astype(np.float32)
         return scores
@@ -70,7 +71,7 @@ class Agreement:
         keys, rows, orders, repeats = _phrases(sentences)
         columns = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         known = self._keys[columns] == keys
-        idf = np.where(known, self._idf[columns], np.log(_DOCUMENTS))
+        idf = np.where(known, self._idf[columns], np.log(self._settings.documents))
         groups = rows * _ORDERS + orders
         norms = np.sqrt(np.bincount(groups, (idf * repeats) ** 2))
         values = (idf / norms[groups].clip(1e-9)).astype(np.float32)

@@ -12,15 +12,10 @@ from torch.nn import functional as F
 from gatecap.arrays import Ints
 from gatecap_trainer.methods.consensus.agreement import Agreement, Neighbours
 from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.methods.consensus.settings import ConsensusRecipe, Simulation
 from gatecap_trainer.progress import track
-from gatecap_trainer.recipes.schema import Consensus
 from gatecap_trainer.tensor_files import read_tensors, write_tensors
 
-# These make simulated queries as far from their neighbours, and as mixed, as real photos are.
-_LOOSE_SHARE, _LOOSE_WEIGHT, _NOISE = 0.012, 0.7, 1.0
-_LOOSE_POOL = 4096
-# A real photo is a query at most this often, each time with fresh noise.
-_PHOTO_REPEATS, _PHOTO_NOISE, _MAX_PHOTO_SHARE = 10, 0.6, 0.25
 _QUERIES_AT_ONCE = 256
 
 
@@ -52,25 +47,29 @@ def make_examples(
     agreement: Agreement,
     photo_queries: Tensor | None,
     count: int,
-    settings: Consensus,
-    seed: int,
+    recipe: ConsensusRecipe,
 ) -> Examples:
-    generator = torch.Generator().manual_seed(seed)
+    settings, simulation = recipe.consensus, recipe.simulation
+    generator = torch.Generator().manual_seed(recipe.seed)
     vectors = memory.vectors()
     directions = F.normalize(vectors, dim=1)
     candidates = min(settings.candidates, memory.neighbours)
-    # In a small corpus the fifth best is already about something else.
-    targets = min(settings.targets, max(1, memory.neighbours // 12), candidates)
+    enough = max(1, memory.neighbours // simulation.neighbours_a_target)
+    targets = min(settings.targets, enough, candidates)
     parts = []
     for start in track(range(0, count, _QUERIES_AT_ONCE), "Finding consensus"):
         size = min(_QUERIES_AT_ONCE, count - start)
-        queries = _mix_sentences(directions, size, generator)
+        queries = _mix_sentences(directions, size, simulation, generator)
         noise = F.normalize(torch.randn(queries.shape, generator=generator) * memory.spread, dim=1)
-        noise *= _NOISE
+        noise *= simulation.noise
         if photo_queries is not None:
-            real = int(size * min(_PHOTO_REPEATS * len(photo_queries) / count, _MAX_PHOTO_SHARE))
+            share = simulation.photo_repeats * len(photo_queries) / count
+            real = int(size * min(share, simulation.max_photo_share))
             picks = torch.randint(len(photo_queries), (real,), generator=generator)
-            queries[:real], noise[:real] = photo_queries[picks], noise[:real] * _PHOTO_NOISE
+            queries[:real], noise[:real] = (
+                photo_queries[picks],
+                noise[:real] * simulation.photo_noise,
+            )
         rows, weights = memory.search(F.normalize(queries + noise, dim=1), vectors)
         scores = agreement.of_nearest(candidates, Neighbours(rows.numpy(), weights.numpy()))
         nearness = settings.temperature * weights[:, :candidates].clamp(min=1e-30).log()
@@ -80,10 +79,12 @@ def make_examples(
     return Examples(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _mix_sentences(directions: Tensor, count: int, generator: torch.Generator) -> Tensor:
+def _mix_sentences(
+    directions: Tensor, count: int, settings: Simulation, generator: torch.Generator
+) -> Tensor:
     """A photo shows more than one sentence says: add two that are loosely like it."""
     sentences = directions[torch.randint(len(directions), (count,), generator=generator)]
-    pool = directions[torch.randperm(len(directions), generator=generator)[:_LOOSE_POOL]]
-    loose = (sentences @ pool.T).topk(max(2, int(_LOOSE_SHARE * len(pool))), dim=1).indices
+    pool = directions[torch.randperm(len(directions), generator=generator)[: settings.loose_pool]]
+    loose = (sentences @ pool.T).topk(max(2, int(settings.loose_share * len(pool))), dim=1).indices
     picks = loose.gather(1, torch.randint(loose.shape[1], (count, 2), generator=generator))
-    return F.normalize(sentences + _LOOSE_WEIGHT * pool[picks].sum(dim=1), dim=1)
+    return F.normalize(sentences + settings.loose_weight * pool[picks].sum(dim=1), dim=1)

@@ -8,17 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gatecap_trainer.methods.consensus.byte_matrix import ByteMatrix
+from gatecap_trainer.methods.consensus.settings import MemorySettings
 
-# A sentence's vector keeps this power of its length: long vectors say more that a photo can show.
-_LENGTH_KEPT = 0.4
-_WHITENING_POWER, _WHITENING_FLOOR = 0.1, 0.3
-_HUB_PHOTOS = 8
 _ROWS_AT_ONCE = 8192
 
 FAMILIARITY_THRESHOLD = 0.5
-# The share of the training photos that fall under the threshold, and what the median one gets.
-# New photos fall under it more often: 3% of COCO's validation photos do.
-_UNFAMILIAR_SHARE, _TYPICAL_FAMILIARITY = 0.01, 0.9
 
 
 class Memory(nn.Module):
@@ -33,8 +27,9 @@ class Memory(nn.Module):
     spread: Tensor  # (dimensions,): evens out the condition's components
     nearness_range: Tensor  # the nearness of an unfamiliar photo, and of a typical one
 
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, tensors: Mapping[str, Tensor], settings: MemorySettings) -> None:
         super().__init__()
+        self.settings = settings
         self.neighbours, self.temperature = (
             int(tensors["search_settings"][0]),
             float(tensors["search_settings"][1]),
@@ -44,23 +39,21 @@ class Memory(nn.Module):
         self._packed = ByteMatrix(self.codes)
 
     @classmethod
-    def of_sentences(
-        cls, embeddings: Tensor, dimensions: int, neighbours: int, temperature: float
+    def of_vectors(
+        cls,
+        vectors: Tensor,
+        axes: Tensor,
+        neighbours: int,
+        temperature: float,
+        settings: MemorySettings,
     ) -> Self:
-        """Then `adapt` it to photos."""
-        centre = embeddings.mean(dim=0)
-        covariance = embeddings.T @ embeddings / len(embeddings) - centre.outer(centre)
-        dimensions = min(dimensions, len(embeddings) // 2)
-        axes = torch.linalg.eigh(covariance.double())[1].flip(1)[:, :dimensions].float()
-        vectors = embeddings @ axes - centre @ axes
-        lengths = vectors.norm(dim=1, keepdim=True).clamp(min=1e-9)
-        vectors = vectors / lengths * (lengths / lengths.mean()) ** _LENGTH_KEPT
+        """From what a `Projection` with these axes makes of the sentences. Then `adapt` it."""
         steps = vectors.abs().amax(dim=0).clamp(min=1e-9) / 127
         spread = vectors.std(dim=0).clamp(min=1e-6).sqrt()
         return cls(
             {
                 "search_settings": torch.tensor([neighbours, temperature]),
-                "photo_mean": torch.zeros_like(centre),
+                "photo_mean": torch.zeros(len(axes)),
                 "axes": axes.contiguous(),
                 "whitening": torch.eye(axes.shape[1]),
                 "codes": (vectors / steps).round().to(torch.int8),
@@ -68,7 +61,8 @@ class Memory(nn.Module):
                 "hubness": torch.zeros(len(vectors)),
                 "spread": spread,
                 "nearness_range": torch.tensor([0.0, 1.0]),
-            }
+            },
+            settings,
         )
 
     def add_bias(self, bonuses: Tensor) -> None:
@@ -78,23 +72,23 @@ class Memory(nn.Module):
     def adapt(self, features: Tensor, hub_penalty: float) -> None:
         """Learn from unpaired photos where they lie, how they vary, and what is near them all."""
         self.photo_mean = F.normalize(features, dim=1).mean(dim=0)
-        placed = self.project(features)
-        variances, axes = torch.linalg.eigh(placed.T @ placed / len(placed))
-        floor = _WHITENING_FLOOR * variances.mean() + 1e-9
-        self.whitening = axes * (variances + floor) ** -_WHITENING_POWER @ axes.T
-        queries, vectors = self.queries(placed), self.vectors()
+        projected = self.project(features)
+        variances, axes = torch.linalg.eigh(projected.T @ projected / len(projected))
+        floor = self.settings.whitening_floor * variances.mean() + 1e-9
+        self.whitening = axes * (variances + floor) ** -self.settings.whitening_power @ axes.T
+        queries, vectors = self.queries(projected), self.vectors()
         nearest = [
-            (part @ queries.T).topk(min(_HUB_PHOTOS, len(queries))).values.mean(dim=1)
+            (part @ queries.T).topk(min(self.settings.hub_photos, len(queries))).values.mean(dim=1)
             for part in vectors.split(_ROWS_AT_ONCE)
         ]
         self.add_bias(-hub_penalty * torch.cat(nearest))
         nearness = torch.cat(
             [
                 self._nearness(part, vectors[self.search(self.queries(part), vectors)[0]])
-                for part in placed.split(256)
+                for part in projected.split(256)
             ]
         )
-        low, typical = nearness.quantile(torch.tensor([_UNFAMILIAR_SHARE, 0.5]))
+        low, typical = nearness.quantile(torch.tensor([self.settings.unfamiliar_share, 0.5]))
         self.nearness_range = torch.stack([low, typical.clamp(min=low + 1e-3)])
 
     def vectors(self) -> Tensor:
@@ -104,8 +98,8 @@ class Memory(nn.Module):
         """Photos among the sentences. What the sentences cannot express is lost from the length."""
         return F.normalize(F.normalize(features, dim=1) - self.photo_mean, dim=1) @ self.axes
 
-    def queries(self, placed: Tensor) -> Tensor:
-        return F.normalize(placed @ self.whitening, dim=1)
+    def queries(self, projected: Tensor) -> Tensor:
+        return F.normalize(projected @ self.whitening, dim=1)
 
     def search(self, queries: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """The rows of each query's neighbours, nearest first, and their weights."""
@@ -122,17 +116,18 @@ class Memory(nn.Module):
         return condition
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        placed = self.project(features)
-        rows, weights = self._nearest(self._packed.dot(self.queries(placed) * self.steps))
+        projected = self.project(features)
+        rows, weights = self._nearest(self._packed.dot(self.queries(projected) * self.steps))
         neighbours = self._packed.take(rows) * self.steps  # (batch, neighbours, dimensions)
         low, typical = self.nearness_range[:1], self.nearness_range[1:]
-        odds = torch.tensor(_TYPICAL_FAMILIARITY).logit().item()
+        odds = torch.tensor(self.settings.typical_familiarity).logit().item()
         familiarity = (
-            (self._nearness(placed, neighbours) - low) / (typical - low) * odds
+            (self._nearness(projected, neighbours) - low) / (typical - low) * odds
         ).sigmoid()
         return self.blend(neighbours, weights), familiarity.unsqueeze(1)
 
-    def _nearness(self, placed: Tensor, neighbours: Tensor) -> Tensor:
-        """The mean cosine to the nearest twentieth of the neighbours."""
-        nearest = F.normalize(neighbours[:, : max(1, self.neighbours // 20)], dim=2)
-        return (nearest * placed.unsqueeze(1)).sum(dim=2).mean(dim=1)
+    def _nearness(self, projected: Tensor, neighbours: Tensor) -> Tensor:
+        """The mean cosine to the nearest few of the neighbours."""
+        few = max(1, self.neighbours // self.settings.nearest_one_in)
+        nearest = F.normalize(neighbours[:, :few], dim=2)
+        return (nearest * projected.unsqueeze(1)).sum(dim=2).mean(dim=1)

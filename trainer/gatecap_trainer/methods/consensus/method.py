@@ -1,138 +1,149 @@
-"""The default recipe, from a corpus to a trained decoder."""
+"""The consensus method, from a corpus to a trained decoder."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gatecap.errors import SetupError
 from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.data.photo_statistics import MIN_PHOTOS, PhotoStatistics, shipped_statistics
-from gatecap_trainer.loop.fit import Stage, fit
+from gatecap_trainer.data.photo_statistics import shipped_statistics
+from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.loop.validation import caption_conditions, cider, distinct_share
+from gatecap_trainer.methods.base import Method
 from gatecap_trainer.methods.consensus.agreement import Agreement
+from gatecap_trainer.methods.consensus.building import C, build_memory, texts_to_embed
 from gatecap_trainer.methods.consensus.examples import Examples, make_examples
-from gatecap_trainer.methods.consensus.lessons import Lessons
-from gatecap_trainer.methods.consensus.memory import FAMILIARITY_THRESHOLD, Memory
-from gatecap_trainer.methods.consensus.student import Student, choose_teachers
+from gatecap_trainer.methods.consensus.imitation import imitation_loss
+from gatecap_trainer.methods.consensus.memory import FAMILIARITY_THRESHOLD
+from gatecap_trainer.methods.consensus.model import ConsensusModel
+from gatecap_trainer.methods.consensus.reward import Reward
+from gatecap_trainer.methods.consensus.self_critical import self_critical_loss
+from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
+from gatecap_trainer.methods.consensus.targets import Targets
 from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.detectors import LinearDetector, label_prompts, naming_matrix
-from gatecap_trainer.runs.job import Job, Trained
-from gatecap_trainer.tokens import token_rows
+from gatecap_trainer.models.losses import Losses
+from gatecap_trainer.runs.estimate import Cost, photo_costs, seconds_a_sentence, text_cost
+from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.runs.inputs import Inputs
+from gatecap_trainer.runs.job import Job
+from gatecap_trainer.runs.trained import Saved
+from gatecap_trainer.tokens import caption_tokens, token_rows
 
-EXAMPLES_FILE = "examples.safetensors"
-_MAX_HELD_OUT = 1000
-
-
-def texts_to_embed(job: Job) -> tuple[list[str], list[str]]:
-    """The teachers, and the labels' prompts."""
-    teachers = choose_teachers(job.corpus.sentences, job.recipe.consensus.teachers)
-    return teachers, label_prompts(job.labels.table.labels)
+# Measured against the time to learn from one sentence, on a CPU.
+_COST_OF_A_QUERY, _COST_OF_A_SAMPLE = 1.4, 2.0
 
 
-def query_count(job: Job) -> int:
+class ConsensusMethod(Method[ConsensusRecipe]):
+    work_files: tuple[str, ...] = ("examples", "imitation", "self-critical")
+
+    def check(self, recipe: ConsensusRecipe, inputs: Inputs) -> None:
+        if inputs.images is None and shipped_statistics(recipe.encoder) is None:
+            raise SetupError(
+                f"nothing is known of where {recipe.encoder.name} puts photos. Pass --images with "
+                "a folder of photos; they need no captions."
+            )
+
+    def estimate(self, job: Job[ConsensusRecipe]) -> Iterator[Cost]:
+        recipe, critical = job.recipe, job.recipe.self_critical
+        teachers, prompts = texts_to_embed(job)
+        yield text_cost(job.text_encoder(recipe.encoder), teachers + prompts)
+        yield from photo_costs(job)
+        each = recipe.fitting.epochs + critical.share * (critical.samples * _COST_OF_A_SAMPLE + 1)
+        share_of_memory = min(len(job.corpus.sentences) / recipe.consensus.memory_size, 1)
+        seconds = seconds_a_sentence(job, recipe.fitting.batch_size, recipe.consensus.vocabulary)
+        passes = each / job.world.size + _COST_OF_A_QUERY * share_of_memory
+        yield "fitting", seconds * query_count(job) * passes
+
+    def train(self, job: Job[ConsensusRecipe]) -> ConsensusModel:
+        recipe, path = job.recipe, job.work_folder / "examples.safetensors"
+        sentences = job.corpus.sentences[: recipe.consensus.memory_size]
+        corpus_vocabulary = Vocabulary(job.corpus.words)
+        rows = token_rows([x.tokens for x in sentences], corpus_vocabulary)
+        trained_on = query_count(job)
+        with job.world.leader_first():
+            agreement = Agreement(rows, recipe.agreement)
+            built = build_memory(job, sentences, agreement)
+            if not path.exists():
+                count = trained_on + min(recipe.simulation.max_held_out, trained_on // 20 + 1)
+                make_examples(built.memory, agreement, built.photo_queries, count, recipe).write(
+                    path
+                )
+            examples = Examples.read(path)
+            scored = job.validation and torch.from_numpy(job.features(job.validation.photos))
+
+        chosen, max_vocabulary = examples.targets.numpy(), recipe.consensus.vocabulary
+        targets = Targets(rows, chosen, corpus_vocabulary, job.labels.table, max_vocabulary)
+        reward = Reward(targets, agreement, recipe.self_critical)
+        torch.manual_seed(recipe.seed)
+        vocabulary = targets.vocabulary
+        decoder = GatedDecoder(recipe.decoder, examples.conditions.shape[1], len(vocabulary))
+        manifest = job.manifest(vocabulary, decoder)
+        manifest = replace(manifest, familiarity_threshold=FAMILIARITY_THRESHOLD)
+
+        def validate() -> dict[str, float]:
+            queries = np.arange(trained_on, len(examples))
+            captions = caption_conditions(decoder, manifest, examples.conditions.numpy()[queries])
+            written = token_rows(list(map(caption_tokens, captions)), vocabulary)
+            scores = {"agreement": float(reward(written, examples.neighbours(queries))[0].mean())}
+            if job.validation and scored is not None:
+                conditions = torch.cat([built.memory(x)[0] for x in scored.split(256)]).numpy()
+                found = built.tagger(scored).numpy()
+                real = caption_conditions(decoder, manifest, conditions, found)
+                scores = {"CIDEr": cider(real, job.validation.references)} | scores
+            return scores | {"distinct": distinct_share(captions)}
+
+        scores = _fit_decoder(job, decoder, examples, reward, validate)
+        if job.world.leads:
+            path.unlink()
+        return ConsensusModel(
+            recipe=recipe,
+            manifest=manifest,
+            decoder=decoder,
+            scores=scores,
+            sentences=[x.plain for x in sentences],
+            memory=built.memory,
+            tagger=built.tagger,
+            text_map=built.text_map,
+        )
+
+    def load(self, run: Run) -> ConsensusModel:
+        return ConsensusModel.load(Saved.read(run))
+
+
+METHOD = ConsensusMethod()
+
+
+def query_count(job: Job[C]) -> int:
+    """Of those that are trained on. A few more are held out."""
     settings = job.recipe.consensus
     return min(settings.queries, settings.queries_a_sentence * len(job.corpus.sentences))
 
 
-def train_by_consensus(job: Job) -> Trained:
-    recipe, world = job.recipe, job.world
-    sentences = job.corpus.sentences[: recipe.consensus.memory_size]
-    corpus_vocabulary = Vocabulary(job.corpus.words)
-    rows = token_rows(sentences, corpus_vocabulary)
-    with world.leader_first():
-        agreement = Agreement(rows)
-        memory, detector, photo_queries = build_memory(job, sentences, agreement)
-        held_out = min(_MAX_HELD_OUT, query_count(job) // 20 + 1)
-        path = job.work_folder / EXAMPLES_FILE
-        if not path.exists():
-            count, seed = query_count(job) + held_out, recipe.seed
-            make_examples(memory, agreement, photo_queries, count, recipe.consensus, seed).write(
-                path
-            )
-        examples = Examples.read(path)
-        scored = torch.from_numpy(job.features(job.validation.photos)) if job.validation else None
+def _fit_decoder(
+    job: Job[C],
+    decoder: GatedDecoder,
+    examples: Examples,
+    reward: Reward,
+    validate: Callable[[], dict[str, float]],
+) -> dict[str, float]:
+    fitting, critical, count = job.recipe.fitting, job.recipe.self_critical, query_count(job)
 
-    lessons = Lessons(recipe, examples, rows, corpus_vocabulary, agreement, job.labels.table)
-    torch.manual_seed(recipe.seed)
-    decoder = GatedDecoder(recipe.decoder, examples.conditions.shape[1], len(lessons.vocabulary))
-    manifest = job.manifest(lessons.vocabulary, decoder)
-    manifest = replace(manifest, familiarity_threshold=FAMILIARITY_THRESHOLD)
-    trained_on = len(examples) - held_out
+    def imitation(context: StepContext) -> Losses:
+        queries = context.batch(count, fitting.batch_size)
+        return imitation_loss(decoder, examples, reward.targets, fitting, queries, context)
 
-    def validate() -> dict[str, float]:
-        queries = np.arange(trained_on, len(examples))
-        captions = caption_conditions(decoder, manifest, examples.conditions.numpy()[queries])
-        scores = {"agreement": lessons.agreement(captions, queries)}
-        if job.validation and scored is not None:
-            conditions = torch.cat([memory(part)[0] for part in scored.split(256)]).numpy()
-            real = caption_conditions(decoder, manifest, conditions, detector(scored).numpy())
-            scores = {"CIDEr": cider(real, job.validation.references)} | scores
-        return scores | {"distinct": distinct_share(captions)}
+    def self_critical(context: StepContext) -> Losses:
+        queries = context.batch(count, critical.batch_size)
+        return self_critical_loss(decoder, examples, reward, fitting, queries, context)
 
-    fitting, critical = recipe.fitting, recipe.self_critical
-    stages = [
-        Stage(
-            "imitation",
-            decoder,
-            lambda turn: lessons.imitation_loss(
-                decoder, turn.batch(trained_on, fitting.batch_size), turn
-            ),
-            max(math.ceil(trained_on / fitting.batch_size), fitting.least_steps),
-            fitting,
-            validate,
-        ),
-        Stage(
-            "self-critical",
-            decoder,
-            lambda turn: lessons.self_critical_loss(
-                decoder, turn.batch(trained_on, critical.batch_size), turn
-            ),
-            math.ceil(critical.share * trained_on / critical.batch_size / fitting.epochs),
-            fitting.model_copy(update={"learning_rate": critical.learning_rate}),
-            validate,
-        ),
-    ]
-    scores = [fit(stage, job.work_folder, recipe.seed, world) for stage in stages if stage.steps]
-    return Trained(manifest, decoder, memory, detector, scores[-1], sentences)
-
-
-def build_memory(
-    job: Job, sentences: list[str], agreement: Agreement
-) -> tuple[Memory, LinearDetector, Tensor | None]:
-    """The memory, the tagger, and the training photos as queries."""
-    settings, labels = job.recipe.consensus, job.labels.table
-    shipped = shipped_statistics(job.recipe.encoder)
-    if job.photos is None and shipped is None:
-        raise SetupError(
-            f"nothing is known of where {job.recipe.encoder.name} puts photos. Pass --images with "
-            "a folder of photos; they need no captions."
-        )
-    teachers, prompts = texts_to_embed(job)
-    taught = job.text_encoder.embed(teachers, "Embedding sentences")
-    prompted = job.text_encoder.embed(prompts, "Embedding labels")
-    # The prompts teach the student the objects that few sentences name.
-    student = Student(teachers + prompts, np.concatenate([taught, prompted]))
-    # A small corpus has few sentences about any one thing.
-    neighbours = max(2, min(settings.neighbours, round(0.7 * len(sentences) ** 0.5)))
-    embeddings = torch.from_numpy(student.embed(sentences))
-    memory = Memory.of_sentences(embeddings, settings.dimensions, neighbours, settings.temperature)
-    memory.add_bias(settings.typicality * torch.from_numpy(agreement.typicality()))
-
-    queries = None
-    if job.photos and (len(job.photos) >= MIN_PHOTOS or shipped is None):
-        features = torch.from_numpy(job.features(job.photos))
-        memory.adapt(features, settings.hub_penalty)
-        queries = memory.queries(memory.project(features))
-        if job.world.leads:
-            measured = PhotoStatistics(memory.photo_mean, memory.nearness_range)
-            measured.write(job.work_folder, job.recipe.encoder)
-    elif shipped:
-        memory.photo_mean, memory.nearness_range = shipped
-    named = naming_matrix(labels, sentences)
-    detector = LinearDetector.tagger(
-        torch.from_numpy(prompted), memory.photo_mean, named, embeddings
-    )
-    return memory, detector, queries
+    steps = max(math.ceil(count / fitting.batch_size), fitting.least_steps)
+    stages = [Stage("imitation", decoder, imitation, steps, fitting, validate)]
+    if steps := math.ceil(critical.share * count / critical.batch_size / fitting.epochs):
+        slower = fitting.model_copy(update={"learning_rate": critical.learning_rate})
+        stages.append(Stage("self-critical", decoder, self_critical, steps, slower, validate))
+    for stage in stages:
+        scores = fit(stage, job.work_folder, job.recipe.seed, job.world)
+    return scores

@@ -14,10 +14,11 @@ from gatecap.errors import SetupError
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.methods.honda.discriminator import Discriminator, Verdict, add_noise
+from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.decoder import GatedDecoder, Mixed
 from gatecap_trainer.models.losses import Losses, word_log_probs
 from gatecap_trainer.runs.job import Job
-from gatecap_trainer.tokens import PAD, row_words, token_rows
+from gatecap_trainer.tokens import PAD, Tokens, caption_tokens, row_words, token_rows
 
 _CONCEPT_WEIGHT, _IMAGE_WEIGHT = 10.0, 100.0
 _DISCOUNT, _MAX_ADVANTAGE, _CLIP_NORM, _BETAS = 0.9, 5.0, 10.0, (0.5, 0.999)
@@ -36,7 +37,7 @@ class Material:
 
 
 def train_adversarially(
-    job: Job, material: Material, validate: Callable[[GatedDecoder], dict[str, float]]
+    job: Job[HondaRecipe], material: Material, validate: Callable[[GatedDecoder], dict[str, float]]
 ) -> tuple[GatedDecoder, dict[str, float]]:
     game, settings = _Game(job, material), job.recipe.adversarial
     generator, writer, judge = game.generator, game.writer, game.discriminator
@@ -72,7 +73,7 @@ def train_adversarially(
 
 
 class _Game:
-    def __init__(self, job: Job, material: Material) -> None:
+    def __init__(self, job: Job[HondaRecipe], material: Material) -> None:
         self.job, self.material, self.settings = job, material, job.recipe.adversarial
         width, words = self.settings.width, len(material.vocabulary)
         plain = {"cell": "lstm", "gate": "none", "entry": "input", "embedding_width": 0}
@@ -93,29 +94,29 @@ class _Game:
 
     def _names_enough(self, photo: int) -> bool:
         detected = set(self.material.concepts[photo].nonzero()[:, 0].tolist())
-        mentions = self.job.labels.table.mentions(self.material.captions[photo].text.split(" "))
+        mentions = self.job.labels.table.mentions(caption_tokens(self.material.captions[photo]))
         return len(detected & {mention.label for mention in mentions}) >= min(2, len(detected))
 
-    def warm_start(self, turn: StepContext) -> Losses:
+    def warm_start(self, context: StepContext) -> Losses:
         size = self.settings.pretraining_batch_size
-        photos = self.well_captioned[turn.batch(len(self.well_captioned), size)]
-        targets = self._rows([self.material.captions[at].text for at in photos])
+        photos = self.well_captioned[context.batch(len(self.well_captioned), size)]
+        targets = self._rows([caption_tokens(self.material.captions[at]) for at in photos])
         mixed = self.generator(self.material.conditions[photos].to(targets.device), targets)
         return {"words": _cross_entropy(self.generator, mixed, targets)}
 
-    def autoencode(self, turn: StepContext) -> Losses:
-        real, noisy = self._real(turn, self.settings.pretraining_batch_size)
+    def autoencode(self, context: StepContext) -> Losses:
+        real, noisy = self._real(context, self.settings.pretraining_batch_size)
         mixed = self.writer(self.discriminator(noisy).meaning, real)
         return {"sentence": _cross_entropy(self.writer, mixed, real)}
 
-    def text_gan(self, turn: StepContext) -> Losses:
-        real, _ = self._real(turn, self.settings.pretraining_batch_size)
+    def text_gan(self, context: StepContext) -> Losses:
+        real, _ = self._real(context, self.settings.pretraining_batch_size)
         meanings = F.normalize(torch.randn(len(real), self.settings.width), dim=1).to(real.device)
         return self._play(self.writer, meanings, real, None)
 
-    def caption_gan(self, turn: StepContext) -> Losses:
-        real, noisy = self._real(turn, self.settings.batch_size)
-        photos = self.detected[turn.batch(len(self.detected), self.settings.batch_size)]
+    def caption_gan(self, context: StepContext) -> Losses:
+        real, noisy = self._real(context, self.settings.batch_size)
+        photos = self.detected[context.batch(len(self.detected), self.settings.batch_size)]
         conditions = self.material.conditions[photos].to(real.device)
         losses = self._play(self.generator, conditions, real, self.material.concepts[photos])
         mixed = self.generator.read(self.discriminator(noisy).meaning.detach(), real)
@@ -170,14 +171,14 @@ class _Game:
                 rewards[at, end - 1], unnamed[at, label] = unnamed[at, label], 0
         return torch.from_numpy(rewards)
 
-    def _real(self, turn: StepContext, size: int) -> tuple[Tensor, Tensor]:
+    def _real(self, context: StepContext, size: int) -> tuple[Tensor, Tensor]:
         """Sentences of the corpus, and the same with noise."""
-        corpus, random = self.job.corpus.sentences, turn.random()
-        places = random.integers(len(corpus), size=math.ceil(size / turn.world.size))
-        sentences = [corpus[at] for at in places]
+        corpus, random = self.job.corpus.sentences, context.random()
+        places = random.integers(len(corpus), size=math.ceil(size / context.world.size))
+        sentences = [corpus[at].tokens for at in places]
         return self._rows(sentences), self._rows([add_noise(x, random) for x in sentences])
 
-    def _rows(self, sentences: list[str]) -> Tensor:
+    def _rows(self, sentences: Sequence[Tokens]) -> Tensor:
         rows = token_rows(sentences, self.material.vocabulary)
         return torch.from_numpy(rows).to(self.job.world.device)
 

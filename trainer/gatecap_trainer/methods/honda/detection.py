@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gatecap_trainer.data.photos import Photos
+from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.detectors import (
     LinearDetector,
     label_prompts,
@@ -26,31 +27,38 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True)
 class Detection:
-    job: Job
+    job: Job[HondaRecipe]
     linear: LinearDetector | None  # the box detector has no part of our making
 
     @classmethod
-    def fit(cls, job: Job, photos: Photos) -> Self:
-        labels = job.labels
+    def fit(cls, job: Job[HondaRecipe], photos: Photos) -> Self:
+        labels, recipe = job.labels, job.recipe
         if labels.detector == "box":
             return cls(job, None)
         inputs = detector_inputs(job, photos)
         if labels.detector == "head":
             assert labels.given
-            return cls(job, LinearDetector.head(inputs, tag_matrix(job, labels.given, photos)))
-        prompts = job.text_encoder.embed(label_prompts(labels.table.labels), "Embedding labels")
+            tags = tag_matrix(job, labels.given, photos)
+            return cls(job, LinearDetector.head(inputs, tags, recipe.detector.head_penalty))
+        texts, encoder = (
+            label_prompts(labels.table.labels),
+            job.text_encoder(recipe.detector.tagger),
+        )
+        prompts = torch.from_numpy(encoder.embed(texts, "Embedding labels"))
         photo_mean = F.normalize(inputs, dim=1).mean(dim=0)
-        named = naming_matrix(labels.table, job.corpus.sentences)
-        return cls(job, LinearDetector.tagger(torch.from_numpy(prompts), photo_mean, named))
+        named = naming_matrix(
+            labels.table, job.corpus.sentences[: recipe.tagging.sampled_sentences]
+        )
+        return cls(job, LinearDetector.tagger(prompts, photo_mean, named, recipe.tagging))
 
-    def project_image(self, photos: Photos) -> Seen:
+    def perceive(self, photos: Photos) -> Seen:
         """As the exported ensemble would."""
         inputs = detector_inputs(self.job, photos)
         features = torch.from_numpy(self.job.features(photos))
         return Seen(features, self.linear(inputs) if self.linear else inputs)
 
 
-def detector_inputs(job: Job, photos: Photos) -> Tensor:
+def detector_inputs(job: Job[HondaRecipe], photos: Photos) -> Tensor:
     """The output of the pretrained network that the detector is, or stands on."""
     settings, device = job.recipe.detector, job.world.device
     if job.labels.detector == "box":
@@ -62,7 +70,7 @@ def detector_inputs(job: Job, photos: Photos) -> Tensor:
     return torch.from_numpy(job.features(photos))
 
 
-def tag_matrix(job: Job, tags: LabelFile, photos: Photos) -> Tensor:
+def tag_matrix(job: Job[HondaRecipe], tags: LabelFile, photos: Photos) -> Tensor:
     """(photos, labels), 1 where the photo has the tag."""
     columns = {label.name: at for at, label in enumerate(job.labels.table.labels)}
     matrix = torch.zeros(len(photos), len(columns))

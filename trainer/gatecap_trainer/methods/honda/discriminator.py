@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap_trainer.tokens import PAD
+from gatecap_trainer.tokens import PAD, Tokens
 
 _DROPPED_SHARE, _SHUFFLE_REACH = 0.1, 3
 
@@ -31,9 +31,8 @@ class Discriminator(nn.Module):
         return Verdict(self.judge(hidden).squeeze(2), F.normalize(self.summarise(last), dim=1))
 
 
-def add_noise(sentence: str, random: np.random.Generator) -> str:
+def add_noise(words: Tokens, random: np.random.Generator) -> Tokens:
     """Drop a tenth of the words, and move the others by up to three places."""
-    words = sentence.split(" ")
     order = np.argsort(np.arange(len(words)) + random.uniform(0, _SHUFFLE_REACH + 1, len(words)))
     kept = [words[at] for at in order if random.random() >= _DROPPED_SHARE]
-    return " ".join(kept or words)
+    return kept or words

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +11,14 @@ from torch import Tensor, nn
 
 from gatecap import Caption
 from gatecap.bundle.manifest import Manifest
+from gatecap.errors import SetupError
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import Vocabulary
+from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.data.labels import LabelChoice, choose_labels
 from gatecap_trainer.loop.fit import Stage, fit
 from gatecap_trainer.loop.validation import caption_conditions, cider, distinct_share
+from gatecap_trainer.methods.base import Method
 from gatecap_trainer.methods.honda.adversarial import Material, train_adversarially
 from gatecap_trainer.methods.honda.conditions import (
     LabelShares,
@@ -23,11 +27,26 @@ from gatecap_trainer.methods.honda.conditions import (
 )
 from gatecap_trainer.methods.honda.detection import Detection, Seen, tag_matrix
 from gatecap_trainer.methods.honda.mining import mine
+from gatecap_trainer.methods.honda.model import HondaModel
 from gatecap_trainer.methods.honda.pairs import PARTS, PairBatches
 from gatecap_trainer.methods.honda.parser import AdjectiveParser
+from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.models.detectors import label_prompts, load_box_detector
 from gatecap_trainer.models.losses import caption_losses
-from gatecap_trainer.runs.job import Job, Trained
+from gatecap_trainer.readers.labels import LabelFile
+from gatecap_trainer.runs.estimate import (
+    Cost,
+    extrapolate,
+    photo_costs,
+    seconds_a_sentence,
+    text_cost,
+)
+from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.runs.inputs import Inputs
+from gatecap_trainer.runs.job import Job
+from gatecap_trainer.runs.trained import Saved
+from gatecap_trainer.tokens import caption_tokens
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +54,74 @@ FIRST_STAGE = "pairs"
 _MAX_HELD_OUT = 300
 
 
-def train_on_objects(job: Job) -> Trained:
+class HondaMethod(Method[HondaRecipe]):
+    work_files: tuple[str, ...] = (
+        FIRST_STAGE,
+        "warm-start",
+        "autoencoder",
+        "text-gan",
+        "caption-gan",
+    )
+
+    def check(self, recipe: HondaRecipe, inputs: Inputs) -> None:
+        if inputs.images is None:
+            raise SetupError(f"the recipe {recipe.name} learns from photos. Pass --images FOLDER.")
+
+    def choose_labels(
+        self, recipe: HondaRecipe, corpus: Corpus, given: LabelFile | None
+    ) -> LabelChoice:
+        # Mining pairs every label with every other, so a user's list stands alone.
+        return choose_labels(recipe, corpus, given, with_builtin=not given)
+
+    def choose_photos(self, names: list[str], inputs: Inputs, given: LabelFile | None) -> list[str]:
+        if given is None or given.tags is None:
+            return names
+        tagged = [name for name in names if given.tags_for(name) is not None]
+        if not tagged:
+            raise SetupError(
+                f"{inputs.labels} has tags for none of the photos in {inputs.images}, such as "
+                f"{names[0]!r}. Name each photo by its path, its stem or its number."
+            )
+        if len(tagged) < len(names):
+            log.warning("Skipping %d photos that have no tags.", len(names) - len(tagged))
+        return tagged
+
+    def estimate(self, job: Job[HondaRecipe]) -> Iterator[Cost]:
+        recipe, photos, labels = job.recipe, job.photos, len(job.labels.table)
+        if job.labels.detector == "tagger":
+            prompts = label_prompts(job.labels.table.labels)
+            yield text_cost(job.text_encoder(recipe.detector.tagger), prompts)
+        yield from photo_costs(job)
+        if photos and job.labels.detector == "box":
+            boxes, device = load_box_detector(recipe.detector), job.world.device
+            seconds = extrapolate(lambda x: photos.compute(boxes, x, device), photos.names, 1)
+            yield "detecting", seconds
+        parsed = job.corpus.sentences[: 3 * labels * recipe.mining.most_for_object]
+        yield "mining at most", extrapolate(AdjectiveParser(recipe.mining.parser).parse, parsed, 64)
+        # COCO's 80 labels give about ten pairs each, and the paper's 500 about twenty.
+        pairs = min(labels * (labels - 1) / 2, 15 * labels)
+        seconds = seconds_a_sentence(job, PARTS * recipe.fitting.batch_size, len(job.corpus.words))
+        yield "fitting at most", seconds * PARTS * pairs * recipe.fitting.epochs / job.world.size
+
+    def train(self, job: Job[HondaRecipe]) -> HondaModel:
+        return _train_on_objects(job)
+
+    def load(self, run: Run) -> HondaModel:
+        return HondaModel.load(Saved.read(run))
+
+
+METHOD = HondaMethod()
+
+
+def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
     recipe, labels, photos = job.recipe, job.labels.table, job.photos
     assert photos
     with job.world.leader_first():
         parser = AdjectiveParser(recipe.mining.parser)
         mined = mine(job.corpus.sentences, labels, recipe.mining, parser.described_nouns)
         detection = Detection.fit(job, photos)
-        seen = detection.project_image(photos)
-        scored = job.validation and detection.project_image(job.validation.photos)
+        seen = detection.perceive(photos)
+        scored = job.validation and detection.perceive(job.validation.photos)
     if (given := job.labels.given) and given.tags is not None:
         seen = Seen(seen.features, tag_matrix(job, given, photos))
     has = (seen.scores >= recipe.detector.threshold).numpy()
@@ -71,15 +149,23 @@ def train_on_objects(job: Job) -> Trained:
     stage = Stage(
         FIRST_STAGE,
         decoder,
-        lambda turn: caption_losses(
-            decoder, batches.batch(turn, fitting.batch_size), fitting, parts=PARTS
+        lambda context: caption_losses(
+            decoder, batches.batch(context, fitting.batch_size), fitting, parts=PARTS
         ),
         max(math.ceil(len(batches.pairs) / fitting.batch_size), fitting.least_steps),
         fitting,
         lambda: validate(decoder, manifest),
     )
     scores = fit(stage, job.work_folder, recipe.seed, job.world)
-    trained = Trained(manifest, decoder, condition, detection.linear, scores)
+    trained = HondaModel(
+        recipe=recipe,
+        manifest=manifest,
+        decoder=decoder,
+        scores=scores,
+        condition=condition,
+        detector_kind=job.labels.detector,
+        linear=detection.linear,
+    )
     if not recipe.adversarial.steps:
         return trained
 
@@ -113,5 +199,5 @@ def label_f1(captions: Sequence[Caption], has: np.ndarray, labels: LabelTable) -
     """A stopping rule that needs no pairs: the objects named, against the photos' labels."""
     named = np.zeros_like(has)
     for row, caption in zip(named, captions, strict=True):
-        row[[mention.label for mention in labels.mentions(caption.text.split(" "))]] = True
+        row[[mention.label for mention in labels.mentions(caption_tokens(caption))]] = True
     return float(2 * (named & has).sum() / max(named.sum() + has.sum(), 1))

@@ -9,6 +9,7 @@ from gatecap.arrays import Ints
 from gatecap.text.labels import LabelTable, Mention
 from gatecap_trainer.progress import track
 from gatecap_trainer.recipes.schema import Mining
+from gatecap_trainer.tokens import Sentence
 
 Pair = tuple[int, int]  # labels, the lower first
 _SENTENCES_AT_ONCE = 2048
@@ -23,10 +24,10 @@ class Mined:
 
 
 def mine(
-    sentences: Sequence[str],
+    sentences: Sequence[Sentence],
     labels: LabelTable,
     settings: Mining,
-    described_nouns: Callable[[Sequence[str]], Ints],
+    described_nouns: Callable[[Sequence[Sentence]], Ints],
 ) -> Mined:
     """`sentences` are shuffled, so the first to fill a quota are a random sample."""
     singles: dict[int, list[int]] = defaultdict(list)
@@ -34,7 +35,7 @@ def mine(
     for start in track(range(0, len(sentences), _SENTENCES_AT_ONCE), "Mining"):
         to_parse: dict[int, list[Mention]] = {}
         for at in range(start, min(start + _SENTENCES_AT_ONCE, len(sentences))):
-            mentions = labels.mentions(sentences[at].split(" "))
+            mentions = labels.mentions(sentences[at].tokens)
             for pair in _related(mentions, settings):
                 if len(pairs[pair]) < settings.most_for_pair:
                     pairs[pair].append(at)

@@ -12,7 +12,7 @@ from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.loop.fit import StepContext
 from gatecap_trainer.methods.honda.mining import Mined
 from gatecap_trainer.models.losses import Batch
-from gatecap_trainer.tokens import token_rows
+from gatecap_trainer.tokens import Sentence, token_rows
 
 # Each pair gives an example of both its objects, and one of each.
 PARTS = 3
@@ -24,7 +24,7 @@ class PairBatches:
     def __init__(
         self,
         mined: Mined,
-        sentences: Sequence[str],
+        sentences: Sequence[Sentence],
         has: np.ndarray,
         conditions: Tensor,
         labels: LabelTable,
@@ -50,18 +50,18 @@ class PairBatches:
                 "more text or photos, or labels in the words that the text uses."
             )
 
-    def batch(self, turn: StepContext, size: int) -> Batch:
-        random = turn.random()
-        pairs = [self.pairs[at] for at in turn.batch(len(self.pairs), size)]
+    def batch(self, context: StepContext, size: int) -> Batch:
+        random = context.random()
+        pairs = [self.pairs[at] for at in context.batch(len(self.pairs), size)]
         wanted: list[tuple[int, ...]] = [*pairs, *[x[:1] for x in pairs], *[x[1:] for x in pairs]]
         photos = [int(random.choice(self._photos[objects])) for objects in wanted]
         options = [self._pseudo_captions[objects] for objects in wanted]
         sentences = [self._sentences[found[random.integers(len(found))]] for found in options]
 
-        targets = token_rows(sentences, self._vocabulary)
+        targets = token_rows([x.tokens for x in sentences], self._vocabulary)
         gate_labels = np.zeros(targets.shape, bool)
         for row, sentence, objects in zip(gate_labels, sentences, wanted, strict=True):
-            for label, start, end in self._labels.mentions(sentence.split(" ")):
+            for label, start, end in self._labels.mentions(sentence.tokens):
                 row[start:end] = label in objects
         tensors = (self._conditions[photos], *map(torch.from_numpy, (targets, gate_labels)))
-        return Batch(*(tensor.to(turn.world.device) for tensor in tensors))
+        return Batch(*(tensor.to(context.world.device) for tensor in tensors))

@@ -9,6 +9,7 @@ import numpy as np
 from gatecap.arrays import Floats, Ints
 from gatecap.errors import SetupError
 from gatecap.options import MAX_WORDS
+from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import VectorCache, key_of
 
 if TYPE_CHECKING:
@@ -23,17 +24,17 @@ class AdjectiveParser:
         self._model = model
         self._cache = VectorCache(f"adjectives {model}")
 
-    def described_nouns(self, sentences: Sequence[str]) -> Ints:
+    def described_nouns(self, sentences: Sequence[Sentence]) -> Ints:
         """(sentences, MAX_WORDS): at an adjective's place its noun's place, else NO_NOUN."""
-        keys = [key_of(sentence.encode()) for sentence in sentences]
+        keys = [key_of(sentence.plain.encode()) for sentence in sentences]
         places = self._cache.vectors(keys, sentences, self.parse, batch_size=512, description=None)
         return places.astype(np.int64)
 
-    def parse(self, sentences: list[str]) -> Floats:
+    def parse(self, sentences: list[Sentence]) -> Floats:
         from spacy.tokens import Doc
 
         # Our words go in as they are, so that places in the parse are places in the sentence.
-        documents = (Doc(self.language.vocab, words=sentence.split(" ")) for sentence in sentences)
+        documents = (Doc(self.language.vocab, words=list(x.tokens)) for x in sentences)
         places = np.full((len(sentences), MAX_WORDS), NO_NOUN, np.float32)
         for row, parsed in zip(places, self.language.pipe(documents, batch_size=128), strict=True):
             for token in parsed:

@@ -9,6 +9,7 @@ from gatecap.arrays import Floats
 from gatecap.text.vocabulary import Vocabulary, split_words
 from gatecap_trainer.evaluation.scores import tokenise
 from gatecap_trainer.methods.consensus.agreement import Agreement, Neighbours
+from gatecap_trainer.methods.consensus.settings import AgreementSettings
 from gatecap_trainer.papers.study.supervised import Described
 from gatecap_trainer.tokens import token_rows
 
@@ -39,11 +40,12 @@ def retrieval_measures(
 
 def most_agreed(nearest: Sentences) -> list[str]:
     """Of each photo's sentences, the one most like the others: a caption with no decoder."""
-    sentences = [_plain(text) for own in nearest for text in own]
-    vocabulary = Vocabulary(sorted({word for text in sentences for word in text.split(" ")}))
+    sentences = [split_words(text) for own in nearest for text in own]
+    vocabulary = Vocabulary(sorted({word for words in sentences for word in words}))
     rows = np.arange(len(sentences)).reshape(len(nearest), -1)
     neighbours = Neighbours(rows, np.full(rows.shape, 1 / rows.shape[1], np.float32))
-    scores = Agreement(token_rows(sentences, vocabulary)).of_nearest(rows.shape[1], neighbours)
+    agreement = Agreement(token_rows(sentences, vocabulary), AgreementSettings())
+    scores = agreement.of_nearest(rows.shape[1], neighbours)
     return [own[best] for own, best in zip(nearest, scores.argmax(axis=1), strict=True)]
 
 

@@ -51,7 +51,7 @@ class Supervised:
     ) -> Self:
         """Checkpoints go to the cache, so a stopped study resumes and a finished row is free."""
         owners, sentences = _sentences(train.captions, recipe.text.max_words)
-        counts = Counter(word for sentence in sentences for word in sentence.split(" "))
+        counts = Counter(word for sentence in sentences for word in sentence)
         commonest = counts.most_common(_LARGEST_VOCABULARY)
         vocabulary = Vocabulary(word for word, n in commonest if n >= recipe.text.min_count)
         targets = torch.from_numpy(token_rows(sentences, vocabulary))
@@ -68,8 +68,8 @@ class Supervised:
         )
         model = cls(decoder, manifest)
 
-        def losses(turn: StepContext) -> Losses:
-            rows = turn.batch(len(targets), settings.batch_size)
+        def losses(context: StepContext) -> Losses:
+            rows = context.batch(len(targets), settings.batch_size)
             batch = (conditions[owners[rows]], targets[rows], torch.zeros_like(targets[rows]))
             return caption_losses(decoder, Batch(*(x.to(world.device) for x in batch)), settings)
 
@@ -98,10 +98,12 @@ class Supervised:
         return sum(word not in known for word in words) / len(words)
 
 
-def _sentences(captions: Sequence[Sequence[str]], max_words: int) -> tuple[np.ndarray, list[str]]:
+def _sentences(
+    captions: Sequence[Sequence[str]], max_words: int
+) -> tuple[np.ndarray, list[list[str]]]:
     """The captions that are short enough, and the photo of each."""
     split = ((at, split_words(text)) for at, own in enumerate(captions) for text in own)
-    kept = [(at, " ".join(words)) for at, words in split if len(words) <= max_words]
+    kept = [(at, words) for at, words in split if len(words) <= max_words]
     if not kept:
         raise SetupError(f"every caption has over {max_words} words. Pass --set text.max_words=N.")
     return np.array([at for at, _ in kept]), [sentence for _, sentence in kept]

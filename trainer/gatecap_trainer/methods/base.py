@@ -1,0 +1,54 @@
+"""What a training method must do, and the one place where a recipe's method is chosen."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, Protocol
+
+from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.data.labels import LabelChoice, choose_labels
+from gatecap_trainer.readers.labels import LabelFile
+from gatecap_trainer.registry import METHODS
+from gatecap_trainer.runs.estimate import Cost
+from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.runs.inputs import Inputs
+from gatecap_trainer.runs.job import Job, R
+from gatecap_trainer.runs.trained import TrainedModel
+
+
+class Method(Protocol[R]):
+    """`R` is the class of its recipes. A subclass inherits the usual labels and photos."""
+
+    # The stems of its checkpoints and other tensor files, which --overwrite removes.
+    work_files: tuple[str, ...]
+
+    def check(self, recipe: R, inputs: Inputs) -> None:
+        """Raise a `SetupError` if these inputs cannot serve, before any of them is read."""
+        ...
+
+    def estimate(self, job: Job[R]) -> Iterator[Cost]:
+        """The long steps of `train`, each timed by a short trial."""
+        ...
+
+    def train(self, job: Job[R]) -> TrainedModel:
+        """Go on from whatever `job.work_folder` holds."""
+        ...
+
+    def load(self, run: Run) -> TrainedModel:
+        """What `train` returned, from the files that it was saved as."""
+        ...
+
+    def choose_labels(self, recipe: R, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
+        return choose_labels(recipe, corpus, given)
+
+    def choose_photos(self, names: list[str], inputs: Inputs, given: LabelFile | None) -> list[str]:
+        """Those that it can learn from."""
+        return names
+
+
+def method_named(name: str) -> Method[Any]:
+    method: Method[Any] = import_module(f"{METHODS[name]}.method").METHOD
+    return method
+
+
+def load_model(run: Run) -> TrainedModel:
+    return method_named(run.recipe.method).load(run)

@@ -1,0 +1,75 @@
+"""What is computed before any fitting: the text map, the memory and the tagger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatecap_trainer.data.photo_statistics import MIN_PHOTOS, PhotoStatistics, shipped_statistics
+from gatecap_trainer.methods.consensus.agreement import Agreement
+from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
+from gatecap_trainer.methods.consensus.student import Student, choose_teachers
+from gatecap_trainer.methods.consensus.text_map import Projection, TextMap
+from gatecap_trainer.models.detectors import LinearDetector, label_prompts, naming_matrix
+from gatecap_trainer.runs.job import Job
+from gatecap_trainer.tokens import Sentence
+
+C = TypeVar("C", bound=ConsensusRecipe)
+
+
+@dataclass(frozen=True)
+class Built:
+    text_map: TextMap
+    memory: Memory
+    tagger: LinearDetector
+    photo_queries: Tensor | None  # the training photos
+
+
+def texts_to_embed(job: Job[C]) -> tuple[list[str], list[str]]:
+    """The teachers, and the labels' prompts."""
+    teachers = choose_teachers(job.corpus.sentences, job.recipe.consensus.teachers)
+    return [x.plain for x in teachers], label_prompts(job.labels.table.labels)
+
+
+def build_memory(job: Job[C], sentences: Sequence[Sentence], agreement: Agreement) -> Built:
+    recipe, settings = job.recipe, job.recipe.consensus
+    teachers, prompts = texts_to_embed(job)
+    taught = job.text_encoder(recipe.encoder).embed(teachers, "Embedding sentences")
+    prompted = job.text_encoder(recipe.encoder).embed(prompts, "Embedding labels")
+    # The prompts teach the student the objects that few sentences name.
+    student = Student.fit(teachers + prompts, np.concatenate([taught, prompted]), recipe.student)
+    embeddings = torch.from_numpy(student.embed([x.plain for x in sentences]))
+    projection = Projection.fit(embeddings, settings.dimensions, recipe.memory.length_kept)
+
+    enough = round(recipe.memory.neighbours_a_root * len(sentences) ** 0.5)
+    neighbours = max(2, min(settings.neighbours, enough, len(sentences)))
+    memory = Memory.of_vectors(
+        projection(embeddings), projection.axes, neighbours, settings.temperature, recipe.memory
+    )
+    memory.add_bias(settings.typicality * torch.from_numpy(agreement.typicality()))
+    queries = adapt_to_photos(job, memory)
+
+    named = naming_matrix(job.labels.table, sentences[: recipe.tagging.sampled_sentences])
+    tagger = LinearDetector.tagger(
+        torch.from_numpy(prompted), memory.photo_mean, named, recipe.tagging, embeddings
+    )
+    return Built(TextMap(student, projection), memory, tagger, queries)
+
+
+def adapt_to_photos(job: Job[C], memory: Memory) -> Tensor | None:
+    """To the job's photos, which are returned as queries; or else to the shipped statistics."""
+    shipped = shipped_statistics(job.recipe.encoder)
+    if shipped and len(job.photos or ()) < MIN_PHOTOS:
+        memory.photo_mean, memory.nearness_range = shipped
+        return None
+    assert job.photos
+    features = torch.from_numpy(job.features(job.photos))
+    memory.adapt(features, job.recipe.consensus.hub_penalty)
+    if job.world.leads:
+        measured = PhotoStatistics(memory.photo_mean, memory.nearness_range)
+        measured.write(job.work_folder, job.recipe.encoder)
+    return memory.queries(memory.project(features))
