@@ -33,7 +33,7 @@ _ABSTRACT = _words(
     "year years call case couple female game jump male moment pitch place pose show task trick"
 )
 _MIN_SIGHTINGS = 3
-_LEAST_SHARE_OF_SENTENCES = 0.001
+_MIN_SHARE_OF_SENTENCES = 0.001
 _MAX_LABELS = 300
 _MAX_SENTENCES = 200_000
 
@@ -49,7 +49,7 @@ def find_own_objects(sentences: Sequence[Sentence], known: LabelTable) -> list[L
         seen.update(words)
         as_head.update(words[at] for at in _heads(words, is_known) if not is_known[at])
 
-    fewest = max(_MIN_SIGHTINGS, _LEAST_SHARE_OF_SENTENCES * len(sentences))
+    fewest = max(_MIN_SIGHTINGS, _MIN_SHARE_OF_SENTENCES * len(sentences))
     found = {
         word
         for word, count in as_head.items()

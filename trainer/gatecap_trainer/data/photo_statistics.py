@@ -1,7 +1,6 @@
 """Where photos lie in SigLIP's space, for users who bring text alone."""
 
 import json
-import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +9,6 @@ from torch import Tensor
 
 from gatecap.files import write_text
 from gatecap_trainer.recipes.schema import Pretrained
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 # With fewer photos than this, the shipped statistics are the better estimate.

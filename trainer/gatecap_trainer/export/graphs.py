@@ -17,7 +17,7 @@ from gatecap.runtime.sessions import Session
 
 # The newest that Triton's container reads.
 _OPSET, _IR_VERSION = 20, 10
-_LEAST_HALVED = 4096  # elements
+_MIN_HALVED = 4096  # elements
 # The largest error allowed, as a share of the output's largest value.
 _TOLERANCE = 5e-3
 
@@ -70,7 +70,7 @@ def to_onnx(network: Network) -> onnx.ModelProto:
 def round_to_half(module: nn.Module) -> None:
     """Give the module the weights that `store_as_half` keeps, so that the two can be compared."""
     for tensor in module.state_dict().values():
-        if tensor.is_floating_point() and tensor.numel() >= _LEAST_HALVED:
+        if tensor.is_floating_point() and tensor.numel() >= _MIN_HALVED:
             tensor.copy_(tensor.half())
 
 
@@ -78,7 +78,7 @@ def store_as_half(model: onnx.ModelProto) -> None:
     """Halve the file. ONNX Runtime widens the weights again once, as it loads them."""
     for initializer in model.graph.initializer:
         values, name = numpy_helper.to_array(initializer), initializer.name
-        is_large = values.dtype == np.float32 and values.size >= _LEAST_HALVED
+        is_large = values.dtype == np.float32 and values.size >= _MIN_HALVED
         if is_large and np.array_equal(values, values.astype(np.float16)):
             initializer.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
             widen = onnx.helper.make_node(

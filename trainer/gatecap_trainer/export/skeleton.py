@@ -11,7 +11,7 @@ from safetensors import safe_open
 
 from gatecap.encoder.skeleton import OFFSET_KEY, TENSOR_KEY, TRANSPOSED_KEY
 
-_LEAST_REMOVED = 256  # elements
+_MIN_REMOVED = 256  # elements
 _FINGERPRINT = 64
 # An attention layer may be published as one tensor, and exported as query, key and value.
 _SLICES = 3
@@ -52,7 +52,7 @@ def needed_ranges(skeleton: onnx.ModelProto, weights: Path) -> list[list[int]]:
 
 
 def _layouts(values: np.ndarray) -> Iterator[tuple[np.ndarray, dict[str, str]]]:
-    if values.dtype == np.float32 and values.size >= _LEAST_REMOVED:
+    if values.dtype == np.float32 and values.size >= _MIN_REMOVED:
         yield values.reshape(-1), {}
         if values.ndim == 2:
             yield values.T.reshape(-1), {TRANSPOSED_KEY: "true"}

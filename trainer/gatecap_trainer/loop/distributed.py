@@ -1,13 +1,13 @@
 """The processes that train together: one, or those that torchrun started."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 import torch
-from torch import distributed, nn
+from torch import distributed
 
 from gatecap.errors import SetupError
 
@@ -45,16 +45,6 @@ class World:
         if self.size > 1:
             distributed.broadcast(shared, 0)
         return shared.item()
-
-    def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
-        if self.size > 1:
-            gradients = [x.grad for x in parameters if x.grad is not None]
-            flat = nn.utils.parameters_to_vector(gradients) / self.size
-            distributed.all_reduce(flat)
-            for own, mean in zip(
-                gradients, flat.split([x.numel() for x in gradients]), strict=True
-            ):
-                own.copy_(mean.view_as(own))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
 from gatecap.errors import SetupError
@@ -88,10 +89,21 @@ def fit(stage: Stage, folder: Path, seed: int, world: World) -> dict[str, float]
     return history[fitter.progress.best_epoch] if history else {}
 
 
+class _Objective(nn.Module):
+    """A stage's losses as one `forward`, around which gradients can be averaged."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        self.module, self.forward = stage.module, stage.losses
+
+
 class _Fitter:
     def __init__(self, stage: Stage, path: Path, world: World) -> None:
         self.stage, self.path, self.world = stage, path, world
         self.module = stage.module.to(world.device)
+        self.objective: nn.Module = _Objective(stage)
+        if world.size > 1:
+            self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
         self.rates = stage.rates or [(stage.module, stage.fitting.learning_rate)]
         self.optimiser = torch.optim.AdamW(
             [{"params": part.parameters()} for part, _ in self.rates],
@@ -138,7 +150,7 @@ class _Fitter:
         torch.manual_seed(int(context.random().spawn(1)[0].integers(2**62)))
         self.module.train()
         self.optimiser.zero_grad()
-        losses = self.stage.losses(context)
+        losses: Losses = self.objective(context)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
             raise SetupError(
@@ -146,7 +158,6 @@ class _Fitter:
                 "Train into a new folder with a lower learning rate."
             )
         total.backward()
-        self.world.average_gradients(self.module.parameters())
         if fitting.clip_norm:
             for part, _ in self.rates:
                 nn.utils.clip_grad_norm_(part.parameters(), fitting.clip_norm)

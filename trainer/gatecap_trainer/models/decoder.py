@@ -112,12 +112,12 @@ class GatedDecoder(nn.Module):
         return hidden, hidden
 
     @torch.no_grad()
-    def sample(self, condition: Tensor, most_words: int, *, greedy: bool = False) -> Tensor:
+    def sample(self, condition: Tensor, max_words: int, *, greedy: bool = False) -> Tensor:
         """Rows of tokens for policy gradients. Users' captions come from `gatecap.decoding`."""
-        rows = torch.full((len(condition), most_words + 1), PAD, device=condition.device)
+        rows = torch.full((len(condition), max_words + 1), PAD, device=condition.device)
         live = torch.arange(len(condition), device=condition.device)
         token, state = rows[:, :1], condition.new_zeros(len(condition), self.state_size)
-        for time in range(most_words + 1):
+        for time in range(max_words + 1):
             log_probs, _, state = self.step(token, state, condition[live])
             log_probs[:, [START, UNKNOWN]] = -torch.inf
             token = log_probs.argmax(1, keepdim=True) if greedy else _draw(log_probs)

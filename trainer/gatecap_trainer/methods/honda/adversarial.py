@@ -126,9 +126,9 @@ class _Game:
         self, player: GatedDecoder, conditions: Tensor, real: Tensor, concepts: Tensor | None
     ) -> Losses:
         """A policy gradient with a greedy baseline, and the discriminator's own losses."""
-        most = self.job.recipe.decoding.max_words
-        samples = player.sample(conditions, most)
-        greedy = player.sample(conditions, most, greedy=True)
+        max_words = self.job.recipe.decoding.max_words
+        samples = player.sample(conditions, max_words)
+        greedy = player.sample(conditions, max_words, greedy=True)
         images = F.normalize(player.project_image(conditions), dim=1).detach()
         verdict = self.discriminator(samples)
         with torch.no_grad():

@@ -22,7 +22,7 @@ from gatecap_trainer.papers.study.pairs import Pairs
 from gatecap_trainer.recipes.schema import Pretrained, Recipe
 
 _RANDOM_SIZE, _PSEUDORANDOM_SIZE, _REDUCED_SIZE = 300, 120, 80
-_LEAST_CLASS_SHARE = 0.05
+_MIN_CLASS_SHARE = 0.05
 # One length for every row, so that one learning rate suits them all.
 _LENGTH = 4.0
 
@@ -89,7 +89,7 @@ class Representations:
     def _mean_word_vectors(self) -> Floats:
         """Over the classes above 5%, or the likeliest if none is."""
         vectors = _class_vectors(self.recipe.mining.parser)
-        least = self._softmax.max(axis=1, keepdims=True).clip(max=_LEAST_CLASS_SHARE)
+        least = self._softmax.max(axis=1, keepdims=True).clip(max=_MIN_CLASS_SHARE)
         chosen = (self._softmax >= least).astype(np.float32)
         return np.asarray(chosen @ vectors / chosen.sum(axis=1, keepdims=True))
 

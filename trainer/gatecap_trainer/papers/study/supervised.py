@@ -27,7 +27,7 @@ from gatecap_trainer.tokens import token_rows
 from gatecap_trainer.vector_cache import key_of
 
 # The output layer is most of the cost, and greedy decoding never reaches the rarer words.
-_LARGEST_VOCABULARY = 2500
+_MAX_VOCABULARY = 2500
 # Raise this when the same data and settings would now be fitted differently.
 _CACHE_VERSION = 1
 
@@ -52,7 +52,7 @@ class Supervised:
         """Checkpoints go to the cache, so a stopped study resumes and a finished row is free."""
         owners, sentences = _sentences(train.captions, recipe.text.max_words)
         counts = Counter(word for sentence in sentences for word in sentence)
-        commonest = counts.most_common(_LARGEST_VOCABULARY)
+        commonest = counts.most_common(_MAX_VOCABULARY)
         vocabulary = Vocabulary(word for word, n in commonest if n >= recipe.text.min_count)
         targets = torch.from_numpy(token_rows(sentences, vocabulary))
         conditions, settings = torch.from_numpy(train.vectors), recipe.fitting
