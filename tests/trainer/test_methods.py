@@ -31,7 +31,8 @@ def test_a_run_can_put_more_text_into_its_memory(world, tmp_path, in_process):
     in_process("train", *world.arguments("default", "self_critical.share=0"), "--output", tmp_path)
     model = load_model(Run.open(tmp_path))
     again = model.text_map(list(map(Sentence.of, model.sentences)))
-    assert ((again - model.memory.vectors()).abs() <= 0.501 * model.memory.steps).all()
+    rounding = model.memory.steps / 2 + 1e-5
+    assert ((again - model.memory.vectors()).abs() <= rounding).all()
     new = model.text_map([Sentence.of("A small cat sitting on the dog, today.")])
     nearest = torch.cosine_similarity(new, model.memory.vectors()).argmax()
     assert model.sentences[nearest] == "a small cat sitting on the dog"

@@ -165,5 +165,6 @@ def _suggestion(wrong: str, known: list[str]) -> str:
 def _merge(base: Table, changes: Table) -> Table:
     merged = dict(base)
     for key, value in changes.items():
-        merged[key] = _merge(base.get(key, {}), value) if isinstance(value, dict) else value
+        are_sections = isinstance(base.get(key), dict) and isinstance(value, dict)
+        merged[key] = _merge(base[key], value) if are_sections else value
     return merged
