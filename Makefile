@@ -41,10 +41,12 @@ install-gpu: $(GPU_VENV)/.has-cuda
 test-gpu: $(GPU_VENV)/.has-cuda
 	$(GPU_VENV)/bin/pytest tests/gpu --capture=no $(ARGS)
 
+# The check for Windows leaves out the trainer, since reading torch again would take minutes.
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/mypy --strict --platform win32 --cache-dir .mypy_win32_cache core serving clients protos
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.has-dev

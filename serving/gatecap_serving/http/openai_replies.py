@@ -101,12 +101,12 @@ def response_events(answer: Answer) -> Iterator[str]:
     (message,) = whole["output"]
     (part,) = message["content"]
     begun = {"status": "in_progress"}
-    empty = (
+    empty: Json = (
         whole | begun | dict.fromkeys(("usage", "incomplete_details", "caption")) | {"output": []}
     )
     in_output: Json = {"output_index": 0}
     in_message = in_output | {"item_id": message["id"], "content_index": 0}
-    in_text = in_message | {"logprobs": []}
+    in_text: Json = in_message | {"logprobs": []}
     events = [
         ("created", {"response": empty}),
         ("in_progress", {"response": empty}),
