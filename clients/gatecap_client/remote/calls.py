@@ -62,7 +62,11 @@ class Target:
 
 
 class Attempts:
-    """The tries at one call. They share one deadline."""
+    """The tries at one call. They share one deadline.
+
+    Not gRPC's retry policy, which stops at five tries and goes by status alone: it would send an
+    image that is too large again, as if the queue were full.
+    """
 
     def __init__(self, target: Target, image: ImageSource | None = None) -> None:
         self._target = target
