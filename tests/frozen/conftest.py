@@ -1,0 +1,43 @@
+import logging
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+from gatecap_client import cli
+
+MODIFIED = 1_700_000_000  # as make.py set it: git keeps no times
+
+
+@pytest.fixture(scope="session")
+def originals():
+    return Path(__file__).with_name("format-1")
+
+
+@pytest.fixture
+def stored(originals, tmp_path, monkeypatch):
+    """A copy of the frozen files, as the current folder."""
+    folder = shutil.copytree(originals, tmp_path / "stored")
+    for photo in folder.rglob("*.png"):
+        os.utime(photo, (MODIFIED, MODIFIED))
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("GATECAP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("GATECAP_ENCODER_DIR", "siglip")
+    return folder
+
+
+@pytest.fixture
+def command(stored, capfd, caplog):
+    """Runs `gatecap` among the frozen files, in this process, and gives its messages."""
+    caplog.set_level(logging.INFO, "gatecap_trainer")
+
+    def run(line):
+        caplog.clear()
+        status = typer.main.get_command(cli.app).main(line.split(), standalone_mode=False)
+        messages = capfd.readouterr().err + caplog.text
+        assert not status, messages
+        return messages
+
+    return run
