@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from gatecap import SetupError
 from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.commands.analyse import app
-from gatecap_trainer.evaluation.gate_figure import draw_gates
+from gatecap_trainer.evaluation.figures import draw_gates
 from gatecap_trainer.evaluation.results import Result
 from gatecap_trainer.readers.photo_index import Photo
 

@@ -85,10 +85,30 @@ def test_records_give_every_measure(evaluate, write):
     assert "Gate AUROC 0.900" in shown
 
 
-def test_null_gates_and_familiarity_are_passed_over(evaluate):
-    blank = {"familiarity": None, "words": [{"word": "cat", "gate": None}]}
+def test_confidence_is_measured_and_drawn(evaluate, write, tmp_path):
+    def said(number, thing, confidence):
+        word = {"word": thing, "is_object": True, "confidence": confidence}
+        return record(number, thing, words=[word], confidence=confidence)
+
+    records = [said(n, THINGS[n], 0.9) if n % 2 else said(n, "kite", 0.3) for n in range(10)]
+    tags = write("tags.json", {name: ["bench"] for name in NAMES})
+    options = "--labels", tags, "--metrics", "rouge", "--figure", tmp_path / "curve.svg"
+    shown = " ".join(evaluate(records, *options, as_json=False).split())
+    assert "invent an object 50.0% The same, in the more confident half 0.0%" in shown
+    assert "object words 1.000 Confidence AUROC, content words 1.000" in shown
+    assert "Calibration error 0.200" in shown
+    assert "Calibration error 0.200, on 10 words" in (tmp_path / "curve.svg").read_text()
+    with pytest.raises(SetupError, match="--overwrite"):
+        evaluate(records, *options)
+    with pytest.raises(SetupError, match="fewer than ten words have a confidence"):
+        evaluate([record(0)], *options, "--overwrite")
+
+
+def test_null_fields_are_passed_over(evaluate):
+    word = {"word": "cat", "gate": None, "confidence": None}
+    blank = {"familiarity": None, "confidence": None, "words": [word]}
     report = evaluate([record(number, **blank) for number in range(10)])
-    assert not {"gate_auroc", "CIDEr_by_familiarity"} & report.keys()
+    assert not {"gate_auroc", "CIDEr_by_familiarity", "content_words_scored"} & report.keys()
 
 
 def test_distinct_among_the_first_500_goes_by_name(evaluate, write):
@@ -127,6 +147,7 @@ def test_photos_left_out_are_reported(evaluate, caplog, monkeypatch):
         ([{"image_id": 1}], [], 'no "caption" or "text"'),
         ([{"caption": "a cat"}], [], "names no photo"),
         ([record(0, familiarity=float("nan"))], [], "not a finite number"),
+        ([record(0, confidence=88)], [], "88 is not from 0 to 1"),
         ([record(0, words=["cat"])], [], '"words"'),
         ([record(0)], ["--metrics", "cidre"], 'no metric "cidre"'),
         ([record(0)], ["--metrics", "METEOR"], "meteor needs Java"),

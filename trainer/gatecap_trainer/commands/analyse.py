@@ -78,7 +78,7 @@ def analyse(
                 "these results have no gates to draw. Caption with a gated model and "
                 "--format jsonl."
             )
-        from gatecap_trainer.evaluation.gate_figure import draw_gates, save_figure
+        from gatecap_trainer.evaluation.figures import draw_gates, save_figure
 
         save_figure(draw_gates(files, drawn, table, images), figure)
         logger.info("Wrote %s.", figure)

@@ -74,7 +74,7 @@ def representations(
     recipe = load_recipe(str(Path(study.__file__).with_name("study.toml")), changes or ())
     if figure:
         shared.check_figure(figure, overwrite)
-    from gatecap_trainer.evaluation.gate_figure import save_figure
+    from gatecap_trainer.evaluation.figures import save_figure
     from gatecap_trainer.evaluation.scores import choose_metrics
     from gatecap_trainer.loop.distributed import join_world
     from gatecap_trainer.methods.honda.parser import load_spacy

@@ -24,7 +24,10 @@ from gatecap_trainer.readers.text import read_text, tidy
 
 @dataclass(frozen=True)
 class References:
+    """What each photo's caption is held to: people's captions, or the names of its subject."""
+
     index: PhotoIndex[list[str]]
+    kind: str = "references"  # for messages
 
     def for_photo(self, relative_path: str) -> list[str] | None:
         return self.index.get(Photo(relative_path))

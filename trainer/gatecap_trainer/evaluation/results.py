@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gatecap.errors import SetupError
 from gatecap_trainer.evaluation.references import References
@@ -18,9 +18,15 @@ from gatecap_trainer.readers.text import read_text, tidy
 logger = logging.getLogger(__name__)
 
 
+class ScoredWord(NamedTuple):
+    word: str
+    is_object: bool
+    confidence: float | None
+
+
 @dataclass(frozen=True)
 class Result:
-    """One photo's caption. COCO results have none of the last three fields."""
+    """One photo's caption. COCO results have only the first three fields."""
 
     photo: Photo
     text: str
@@ -28,6 +34,8 @@ class Result:
     gates: tuple[tuple[str, float], ...] = ()
     objects: tuple[str, ...] | None = None
     familiarity: float | None = None
+    words: tuple[ScoredWord, ...] = ()
+    confidence: float | None = None
 
 
 # By the photo's entry in the references, sorted by name, so that files can be compared.
@@ -54,16 +62,16 @@ def read_results(path: Path, references: References) -> Results:
         else:
             results[entry] = _result(path, photo, record, references.index.values[entry])
 
-    source = references.index.source
+    source, kind = references.index.source, references.kind
     if not results and unmatched:
         raise SetupError(
             f"no photo of {path} ({quoted(unmatched, 2)}) is in {source} "
-            f"({quoted(map(str, references.index.values), 2)}). Pass these photos' references."
+            f"({quoted(map(str, references.index.values), 2)}). Pass these photos' {kind}."
         )
     if not results:
         raise SetupError(f"{path} holds no captions. Pass the output of `gatecap caption`.")
     _note(f"{path}: left out for an error in place of a caption", failed)
-    _note(f"{path}: left out for having no references", unmatched)
+    _note(f"{path}: left out for having no {kind}", unmatched)
     uncaptioned = [str(entry) for entry in references.index.values if entry not in results]
     _note(f"{source}: left out for having no caption in {path}", uncaptioned)
     return {entry: results[entry] for entry in sorted(results, key=_name_order)}
@@ -124,12 +132,25 @@ def _result(path: Path, photo: Photo, record: Mapping[str, Any], references: lis
             tuple((str(word), _finite(gate)) for word, gate in gates if gate is not None),
             None if objects is None else tuple(field(o, "label").strip() for o in objects),
             None if familiarity is None else _finite(familiarity),
+            tuple(
+                ScoredWord(str(field(x, "word")), bool(field(x, "is_object")), _confidence(x))
+                for x in words or ()
+            ),
+            _confidence(record),
         )
     except (TypeError, ValueError, AttributeError) as error:
         raise SetupError(
-            f'{path}, photo "{photo}": "words", "objects" or "familiarity" is not as '
+            f'{path}, photo "{photo}": "words", "objects", "familiarity" or "confidence" is not as '
             f"`gatecap caption --format jsonl` writes it ({error}). Correct or remove the field."
         ) from error
+
+
+def _confidence(record: Mapping[str, Any]) -> float | None:
+    if (value := field(record, "confidence")) is None:
+        return None
+    if not 0 <= (number := float(value)) <= 1:
+        raise ValueError(f"a confidence of {value} is not from 0 to 1")
+    return number
 
 
 def _finite(value: Any) -> float:

@@ -1,4 +1,4 @@
-"""Captions with the gate of each word, after Honda et al. 2021, Figure 3."""
+"""Captions with their gates, after Honda et al. 2021, Figure 3; and the reliability curve."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,6 +32,21 @@ def draw_gates(
             axes.set_title(f"{name}: {photo}", loc="left", fontsize=9, parse_math=False)
             _plot(axes, results[photo], table)
     figure.supxlabel("Orange: words of object labels. Blue: other words.", fontsize=9)
+    return figure
+
+
+def draw_reliability(bins: Sequence[Mapping[str, float]], calibration_error: float) -> Figure:
+    figure = Figure((4.6, 4.8), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], "--", color="0.6", linewidth=1, label="Perfect calibration")
+    confidence, right = ([x[key] for x in bins] for key in ("confidence", "right"))
+    axes.plot(confidence, right, "o-", color=_OTHER_COLOUR, clip_on=False, label="A tenth of words")
+    words = sum(x["words"] for x in bins)
+    axes.set_title(f"Calibration error {calibration_error:.3f}, on {words:,} words", fontsize=10)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Mean confidence", ylabel="Share of right words")
+    axes.set_aspect("equal")
+    axes.legend(frameon=False, fontsize=9)
+    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 

@@ -1,0 +1,66 @@
+"""Which words of a caption say something, and which of those are true of the photo."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from gatecap.text.vocabulary import split_words
+from gatecap_trainer.evaluation.grounding import category_mentions, true_categories
+
+# Numbers are not here: "two" can be wrong.
+FUNCTION_WORDS = frozenset(
+    word
+    for group in (
+        "a an the this that these those some any each every another other both all no such",
+        "several many few",
+        "i you he she it we they me him her us them my your his its our their",
+        "it's there's itself himself herself themselves who whom whose which what there here",
+        "and or but nor so as if because than while when where not very too also",
+        "am is are was were be been being has have had having do does did",
+        "will would could may might should",
+        "about above across after against along alongside amid among amongst around at atop away",
+        "before behind below beneath beside besides between beyond by down during for from in",
+        "inside into like near next of off on onto out outside over past through throughout to",
+        "together toward towards under underneath up upon with within without",
+        "front top",  # of "in front of" and "on top of"
+    )
+    for word in group.split()
+)
+
+
+def is_content_word(word: str) -> bool:
+    return word.lower() not in FUNCTION_WORDS
+
+
+def right_words(
+    words: Sequence[str], references: Sequence[str], tags: Iterable[str] = ()
+) -> list[bool]:
+    """For each word of a caption, whether it is right.
+
+    It is if a reference holds it, in the singular or the plural, or if it names a COCO category
+    that the references or the photo's tags have. A true word that nobody wrote counts as wrong.
+    """
+    words = [plain(word) for word in words]
+    written = {plain(word) for text in references for word in split_words(text)}
+    written |= {part for word in written for part in word.split("-")}
+    plurals = {form for word in written if is_content_word(word) for form in with_plurals(word)}
+    right = [word in plurals or not written.isdisjoint(with_plurals(word)) for word in words]
+    true = true_categories(references, tags)
+    for category, start, end in category_mentions(words):
+        if category in true:
+            right[start:end] = [True] * (end - start)
+    return right
+
+
+def plain(word: str) -> str:
+    """In lower case, with no possessive ending."""
+    return word.strip().lower().removesuffix("'s")
+
+
+@cache
+def with_plurals(word: str) -> frozenset[str]:
+    """The word and its plurals, of which "person" and "fish" have a regular one too."""
+    if not word or not is_content_word(word):
+        return frozenset({word})
+    import inflect  # takes a second, and most measures never need it
+
+    return frozenset({word, f"{word}s", inflect.engine().plural_noun(word)})
