@@ -102,8 +102,8 @@ class _Fitter:
         self.stage, self.path, self.world = stage, path, world
         self.module = stage.module.to(world.device)
         self.objective: nn.Module = _Objective(stage)
-        if world.size > 1:
-            self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
+        if world.size > 1:  # a static graph may leave some parameters unused, as a stage may
+            self.objective = DistributedDataParallel(self.objective, static_graph=True)
         self.rates = stage.rates or [(stage.module, stage.fitting.learning_rate)]
         self.optimiser = torch.optim.AdamW(
             [{"params": part.parameters()} for part, _ in self.rates],
