@@ -29,3 +29,20 @@ def shared() -> Path:
     if not folder.is_dir():
         pytest.skip("needs the ../shared folder")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: while Playwright runs, its thread can start no other event loop."""
+    from support.browser import chromium
+
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    from support.browser import open_page
+
+    with open_page(browser) as opened:
+        yield opened

@@ -99,7 +99,7 @@ def test_a_terminal_gets_a_bar_and_words_shaded_by_gate(add_photos, toy_bundle, 
     line = next(line for line in shown.split("\n") if ".jpg" in line)
     reds = [int(red) for red in re.findall(r"38;2;(\d+);", line)]
     words = library.caption(next(folder.glob("*.jpg"))).words
-    assert reds == [round(128 + 127 * word.gate) for word in words]
+    assert reds == [round(128 - 78 * word.gate) for word in words]
 
 
 def test_a_closed_pipe_ends_the_job_quietly(add_photos, toy_bundle):

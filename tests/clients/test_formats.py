@@ -2,18 +2,14 @@
 
 import csv
 import json
-import math
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
 from pycocotools.coco import COCO
 
 from gatecap import Caption
@@ -99,48 +95,3 @@ def test_metadata_loads_as_an_image_folder(caption, add_photos, odd_names, libra
     assert json.loads(loaded) == sorted(
         [f"sks, {library.caption(folder / name).text}", [96, 64]] for name in odd_names
     )
-
-
-def test_the_gallery_works_in_chromium(caption, add_photos, odd_names, tmp_path, program):
-    folder = add_photos(*odd_names)
-    (folder / "z_empty.jpg").touch()
-    Image.new("RGB", (900, 600)).save(folder / "z_blank.png")
-    records = caption(folder, "-f", "jsonl", expect=1).records
-    caption(folder, "-o", "gallery.html", expect=1)
-
-    def sureness(record):
-        logs = [math.log(word["probability"]) for word in record["words"]]
-        return not record["warnings"], math.exp(sum(logs) / len(logs)) * record["familiarity"]
-
-    ranked = sorted((record for record in records if record.get("words")), key=sureness)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page, problems = browser.new_page(), []
-        page.set_default_timeout(120_000)
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.goto((tmp_path / "gallery.html").as_uri())
-
-        order = ["z_empty.jpg", "z_blank.png", *(printable(x["file_name"]) for x in ranked)]
-        assert page.locator(".name").all_text_contents() == order
-        assert page.locator("img").count() == len(order) - 1
-        assert (
-            page.locator("img").first.evaluate("x => x.decode().then(() => x.naturalWidth)") == 288
-        )
-        card = page.locator("figure").nth(2)
-        assert f"familiarity {ranked[0]['familiarity']:.2f}" in card.text_content()
-        shades = card.locator("span").evaluate_all(
-            "all => all.map(x => parseFloat(getComputedStyle(x).backgroundColor.split(',')[3]))"
-        )
-        gates = [word["gate"] for word in ranked[0]["words"]]
-        assert shades == pytest.approx([0.8 * gate for gate in gates], abs=0.02)
-
-        page.get_by_label("Search").fill("DOTS space")
-        expect(page.locator(".name:visible")).to_have_text([odd_names[0]], timeout=120_000)
-        assert page.get_by_role("status").text_content() == f"1 of {len(order)} photos"
-        page.get_by_label("Order").select_option("name")
-        by_name = page.locator(".name").all_text_contents()
-        assert by_name.index("z_blank.png") + 1 == by_name.index("z_empty.jpg")
-        assert (page.title(), problems) == ("Captions", [])

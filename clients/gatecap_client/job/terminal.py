@@ -1,4 +1,4 @@
-"""Messages, the progress bar, and captions shaded by gate."""
+"""Messages, the progress bar, and captions with their doubtful words marked."""
 
 import sys
 import threading
@@ -10,13 +10,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from rich.style import Style
 from rich.text import Text
 
-from gatecap import Word
+from gatecap import Caption, Word
+from gatecap.display import DOUBTFUL_BELOW, is_doubtful
 from gatecap_client.escaping import printable
 from gatecap_client.job.output import Verdict
 from gatecap_client.results import Photo, Result
 
 # From a gate of 0 to a gate of 1. Both ends can be read on a dark or a light background.
-_FROM_LANGUAGE, _FROM_IMAGE = (128, 128, 128), (255, 120, 0)
+_FROM_LANGUAGE, _FROM_IMAGE = (128, 128, 128), (50, 135, 255)
+_DOUBTFUL = Style(color="#000000", bgcolor="#ffc561", underline=True)
 
 
 class Terminal:
@@ -79,23 +81,49 @@ class ShadedOutput:
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
+        self._explained = False
 
     def plan(self, photo: Photo) -> Verdict:
         return Verdict()
 
     def write(self, result: Result) -> Verdict:
-        if result.caption is not None:
-            words = Text(" ").join(map(_shaded, result.caption.words))
-            self._terminal.result(Text.assemble(printable(result.photo.name), "  ", words))
+        if (caption := result.caption) is not None:
+            if not self._explained and (legend := _legend(caption)):
+                self._terminal.message(legend)
+                self._explained = True
+            name = printable(result.photo.name)
+            self._terminal.result(Text.assemble(name, "  ", _marked(caption)))
         return Verdict()
 
     def finish(self) -> None:
         pass
 
 
-def _shaded(word: Word) -> Text:
+def _legend(caption: Caption) -> str:
+    lines = []
+    if any(word.confidence is not None for word in caption.words):
+        lines.append(f"A word with ? is doubtful: under {DOUBTFUL_BELOW:.0%} likely to be true.")
+    if any(word.gate is not None for word in caption.words):
+        lines.append("Blue is the gate: the word drew on the image, right or not.")
+    return " ".join(lines)
+
+
+def _marked(caption: Caption) -> Text:
+    """The text has what lies between words, which in some languages is nothing."""
+    line, rest = Text(), caption.text
+    for word in caption.words:
+        gap, found, rest = rest.partition(word.word)
+        line.append(printable(gap))
+        if is_doubtful(word) and found:
+            line.append(f"{printable(found)}?", _DOUBTFUL)
+        else:
+            line.append(printable(found), _shade(word))
+    return line.append(printable(rest))
+
+
+def _shade(word: Word) -> Style:
     if (gate := word.gate) is None:
-        return Text(printable(word.word))
+        return Style(bold=word.is_object)
     ends = zip(_FROM_LANGUAGE, _FROM_IMAGE, strict=True)
     colour = "#" + "".join(f"{round(low + gate * (high - low)):02x}" for low, high in ends)
-    return Text(printable(word.word), Style(color=colour, bold=gate >= 0.5))
+    return Style(color=colour, bold=word.is_object)

@@ -1,14 +1,14 @@
-"""One self-contained page for reviewing captions, the doubtful ones first."""
+"""One self-contained page for looking through captions, the doubtful ones first."""
 
 import base64
-import hashlib
 import html
+import json
 import math
 from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
 
-from gatecap import Caption, Word
+from gatecap import Caption, display
 from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.base import Contents, Format
 from gatecap_client.results import Result
@@ -22,51 +22,50 @@ class Gallery(Format):
         """Errors, then captions with a warning, then the rest; each from least to most sure."""
         if (caption := result.caption) is None:
             return -4
-        familiarity = 1 if caption.familiarity is None else caption.familiarity
-        return _probability(caption) * familiarity - (2 if caption.warnings else 0)
+        return _sureness(caption) - (2 if caption.warnings else 0)
 
     def render(self, result: Result) -> bytes:
-        name = f'<p class="name">{_text(result.photo.name)}</p>'
+        name = f'<p class="name" dir="auto">{_text(result.photo.name)}</p>'
         if (caption := result.caption) is None:
-            picture, body = '<div class="none">Not captioned</div>', _note(str(result.error))
+            picture, body = "Not captioned", _note(str(result.error))
         else:
             data = base64.b64encode(result.thumbnail or b"").decode()
-            picture = f'<img loading="lazy" alt="" src="data:image/webp;base64,{data}">'
-            body = _describe(caption)
-        return f"<figure>{picture}<figcaption>{name}{body}</figcaption></figure>\n".encode()
+            image = f'<img loading="lazy" alt="" src="data:image/webp;base64,{data}">'
+            picture, body = f'<div class="photo">{image}</div>', _describe(caption)
+        return (
+            f'<figure class="scene"><div class="frame">{picture}</div>'
+            f"<figcaption>{name}{body}</figcaption></figure>\n"
+        ).encode()
 
     def document(self, contents: Contents) -> Iterator[bytes]:
         page, script = (
             files(__package__).joinpath(f"gallery.{kind}").read_text("utf-8")
             for kind in ("html", "js")
         )
-        # The page's policy lets this one script run, and nothing that a name could smuggle in.
-        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-        before, after = (
-            Template(page).substitute(script=script, digest=digest).split("<!--photos-->")
-        )
+        script = display.script() + script
+        parts = {
+            "script": script,
+            "style": display.style(),
+            "policy": display.offline_policy(script),
+        }
+        before, after = Template(page).substitute(parts).split("<!--photos-->")
         yield before.encode()
         yield from contents()
         yield after.encode()
 
 
 def _describe(caption: Caption) -> str:
-    figures = [f"probability {_probability(caption):.2f}"] if caption.words else []
-    if caption.familiarity is not None:
-        figures.append(f"familiarity {caption.familiarity:.2f}")
-    objects = ", ".join(found.label for found in caption.objects)
+    """The page's script marks the words. Without it, the plain caption shows."""
+    measures = {"confidence": caption.confidence, "familiarity": caption.familiarity}
+    figures = [f"{name} {value:.2f}" for name, value in measures.items() if value is not None]
+    record = html.escape(json.dumps(caption.to_dict(), separators=(",", ":")), quote=False)
+    record = record.replace("'", "&#39;")  # In single quotes, JSON's own need no escape.
     return (
-        f'<p class="caption">{" ".join(map(_word, caption.words))}</p>'
+        f"""<p class="caption" dir="auto" data-record='{record}'>{_text(caption.text)}</p>"""
         + "".join(map(_note, caption.warnings))
-        + f'<p class="objects">{_text(objects)}</p>'
+        + '<ul class="objects" aria-label="Objects found"></ul>'
         + f'<p class="figures" title="{_text(caption.model)}">{" · ".join(figures)}</p>'
     )
-
-
-def _word(word: Word) -> str:
-    gate = "no gate" if word.gate is None else f"gate {word.gate:.2f}"
-    title = f"{gate}, probability {word.probability:.2f}"
-    return f'<span style="--gate:{word.gate or 0:.2f}" title="{title}">{_text(word.word)}</span>'
 
 
 def _note(text: str) -> str:
@@ -77,8 +76,11 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _probability(caption: Caption) -> float:
-    """The geometric mean over the words, so that long captions are not held back."""
+def _sureness(caption: Caption) -> float:
+    if caption.confidence is not None:
+        return caption.confidence
     if not caption.words:
-        return 0
-    return float(math.prod(word.probability for word in caption.words) ** (1 / len(caption.words)))
+        return 1 if caption.text else 0  # A person wrote it, or the picture is blank.
+    # The geometric mean, so that long captions are not held back.
+    mean = math.prod(word.probability for word in caption.words) ** (1 / len(caption.words))
+    return float(mean) * (1 if caption.familiarity is None else caption.familiarity)

@@ -1,0 +1,109 @@
+"""The gallery, in real Chromium."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from gatecap_client.escaping import printable
+from gatecap_client.outputs.formats.gallery import Gallery
+from gatecap_client.results import Photo, Result
+from support.browser import VERIFIED, assert_shows_verified, gate_bars
+from support.pictures import encoded, picture
+
+THUMBNAIL = encoded(picture(0), "WEBP")
+
+
+def card(name, caption):
+    return Gallery().render(Result(Photo(Path(), name), caption, thumbnail=THUMBNAIL))
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def open_gallery(*cards):
+        (path := tmp_path / "g.html").write_bytes(b"".join(Gallery().document(lambda: iter(cards))))
+        page.goto(path.as_uri())
+
+    return open_gallery
+
+
+def test_a_jobs_gallery(page, caption, add_photos, odd_names, tmp_path):
+    folder = add_photos(*odd_names)
+    (folder / "z_empty.jpg").touch()
+    Image.new("RGB", (900, 600)).save(folder / "z_blank.png")
+    records = caption(folder, "-f", "jsonl", expect=1).records
+    caption(folder, "-o", "gallery.html", expect=1)
+
+    def sureness(record):
+        logs = [math.log(word["probability"]) for word in record["words"]]
+        return not record["warnings"], math.exp(sum(logs) / len(logs)) * record["familiarity"]
+
+    ranked = sorted((record for record in records if record.get("words")), key=sureness)
+    page.goto((tmp_path / "gallery.html").as_uri())
+    order = ["z_empty.jpg", "z_blank.png", *(printable(x["file_name"]) for x in ranked)]
+    assert page.locator(".name").all_text_contents() == order
+    assert page.locator("img").count() == len(order) - 1
+    assert page.locator("img").first.evaluate("x => x.decode().then(() => x.naturalWidth)") == 288
+    third = page.locator("figure").nth(2)
+    assert f"familiarity {ranked[0]['familiarity']:.2f}" in third.text_content()
+    assert gate_bars(third.locator(".word")) == [word["gate"] for word in ranked[0]["words"]]
+
+    page.get_by_label("Search").fill("DOTS space")
+    expect(page.get_by_role("status")).to_have_text(f"0 of {len(order)} photos; 1 in file names")
+    page.get_by_label("Look in").select_option("file names")
+    expect(page.locator(".name:visible")).to_have_text([odd_names[0]])
+    page.get_by_label("Order").select_option("name")
+    by_name = page.locator(".name").all_text_contents()
+    assert by_name.index("z_blank.png") + 1 == by_name.index("z_empty.jpg")
+    assert page.title() == "Captions"
+
+
+def test_doubt_and_boxes_are_shown(page, show):
+    show(card("a.jpg", VERIFIED))
+    assert_shows_verified(page)
+
+
+def test_the_less_confident_caption_comes_first():
+    captions = (replace(VERIFIED, confidence=0.4, familiarity=1), VERIFIED)
+    less, more = (Gallery().rank(Result(Photo(Path(), ""), x)) for x in captions)
+    assert less < more
+
+
+def test_search_finds_whole_words_and_their_plurals(page, show):
+    texts = [
+        "a man's bus",
+        "two men",
+        "a woman on skis",
+        "trains",
+        "blue skies",
+        "people at a café",
+    ]
+    texts += ["一只猫", "it's '><b>&amp; knives"]
+    warned = replace(VERIFIED, words=(), warnings=("unlike the training text, or a train",))
+    cards = [card(f"train/{i}.jpg", replace(warned, text=text)) for i, text in enumerate(texts)]
+    first_release = (
+        b'<figure><img alt=""><figcaption><p class="name">old.jpg</p><p class="caption">'
+        b'<span style="--gate:0.50">women</span></p></figcaption></figure>'
+    )
+    show(*cards, first_release)
+    assert gate_bars(page.locator(".caption .word")) == [0.5]
+    texts.append("women")
+    for query, found in {
+        "man": [0, 1],
+        "MEN buses": [0],
+        "woman": [2, 8],
+        "train": [3],
+        "ski": [2],
+        "sky": [4],
+        "person cafe": [5],
+        "猫": [6],
+        "knife": [7],
+        "text": [],
+    }.items():
+        page.get_by_label("Search").fill(query)
+        assert page.locator("figure:not([hidden]) .caption").all_text_contents() == [
+            texts[index] for index in found
+        ]
