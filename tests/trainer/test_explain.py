@@ -2,8 +2,11 @@ import lxml.html
 import pytest
 
 from gatecap import Captioner, SetupError
+from gatecap_trainer.explanation.page import render
+from gatecap_trainer.explanation.words import Alternative, Explained
+from support.browser import VERIFIED, assert_shows_verified
 from support.commands import gatecap
-from support.pictures import picture
+from support.pictures import encoded, picture
 
 
 def test_the_page_shows_the_caption_and_its_runners_up(toy_bundle, tmp_path):
@@ -14,19 +17,36 @@ def test_the_page_shows_the_caption_and_its_runners_up(toy_bundle, tmp_path):
     caption = Captioner.load(toy_bundle).caption(photo)
     assert page.find(".//h1").text_content() == caption.text
     assert page.find(".//img").get("alt") == photo.name
-    assert page.find(".//script") is None
+    assert len(page.findall(".//script")) == 2  # the record, and what shows it
     assert f"{caption.familiarity:.2f}" in page.text_content()
-    rows = [[cell.text_content().strip() for cell in row] for row in page.find(".//table")[1:]]
-    for (text, gate, probability, others), word in zip(rows, caption.words, strict=True):
-        assert (text, gate, probability) == (
+    rows = [[cell.text_content().strip() for cell in row] for row in page.find(".//tbody")]
+    for (text, confidence, gate, probability, others), word in zip(
+        rows, caption.words, strict=True
+    ):
+        assert (text, confidence, gate, probability) == (
             word.word,
+            "–",
             f"{word.gate:.2f}",
             f"{word.probability:.2f}",
         )
-        chances = dict(other.split() for other in others.split(", "))
+        chances = dict(other.split() for other in others.splitlines())
         assert len(chances) == 3
         assert text not in chances
         assert sum(map(float, chances.values())) + word.probability <= 1.02
+
+
+def test_doubt_boxes_and_reasons_are_shown(page, tmp_path):
+    others = [Alternative("</script>" * 9, 0.7, "<b>the detector does not see one")]
+    explained = Explained(VERIFIED, [others] * len(VERIFIED.words))
+    html = render(
+        "a.jpg", encoded(picture(0).resize((768, 512)), "JPEG"), explained, [("<i>", 0.5)]
+    )
+    (path := tmp_path / "page.html").write_text(html, "utf-8")
+    page.goto(path.as_uri())
+    assert_shows_verified(page)
+    assert page.locator(".reason").first.text_content() == others[0].reason
+    assert page.locator("#words .doubtful").all_text_contents() == ["car"]
+    assert page.locator("#nearest td").all_text_contents() == ["<i>", "50.0%"]
 
 
 def test_it_replaces_nothing_unasked_and_names_a_bad_photo(toy_bundle, tmp_path, in_process):

@@ -1,6 +1,7 @@
 """A caption, with the words that the decoder could have written at each step."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,17 @@ from gatecap.text.vocabulary import END, START, UNKNOWN
 _RUNNERS_UP = 3
 END_OF_CAPTION = "(end)"
 
-Alternatives = list[tuple[str, float]]  # words with their probabilities
+
+class Alternative(NamedTuple):
+    word: str
+    probability: float
+    reason: str = ""  # why it lost, where that is more than its probability
 
 
 @dataclass(frozen=True)
 class Explained:
     caption: Caption
-    runners_up: list[Alternatives]  # for each word
+    runners_up: list[list[Alternative]]  # for each word
 
 
 def explain_words(pixels: Pixels, pipeline: Pipeline, backend: Backend) -> Explained:
@@ -38,7 +43,7 @@ def explain_words(pixels: Pixels, pipeline: Pipeline, backend: Backend) -> Expla
         ]
         runners_up.append(
             [
-                (
+                Alternative(
                     END_OF_CAPTION if x == END else vocabulary.tokens[x],
                     float(np.exp(log_probs[0, x])),
                 )
