@@ -7,7 +7,8 @@ import socket
 import openai
 import pytest
 
-from gatecap import Options
+from gatecap import Caption, Options
+from gatecap_serving.http.openai_replies import Answer, completion
 from support.gateway import assert_same, photo
 
 
@@ -120,6 +121,14 @@ def test_a_stream_has_a_chunk_for_each_word(api, library):
     assert len(pieces) == usage.usage.completion_tokens == len(expected.words)
     assert chunks[-1].choices[0].finish_reason == "stop"
     assert_same(chunks[-1].caption, expected)
+
+
+def test_a_warned_caption_is_marked_since_front_ends_show_only_the_content():
+    warned = Caption("a cat", (), (), ("a guess",), "model")
+    answer = Answer("model", warned)
+    reply = completion(answer)
+    assert reply["choices"][0]["message"]["content"] == "".join(answer.pieces) == "Uncertain: a cat"
+    assert reply["caption"]["text"] == "a cat"
 
 
 def test_the_clients_stream_helper_rebuilds_the_reply(api, library):

@@ -2,26 +2,19 @@
 
 import mimetypes
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from gatecap_serving.http import caption_api, openai_api
+from gatecap_serving.http import caption_api, openai_api, page
 from gatecap_serving.http.guard import Guard, answer_unknown_route
 from gatecap_serving.ops.request_log import REQUEST_ID_KEY
 from gatecap_serving.service import Service
-
-_PAGE = Path(__file__).parents[1] / "page"
-_PAGE_POLICY = (
-    "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; frame-ancestors 'none'"
-)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -40,9 +33,9 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(caption_api.router(service), dependencies=key)
     app.include_router(openai_api.router(service), dependencies=key)
     app.include_router(_operations(service))
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.include_router(page.router(service))
     app.add_exception_handler(HTTPException, answer_unknown_route)
-    app.add_middleware(Guard, service, (caption_api.ROUTE, *openai_api.ROUTES))
+    app.add_middleware(Guard, service, (caption_api.ROUTE, page.PREVIEW_ROUTE, *openai_api.ROUTES))
     if origins := service.settings.cors_origins:
         # Outside the guard: a preflight has no key, and a page must be able to read an error.
         app.add_middleware(
@@ -76,9 +69,5 @@ def _operations(service: Service) -> APIRouter:
     async def metrics() -> Response:
         """Prometheus metrics."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
-
-    @routes.get("/", include_in_schema=False)
-    async def page() -> FileResponse:
-        return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
 
     return routes

@@ -17,12 +17,26 @@ _CHAT, _RESPONSES, _MODELS = ROUTES = ("/v1/chat/completions", "/v1/responses", 
 
 # The schemas that the bodies refer to, for the OpenAPI document.
 SCHEMAS: dict[str, Any] = {}
+# What /docs would make up from a schema has no image. This is a red disc.
+_IMAGE = (
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAABAAAAAQAQMAAAAlPW0iAAAABlBMVEX////cHh7/Hx2W"
+    "AAAAL0lEQVR42mNgYGBgYGBgPsDA/4FJgIOJgYFJgYWJgQGKHvxhYmBg+vCD6csFiEIAjJcHm0+/FYMAAAAASUVORK"
+    "5CYII="
+)
+_EXAMPLES = {
+    body: {"model": "gatecap", field: [{"role": "user", "content": [part]}]}
+    for body, field, part in (
+        (ChatBody, "messages", {"type": "image_url", "image_url": {"url": _IMAGE}}),
+        (ResponsesBody, "input", {"type": "input_image", "image_url": _IMAGE}),
+    )
+}
 
 
 def _described(body: type[Body]) -> dict[str, Any]:
     schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
     SCHEMAS.update(schema.pop("$defs"))
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+    content = {"application/json": {"schema": schema, "example": _EXAMPLES[body]}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def router(service: Service) -> APIRouter:

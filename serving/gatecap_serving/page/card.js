@@ -1,72 +1,108 @@
 // One photo's place in the list. Names and captions only ever go in as text.
 
+import { fetchPreview, PhotoError } from "./gateway.js";
+import { showCaption, showObjects } from "./words.js";
+
+const PICTURE_SIDE = 640;
 const template = document.querySelector("#card").content.firstElementChild;
 
 export class Card {
+  /** The caption's record. Only another caption replaces it. */
   record = null;
+  /** The options that gave the record. */
+  options = null;
+  /** Why the last try failed. */
+  error = null;
+  /** What the queue has yet to answer. */
+  request = null;
 
   constructor(file, { copy, retry }) {
     this.file = file;
     this.element = template.cloneNode(true);
     this.#part(".name").textContent = file.name;
-    this.#part("button").onclick = () => (this.failed ? retry(this) : copy(this.record.text));
+    this.#part("button").onclick = () => (this.record ? copy(this) : retry(this));
+    this.show();
   }
 
   get failed() {
-    return this.record?.error !== undefined;
+    return !this.record && !this.request && this.error !== null;
   }
 
-  /** Show a record from the gateway, or null while one is awaited. */
-  show(record) {
-    this.record = record && { file_name: this.file.name, ...record };
-    const notes = record ? (record.warnings ?? [record.error]) : ["Captioning…"];
-    const words = (record?.words ?? []).flatMap((word) => [" ", wordElement(word)]);
+  finish(record, options) {
+    Object.assign(this, { record, options, error: null, request: null });
+    showCaption(this.#part(".caption"), record);
+    showObjects(this.#part(".objects"), record);
+    this.#part(".figures").textContent =
+      record.confidence == null ? "" : `confidence ${record.confidence.toFixed(2)}`;
+    this.show();
+  }
+
+  fail(error) {
+    Object.assign(this, { error, request: null });
+    this.show();
+  }
+
+  cancel() {
+    this.request = null;
+    this.show();
+  }
+
+  show() {
+    const button = this.#part("button");
+    button.hidden = !(this.record?.text || this.failed);
+    button.textContent = this.record ? "Copy" : "Retry";
+    button.ariaLabel = `${button.textContent}: ${this.file.name}`;
     this.element.classList.toggle("failed", this.failed);
-    this.element.ariaBusy = String(!record);
-    this.#part(".note").textContent = notes.join("; ");
-    this.#part(".caption").replaceChildren(...words.slice(1));
-    this.#part(".objects").replaceChildren(...(record?.objects ?? []).map(objectElement));
-    if (record) {
-      const button = this.#part("button");
-      button.hidden = false;
-      button.textContent = this.failed ? "Retry" : "Copy";
-      button.ariaLabel = `${button.textContent}: ${this.file.name}`;
+    this.element.classList.toggle("warned", this.record?.warnings.length > 0);
+    this.element.ariaBusy = String(this.request !== null);
+    this.#part(".note").textContent = this.#notes().join("; ");
+  }
+
+  /** Whether there is now a picture. It is a small copy, as the photo would stay decoded whole. */
+  async drawInBrowser() {
+    if (this.#part("img")) return true;
+    const bitmap = await createImageBitmap(this.file).catch(() => null);
+    if (!bitmap) return false;
+    const scale = Math.min(1, PICTURE_SIDE / Math.max(bitmap.width, bitmap.height));
+    const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.ceil(side * scale));
+    const canvas = Object.assign(document.createElement("canvas"), { width, height });
+    const context = canvas.getContext("2d");
+    context.fillStyle = "#fff"; // what the model sees through transparency
+    context.fillRect(0, 0, width, height);
+    context.imageSmoothingQuality = "high";
+    context.drawImage(bitmap, 0, 0, width, height);
+    bitmap.close();
+    this.#draw(await new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.9)));
+    return true;
+  }
+
+  /** The gateway reads formats that a browser may not, such as HEIC and TIFF. */
+  async drawByGateway() {
+    try {
+      this.#draw(await fetchPreview(this.file));
+    } catch (error) {
+      if (!(error instanceof PhotoError)) throw error;
     }
   }
 
-  /** A canvas holds a few kilobytes, where an img would keep the whole photo decoded. */
-  async drawThumbnail() {
-    const canvas = this.#part("canvas");
-    const bitmap = await createImageBitmap(this.file).catch(() => null);
-    if (!bitmap) return; // the gateway reads formats that a browser may not, such as HEIC
-    const scale = Math.min(canvas.width / bitmap.width, canvas.height / bitmap.height);
-    const [width, height] = [bitmap.width * scale, bitmap.height * scale];
-    const context = canvas.getContext("2d");
-    context.imageSmoothingQuality = "high";
-    context.drawImage(bitmap, (canvas.width - width) / 2, (canvas.height - height) / 2, width, height);
-    bitmap.close();
+  remove() {
+    URL.revokeObjectURL(this.#part("img")?.src);
+    this.element.remove();
+  }
+
+  #notes() {
+    if (!this.record) return [this.request ? "Waiting…" : (this.error ?? "Not captioned yet")];
+    const kept = this.error && !this.request ? [`this is the earlier caption, as ${this.error}`] : [];
+    return [...this.record.warnings, ...kept];
+  }
+
+  #draw(blob) {
+    // The caption beside it says what it shows, with any warning.
+    const image = Object.assign(new Image(), { src: URL.createObjectURL(blob), alt: "" });
+    this.#part(".photo").replaceChildren(image);
   }
 
   #part(selector) {
     return this.element.querySelector(selector);
   }
-}
-
-function wordElement({ word, gate, probability, is_object }) {
-  const element = document.createElement("span");
-  element.textContent = word;
-  element.className = is_object ? "word object" : "word";
-  element.title = `probability ${probability.toFixed(2)}`;
-  if (gate !== null) {
-    element.style.setProperty("--gate", gate);
-    element.dataset.gate = gate.toFixed(2);
-    element.title = `gate ${gate.toFixed(2)}, ${element.title}`;
-  }
-  return element;
-}
-
-function objectElement({ label, score }) {
-  const element = document.createElement("li");
-  element.textContent = `${label} ${score.toFixed(2)}`;
-  return element;
 }

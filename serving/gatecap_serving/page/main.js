@@ -1,103 +1,80 @@
-// Takes photos in, sends them to the gateway a few at a time, and hands the results out.
+// Takes photos in, joins the page's controls to the queue, and says how things stand.
 
 import { Card } from "./card.js";
+import { copyAll, copyOne, count, download } from "./export.js";
+import { useKey } from "./gateway.js";
+import { form, readOptions, showRefusal } from "./options.js";
+import { Queue } from "./queue.js";
+import { showLegend } from "./words.js";
 
-const AT_ONCE = 4;
-const TRIES = 4;
+const NOTICE_MS = 10_000;
 const find = (selector) => document.querySelector(selector);
 
-let cards = [];
-const waiting = new Set();
-const sending = new Set();
-let apiKey = ""; // never stored
+const known = new Map(); // each card, under its file's name, size and time
+const cards = () => [...known.values()];
+const isIdle = (card) => !card.record && !card.request && !card.failed;
+const queue = new Queue(update);
+let noticeTimer;
 
 function add(files) {
-  const added = [...files].map((file) => new Card(file, { copy, retry: (card) => send([card]) }));
-  cards.push(...added);
-  find("#results").append(...added.map((card) => card.element));
-  send(added);
-}
-
-function send(chosen) {
-  for (const card of chosen) {
-    card.show(null);
-    waiting.add(card);
-  }
-  for (const card of waiting) {
-    if (sending.size >= AT_ONCE) break;
-    if (!sending.has(card)) process(card);
-  }
-  showProgress();
-}
-
-async function process(card) {
-  waiting.delete(card);
-  sending.add(card);
-  const [record] = await Promise.all([request(card.file), card.drawThumbnail()]);
-  sending.delete(card);
-  if (!waiting.has(card)) card.show(record); // else it was asked for again, with new options
-  if (record.code === "unauthenticated" && find("#key-form").hidden) {
-    find("#key-form").hidden = false;
-    find("#key").focus();
-  }
-  send([]);
-}
-
-async function request(file) {
-  const headers = { "Content-Type": "application/octet-stream" };
-  if (apiKey) headers.Authorization = `Bearer ${apiKey}`;
-  for (let tries = 1; ; tries++) {
-    let response;
-    try {
-      response = await fetch(`v1/caption?${query()}`, { method: "POST", headers, body: file });
-    } catch {
-      return { error: "the file cannot be read, or the gateway cannot be reached" };
+  const chosen = new Set();
+  const before = known.size;
+  for (const file of files) {
+    const identity = JSON.stringify([file.name, file.size, file.lastModified]);
+    if (!known.has(identity)) {
+      const actions = { copy: (card) => copyOne(card).then(notify), retry: (card) => send([card]) };
+      known.set(identity, new Card(file, actions));
+      find("#results").append(known.get(identity).element);
     }
-    if (![429, 503].includes(response.status) || tries === TRIES) {
-      // A proxy's own error page is not JSON.
-      return response.json().catch(() => ({ error: `the server answered ${response.status}` }));
-    }
-    await new Promise((resolve) => setTimeout(resolve, 1000 * tries));
+    chosen.add(known.get(identity));
   }
+  if (!chosen.size) return;
+  const repeated = chosen.size - (known.size - before);
+  notify(repeated ? `Already in the list: ${count(repeated, "photo")}.` : "");
+  send([...chosen], { again: false });
 }
 
-function query() {
-  const options = new URLSearchParams();
-  for (const [name, text] of new FormData(find("#options"))) {
-    for (const value of name === "banned" ? text.split(",") : [text]) {
-      if (value.trim()) options.append(name, value.trim());
-    }
-  }
-  return options;
+function send(chosen, { again = true } = {}) {
+  const options = readOptions();
+  if (options === null) return update();
+  queue.add(chosen.filter((card) => again || card.options !== options), options);
 }
 
-function showProgress() {
-  const failed = cards.filter((card) => card.failed).length;
-  const done = cards.filter((card) => card.record).length - failed;
-  const progress = `${done} of ${cards.length} captioned${failed ? `, ${failed} failed` : ""}`;
-  find("#toolbar").hidden = !cards.length;
-  find("#status").textContent = cards.length ? progress : "";
+/** `stop` is one that has just come up. */
+function update(stop) {
+  const all = cards();
+  const total = (test) => all.filter(test).length;
+  const [failed, redoing] = [total((x) => x.failed), total((x) => x.record && x.request)];
+  find("#progress").textContent = all.length
+    ? `${total((card) => card.record)} of ${all.length} captioned` +
+      (failed ? `, ${failed} failed` : "") +
+      (redoing ? `, ${redoing} to caption again` : "")
+    : "";
+  find("#actions").hidden = !all.length;
+  showLegend(find("#legend"), all.flatMap((card) => card.record ?? []));
+
+  const outage = queue.stop?.kind === "outage";
+  const left = total((card) => isIdle(card) || (outage && card.request));
+  const reason = outage ? `${queue.stop.message} Finished captions are kept. ` : "";
+  const text = `${reason}${count(left, "photo")} still to caption.`;
+  if (find("#stopped p").textContent !== text) find("#stopped p").textContent = text;
+  find("#stopped").hidden = !left;
+
+  find("#key-form").hidden = queue.stop?.kind !== "key";
+  if (stop?.kind === "option") showRefusal(stop.message);
+  if (stop?.kind === "key") askForKey(stop.message);
 }
 
-function records() {
-  return cards.map((card) => card.record).filter(Boolean);
+function askForKey(message) {
+  find("#key-error").textContent = message;
+  find("#key").focus();
+  find("#key").select();
 }
 
-async function copy(text) {
-  let copied;
-  if (navigator.clipboard) {
-    copied = await navigator.clipboard.writeText(text).then(() => true, () => false);
-  } else {
-    // Over plain HTTP to another machine, only the older way exists.
-    const fill = (event) => {
-      event.clipboardData.setData("text/plain", text);
-      event.preventDefault();
-    };
-    document.addEventListener("copy", fill);
-    copied = document.execCommand("copy");
-    document.removeEventListener("copy", fill);
-  }
-  find("#status").textContent = copied ? "Copied" : "The browser did not allow copying";
+function notify(text) {
+  find("#notice").textContent = text;
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => find("#notice").replaceChildren(), NOTICE_MS);
 }
 
 find("#choose").onclick = () => find("#files").click();
@@ -121,38 +98,40 @@ document.addEventListener("drop", (event) => {
   add(event.dataTransfer.files);
 });
 
-find("#options").onsubmit = (event) => {
+// The page stores nothing, so the browser has to ask before it is left.
+window.addEventListener("beforeunload", (event) => {
+  if (cards().some((card) => !card.failed)) event.preventDefault();
+});
+
+form.onsubmit = (event) => {
   event.preventDefault();
-  send(cards);
+  send(cards());
+};
+
+find("#resume").onclick = () => {
+  const idle = cards().filter(isIdle);
+  find("#choose").focus({ preventScroll: true });
+  if (idle.length) send(idle);
+  queue.resume();
 };
 
 find("#key-form").onsubmit = (event) => {
   event.preventDefault();
-  apiKey = find("#key").value;
-  find("#key-form").hidden = true;
-  find("#choose").focus();
-  send(cards.filter((card) => card.failed || !card.record));
+  const key = find("#key").value.trim();
+  if (!/^[ -~]+$/.test(key)) return askForKey("A key has only plain letters, digits and punctuation.");
+  useKey(key);
+  find("#choose").focus({ preventScroll: true });
+  queue.resume();
 };
 
-find("#copy-all").onclick = () => {
-  const captioned = records().filter((record) => record.error === undefined);
-  copy(captioned.map((record) => `${record.file_name}\t${record.text}`).join("\n"));
-};
-
-find("#download").onclick = () => {
-  // `code` belongs to the HTTP reply, not to the record that `gatecap caption` writes.
-  const lines = records().map(({ code, ...record }) => `${JSON.stringify(record)}\n`);
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  link.download = "captions.jsonl";
-  link.click();
-  URL.revokeObjectURL(link.href);
-};
+find("#numbers").onchange = ({ target }) => document.body.classList.toggle("numbers", target.checked);
+find("#copy-all").onclick = () => copyAll(cards()).then(notify);
+find("#download").onclick = () => notify(download(cards()));
 
 find("#clear").onclick = () => {
-  cards = [];
-  waiting.clear();
-  find("#results").replaceChildren();
+  for (const card of cards()) card.remove();
+  known.clear();
   find("#choose").focus();
-  showProgress();
+  notify("");
+  queue.clear();
 };
