@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,12 +50,15 @@ class BannedPhrases:
             if phrase := tuple(labels.tokenizer.split(text)):
                 label = labels.find(phrase)
                 self.phrases.update([phrase] if label is None else labels.phrases[label])
-
-    def __call__(self, words: Sequence[str]) -> Iterator[str]:
+        # Looked up and not scanned: a gateway's other requests wait for each step of this one.
+        self._endings: dict[Phrase, set[str]] = {}
         for *lead, last in self.phrases:
-            if not lead or list(words[-len(lead) :]) == lead:
-                yield last
-                yield f"{last}'s"
+            self._endings.setdefault(tuple(lead), set()).update((last, f"{last}'s"))
+
+    def __call__(self, words: Sequence[str]) -> Iterable[str]:
+        leads = (tuple(words[start:]) for start in range(len(words) + 1))
+        endings = [self._endings[lead] for lead in leads if lead in self._endings]
+        return reduce(set.union, endings) if endings else ()
 
 
 class UnseenObjects:
