@@ -59,7 +59,7 @@ def assert_shows_verified(page):
     expect(page.locator(".caption")).to_have_text(VERIFIED.text)
     expect(page.locator(".caption .doubtful")).to_have_text(["car"])
     assert "?" in words.last.evaluate("word => getComputedStyle(word, '::before').content")
-    expect(page.locator(".legend")).to_contain_text("Confidence is the chance")
+    expect(page.locator(".legend")).to_contain_text("confidence, the chance")
     expect(page.locator(".legend")).to_contain_text("drew on the image")
     page.wait_for_function("() => document.querySelector('.photo img')?.naturalWidth")
     assert gate_bars(words) == [word.gate for word in VERIFIED.words]

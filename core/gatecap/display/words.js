@@ -32,16 +32,16 @@ export function showLegend(element, records) {
   const has = (field) => records.some(({ words }) => words?.some((word) => word[field] != null));
   const lines = [];
   if (has("confidence")) {
-    const text = ` Confidence is the chance that a word is true of the photo. Under ${DOUBTFUL_BELOW}, it is marked.`;
+    const text = ` Its confidence, the chance that it is true of the photo, is under ${DOUBTFUL_BELOW}.`;
     lines.push([make("span", "word doubtful", "doubtful"), text]);
   }
   if (has("gate")) {
     const sample = make("span", "word gated", "gate");
     sample.style.setProperty("--gate", 0.7);
-    const text = " The bar shows how far the model drew on the image, and not whether the word is right.";
+    const text = " The bar shows how far the model drew on the image, right or not.";
     lines.push([sample, text, has("confidence") ? "" : " This model gives no confidence."]);
   }
-  if (has("box")) lines.push(["Point at a word, or tab to it, to see where it is in the photo."]);
+  if (has("box")) lines.push(["Point at a bold word, tap it or tab to it, to see where it is."]);
   element.replaceChildren(...lines.map((line) => make("p", "", ...line)));
 }
 

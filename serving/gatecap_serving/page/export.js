@@ -44,7 +44,7 @@ function remarks(cards, given) {
   const stale = given.filter((card) => card.request).length;
   return (
     (parts.length ? ` Left out: ${parts.join(", ")}.` : "") +
-    (stale ? ` From before “Caption again”: ${stale}.` : "")
+    (stale ? ` Still with the earlier options: ${stale}.` : "")
   );
 }
 

@@ -44,7 +44,7 @@ function showBans() {
   const isPhrase = (entry) => /\s/.test(entry);
   const entries = bans().map((entry) => `${isPhrase(entry) ? "the phrase " : ""}“${entry}”`);
   const advice = bans().some(isPhrase) ? " To ban each word of a phrase, put commas between them." : "";
-  document.querySelector("#bans").textContent = entries.length ? `Bans ${entries.join(", ")}.${advice}` : "";
+  document.querySelector("#bans").textContent = entries.length ? `Bans ${entries.join(" and ")}.${advice}` : "";
 }
 
 function showError(field, text) {
