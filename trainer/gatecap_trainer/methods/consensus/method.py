@@ -72,7 +72,9 @@ class ConsensusMethod(Method[ConsensusRecipe]):
                     path
                 )
             examples = Examples.read(path)
-            scored = job.validation and torch.from_numpy(job.features(job.validation.photos))
+            scored = None
+            if job.validation:
+                scored = torch.from_numpy(job.features(job.validation.photos))
 
         chosen, max_vocabulary = examples.targets.numpy(), recipe.consensus.vocabulary
         targets = Targets(rows, chosen, corpus_vocabulary, job.labels.table, max_vocabulary)
