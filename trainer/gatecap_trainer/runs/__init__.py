@@ -1,0 +1,1 @@
+"""One training: its inputs, its folder and its result."""
