@@ -23,7 +23,7 @@ _IMAGE = (
     "AAAAL0lEQVR42mNgYGBgYGBgPsDA/4FJgIOJgYFJgYWJgQGKHvxhYmBg+vCD6csFiEIAjJcHm0+/FYMAAAAASUVORK"
     "5CYII="
 )
-_EXAMPLES = {
+_EXAMPLES: dict[type[Body], object] = {
     body: {"model": "gatecap", field: [{"role": "user", "content": [part]}]}
     for body, field, part in (
         (ChatBody, "messages", {"type": "image_url", "image_url": {"url": _IMAGE}}),

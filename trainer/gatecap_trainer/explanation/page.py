@@ -21,7 +21,9 @@ def render(
     name: str, jpeg: bytes, explained: Explained, nearest: Sequence[tuple[str, float]] | None
 ) -> str:
     source = files(__package__).joinpath("page.html").read_text("utf-8")
-    template = Template(source, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template: Template = Template(
+        source, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
     caption, script = explained.caption, display.script() + _SCRIPT
     return template.render(
         name=name,

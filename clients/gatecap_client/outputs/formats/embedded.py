@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
-from PIL import ExifTags, Image, IptcImagePlugin
+from PIL import ExifTags, Image, ImageFile, IptcImagePlugin
 
 from gatecap.images.formats import identify
 from gatecap_client.outputs.formats.base import SidecarError
@@ -58,7 +59,7 @@ def read_embedded(photo: Path) -> Embedded:
         with identify(data).open(data) as image:
             xmp = image.info.get("xmp") or xmp
             with suppress(Exception):
-                iptc = IptcImagePlugin.getiptcinfo(image) or {}
+                iptc = IptcImagePlugin.getiptcinfo(cast(ImageFile.ImageFile, image)) or {}
             tags = Image.Image.getexif(image)  # A PNG's own method would decode it.
             exif = {tag: tags.get(tag) for tag in (_EXIF_DESCRIPTION, _WINDOWS_KEYWORDS)}
     packet = Packet(None)
