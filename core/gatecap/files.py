@@ -14,6 +14,7 @@ import platformdirs
 from gatecap.errors import SetupError
 
 STATE_FOLDER = ".gatecap"  # where a job keeps its state
+DRAFT_PATTERN = f".gatecap-{'[0-9a-f]' * 12}.tmp"  # of the files that are still being written
 # Unless long paths are switched on, Windows reports a longer path as missing.
 _WINDOWS_MAX_PATH = 259
 

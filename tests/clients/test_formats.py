@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 
 from gatecap import Caption
 from gatecap_client.escaping import json_line, printable
-from gatecap_client.outputs.formats.lines import Csv
+from gatecap_client.outputs.formats.table import Csv
 from gatecap_client.results import Photo, Result
 
 
@@ -77,6 +77,7 @@ def test_two_photos_never_share_an_image_id(caption, add_photos, caplog):
 
 def test_metadata_loads_as_an_image_folder(caption, add_photos, odd_names, library, tmp_path):
     unloadable = [odd_names.pop(), "back\\slash.jpg", "a::b.jpg"]
+    odd_names += ["steam train.jpg", "test_shot.jpg", "train/a.jpg"]  # These look like splits.
     folder = add_photos(*odd_names, *unloadable, "deleted.jpg")
     (folder / "empty.jpg").touch()
     flags = ["-f", "metadata", "--trigger", "sks"]
@@ -87,7 +88,7 @@ def test_metadata_loads_as_an_image_folder(caption, add_photos, odd_names, libra
 
     script = (
         "import datasets, json\n"
-        "rows = datasets.load_dataset('imagefolder', data_dir='photos', split='train')\n"
+        "rows = datasets.load_dataset('imagefolder', data_files='photos/**', split='train')\n"
         "print(json.dumps(sorted([row['text'], row['image'].size] for row in rows)))"
     )
     offline = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}

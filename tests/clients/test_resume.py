@@ -6,12 +6,15 @@ import resource
 import signal
 import sqlite3
 import subprocess
+import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from gatecap import Captioner
+from gatecap.bundle.folder import Bundle
 from support.commands import GATECAP, gatecap
 from support.gateway import running_gateway, wait_until
 from support.toy_bundle import make_toy_bundle
@@ -208,29 +211,91 @@ def test_a_file_of_the_users_is_replaced_only_if_asked(caption, add_photos):
     assert len(written()) == 1
 
 
-@pytest.mark.parametrize("name", ["out.jsonl", "out.json"])
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda text: text.replace("a.jpg", "A.jpg"),
-        lambda text: text.replace("b.jpg", "B.jpg").rstrip(),
-        lambda text: text.split("\n", 1)[1],
-        lambda text: text + "a note",
-    ],
-)
-def test_the_users_edits_are_not_undone(caption, add_photos, name, edit):
-    caption(add_photos("a.jpg", "b.jpg"), "-o", name)
-    edited = edit(Path(name).read_text())
-    Path(name).write_text(edited)
-    assert "has been changed" in caption("photos", "-o", name, expect=2).stderr
-    assert Path(name).read_text() == edited
-
-
-def test_a_newer_or_damaged_state_is_refused(caption, add_photos):
+def test_a_newer_state_is_refused(caption, add_photos):
     caption(add_photos("a.jpg"), "-o", OUT)
-    state = Path(".gatecap", OUT, "state.sqlite")
-    with closing(sqlite3.connect(state)) as database:
+    with closing(sqlite3.connect(Path(".gatecap", OUT, "state.sqlite"))) as database:
         database.execute("PRAGMA user_version = 99")
     assert "Upgrade gatecap" in caption("photos", "-o", OUT, expect=2).stderr
-    state.write_bytes(b"nonsense" * 999)
-    assert "is damaged" in caption("photos", "-o", OUT, expect=2).stderr
+
+
+@pytest.fixture
+def release(monkeypatch, tmp_path, toy_bundle):
+    """Makes one of two toy models the default, as installing a release does."""
+    models = [toy_bundle, make_toy_bundle(tmp_path / "next", seed=1)]
+
+    def install(index):
+        monkeypatch.setattr("gatecap.bundle.folder.DEFAULT_BUNDLE", models[index])
+        return Bundle.open().manifest.model_id
+
+    return install
+
+
+def test_a_job_goes_on_under_the_next_default_model(caption, add_photos, release, caplog):
+    caplog.set_level("INFO")
+    ids, flags = [], ["photos", "-o", OUT, "--precision", "fp32"]
+    for index, name in enumerate(["a.jpg", "b.jpg"]):
+        ids.append(release(index))
+        add_photos(name, seed=index)
+        if index:
+            named = caption(*flags, model=Bundle.open().folder, expect=2)
+            assert f'the model was "{ids[0]}" and is now "{ids[1]}"' in named.stderr
+        assert f"1 done, {index} skipped" in caption(*flags, model=None).stderr
+    assert [record["model"] for record in written()] == ids
+    assert f"was {ids[0]} and is now {ids[1]}" in caplog.text
+
+
+def test_the_default_is_not_mixed_into_a_named_models_job(caption, add_photos, release):
+    caption(add_photos("a.jpg"), "-o", OUT)
+    release(1)
+    run = caption("photos", "-o", OUT, "--precision", "fp32", model=None, expect=2)
+    assert "the model was" in run.stderr
+
+
+@pytest.mark.parametrize("serves_the_default", [True, False])
+def test_a_gateway_may_move_on_only_to_a_default_model(
+    caption, add_photos, release, monkeypatch, tmp_path, serves_the_default
+):
+    """The state is as version 1 left it: with an id, and no word of how the model was chosen."""
+    caption(add_photos("a.jpg"), "-o", OUT)
+    with closing(sqlite3.connect(Path(".gatecap", OUT, "state.sqlite"))) as database, database:
+        database.execute("DELETE FROM facts WHERE key = 'options'")
+        database.execute(
+            "UPDATE facts SET value = replace(replace(value, ?, 'default@304723'), 'fp32', 'auto') "
+            "WHERE key = 'settings'",
+            [written()[0]["model"]],
+        )
+    release(int(serves_the_default))
+    served = Captioner.load(tmp_path / "next", precision="fp32")
+    served.close = lambda: None
+    monkeypatch.setattr("gatecap_client.remote.client.Client", lambda *_, **__: served)
+    add_photos("b.jpg", seed=1)
+    status = 0 if serves_the_default else 2
+    caption("photos", "-o", OUT, "--server", "gateway", model=None, expect=status)
+    assert len(written()) == 1 + serves_the_default
+
+
+def test_an_output_on_another_drive(caption, add_photos, monkeypatch):
+    def relpath(path, start):
+        if not Path(path).absolute().is_relative_to(start) or Path(path).is_dir():
+            raise ValueError("path is on mount 'E:', start on mount 'C:'")
+        return Path(path).absolute().relative_to(start)
+
+    folder = add_photos("a.jpg")
+    monkeypatch.setattr(os.path, "relpath", relpath)
+    caption(folder, "-o", OUT)
+    assert "0 done, 1 skipped" in caption(folder, "-o", OUT).stderr
+    assert written()[0]["file_name"] == "a.jpg"
+
+
+@pytest.mark.parametrize("flags", [("-o", OUT), ("-f", "sidecar")])
+def test_a_killed_jobs_drafts_are_removed(caption, add_photos, flags):
+    folder = add_photos("trip/a.jpg")
+    names = [".gatecap-0123456789ab.tmp", ".gatecap-notes.tmp", ".gatecap-ba9876543210.tmp"]
+    left, users, in_use = (folder / "trip" / name for name in names)
+    for path, modified in ((left, 0), (users, 0), (in_use, time.time() + 600)):
+        path.touch()
+        os.utime(path, (modified, modified))
+    caption(folder, *flags, "--dry-run")
+    assert left.exists()
+    caption(folder, *flags)
+    assert [path.exists() for path in (left, users, in_use)] == [False, True, True]

@@ -52,7 +52,7 @@ def test_each_photo_gets_its_caption_after_the_trigger(caption, add_photos, odd_
     caption(folder, *SIDECAR, "--trigger", "sks")
     for photo in (folder / name for name in odd_names):
         assert photo.with_suffix(".txt").read_text() == f"sks, {library.caption(photo).text}\n"
-    assert "10 skipped: already captioned" in caption(folder, *SIDECAR, "--trigger", "sks").stderr
+    assert "9 skipped: already captioned" in caption(folder, *SIDECAR, "--trigger", "sks").stderr
 
 
 def test_the_users_captions_stay_until_overwrite(caption, add_photos, library):
@@ -113,7 +113,7 @@ def test_a_sidecar_that_cannot_be_written_fails_only_its_photo(caption, add_phot
 )
 def test_a_dry_run_shows_the_work_and_changes_nothing(caption, add_photos, tmp_path, flags, target):
     for done, name in enumerate(("a.jpg", "b.jpg")):
-        folder = add_photos(name)
+        folder = add_photos(name, seed=done)
         before = snapshot(tmp_path)
         run = caption(folder, *flags, "--dry-run")
         assert snapshot(tmp_path) == before

@@ -1,35 +1,44 @@
 """`gatecap caption`."""
 
 import logging
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import typer
 
 from gatecap import Limits, Options, SetupError
 from gatecap.bundle.folder import Bundle
+from gatecap.images.formats import SUFFIXES
 from gatecap.pipeline import Pipeline
 from gatecap.runtime.cpu_pool import photos_at_once
 from gatecap_client.commands import caption_flags as flags
+from gatecap_client.escaping import printable
 from gatecap_client.job.engines import Engine, LocalModel, Task, threaded
 from gatecap_client.job.output import Policy
 from gatecap_client.job.report import Report
-from gatecap_client.job.runner import clear_write_errors, rehearse_job, run_job
+from gatecap_client.job.runner import (
+    Objection,
+    clear_write_errors,
+    photos_to_caption,
+    rehearse_job,
+    run_job,
+)
+from gatecap_client.job.settings import MODEL, TRIGGER, Settings, is_a_default
 from gatecap_client.job.terminal import Terminal
 from gatecap_client.job.walk import STDIN
 from gatecap_client.outputs.destination import Destination
-from gatecap_client.outputs.formats import Format, FormatName, make_format
+from gatecap_client.outputs.formats import Format, implied_format, make_format
+from gatecap_client.outputs.jobs import Job
+from gatecap_client.outputs.source import open_source
 
 SOME_FAILED = 1
 _REQUESTS_AT_ONCE = 8
-_IMPLIED_FORMATS: dict[str, FormatName] = {
-    ".jsonl": "jsonl",
-    ".csv": "csv",
-    ".json": "coco",
-    ".html": "html",
-}
+_SUFFIX = re.compile(r"(\.[\w-]+)+")
 
 app = typer.Typer(add_completion=False)
 
@@ -45,6 +54,9 @@ def caption(
     dry_run: flags.DryRun = False,
     trigger: flags.Trigger = "",
     keep_suffix: flags.KeepSuffix = False,
+    suffix: flags.Suffix = "",
+    source: flags.From = None,
+    min_confidence: flags.MinConfidence = None,
     max_words: flags.MaxWords = None,
     unique: flags.Unique = None,
     ban: flags.Ban = None,
@@ -72,11 +84,21 @@ def caption(
     warnings.filterwarnings("ignore", module=r"PIL\.")
     logging.getLogger("PIL").setLevel(logging.CRITICAL)
 
-    format = format or _implied_format(output)
+    format = format or implied_format(output)
     if format not in ("sidecar", "metadata"):
         _refuse({"--trigger": trigger}, "is for --format sidecar or metadata")
     if format not in ("sidecar", "xmp"):
         _refuse({"--keep-suffix": keep_suffix}, "is for --format sidecar or xmp")
+    if format != "sidecar":
+        _refuse({"--suffix": suffix}, "is for --format sidecar")
+    if format not in ("sidecar", "xmp", "metadata"):
+        why = "is for --format sidecar, xmp or metadata. The other formats list every photo"
+        _refuse({"--min-confidence": min_confidence is not None}, why)
+    if source is not None:
+        wording = {"--max-words": max_words, "--unique": unique is not None, "--ban": ban}
+        wording |= {"--prefix": prefix, "--beam-width": beam_width}
+        models = {"--model": model, "--server": server, "--ray": ray}
+        _refuse({**wording, **models}, "does not go with --from, which runs no model")
     if server is None:
         _refuse({"--tls": tls, "--ca-file": ca_file}, "is for --server")
     else:
@@ -89,7 +111,7 @@ def caption(
         _refuse({"--ray": ray}, "does not go with --device cuda: Ray's workers run on CPUs")
 
     banned = sorted({word.strip() for words in ban or () for word in words.split(",")} - {""})
-    writer = make_format(format, trigger=trigger, keep_suffix=keep_suffix)
+    writer = make_format(format, trigger=trigger, keep_suffix=keep_suffix, suffix=_checked(suffix))
     destination = Destination(paths, format, writer, output, exclude or ())
     task = Task(
         options=Options(
@@ -98,6 +120,18 @@ def caption(
         limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels),
         thumbnail_side=writer.thumbnail_side if isinstance(writer, Format) else None,
     )
+    policy = Policy(overwrite=overwrite, restart=restart, dry_run=dry_run)
+    settings = destination.settings(
+        Settings(fixed={TRIGGER: trigger}, keep_suffix=keep_suffix, min_confidence=min_confidence)
+    )
+    run = partial(_run, destination, says_warnings=format == "text")
+    if source is not None:
+        job = Job.find(source, other_than=destination.job)
+        policy = replace(policy, imports=True, adopts=job == destination.job)
+        with open_source(job, task, settings if policy.adopts else None) as other:
+            failed = run(other.results, other.settings(settings), policy, other.objection)
+        raise typer.Exit(SOME_FAILED if failed else 0)
+
     with ExitStack() as stack:
         if server is None:
             local_model = LocalModel(
@@ -111,23 +145,34 @@ def caption(
             stack.callback(client.close)
             model_id = client.model
             engine = threaded(lambda: client, task, workers or _REQUESTS_AT_ONCE)
-        settings = {
-            "the model": model_id,
+        fixed = {
+            MODEL: model_id,
             "--precision": precision if device == "cpu" else "fp32",
             "--max-words": max_words,
             "--unique": unique,
             "--ban": banned,
             "--prefix": prefix,
             "--beam-width": beam_width,
-            "--trigger": trigger,
         }
-        policy = Policy(overwrite=overwrite, restart=restart, dry_run=dry_run)
-        failed = _run(destination, engine, model_id, settings, policy, format == "text")
+        settings = replace(
+            settings,
+            fixed={**settings.fixed, **fixed},
+            default_model=model is None and (server is None or is_a_default(model_id)),
+            model_folder=str(model.absolute()) if model else None,
+        )
+        failed = run(engine, settings, policy)
     raise typer.Exit(SOME_FAILED if failed else 0)
 
 
-def _implied_format(output: Path | None) -> FormatName:
-    return _IMPLIED_FORMATS.get(output.suffix.lower(), "text") if output else "text"
+def _checked(suffix: str) -> str:
+    if not suffix:
+        return suffix
+    suffix = f".{suffix.removeprefix('.')}"
+    if not _SUFFIX.fullmatch(suffix) or Path(f"a{suffix}").suffix.lower() in {".xmp", *SUFFIXES}:
+        raise SetupError(
+            f"--suffix {printable(suffix)} cannot end a text file's name. Try .txt or .caption."
+        )
+    return suffix
 
 
 def _refuse(given: Mapping[str, object], why: str) -> None:
@@ -153,9 +198,10 @@ def _own_engine(
 def _run(
     destination: Destination,
     engine: Engine,
-    model_id: str,
-    settings: Mapping[str, object],
+    settings: Settings,
     policy: Policy,
+    objection: Objection | None = None,
+    *,
     says_warnings: bool,
 ) -> bool:
     """Whether any photo failed."""
@@ -165,17 +211,19 @@ def _run(
     try:
         with (
             clear_write_errors(str(destination)),
-            destination.open(settings, policy, terminal) as output,
+            destination.open(settings, policy, terminal, report.notes) as output,
             terminal,
         ):
+            photos = photos_to_caption(collection, output, report, objection)
             if policy.dry_run:
-                rehearse_job(collection, output, report)
+                rehearse_job(photos, report)
                 if destination.file is not None:
                     report.will_write(destination.file)
             else:
                 if STDIN not in collection.paths:
                     terminal.count_meanwhile(destination.collection())
-                run_job(collection, engine, model_id, output, report)
+                model_id = None if policy.imports else settings.fixed[MODEL]
+                run_job(photos, engine, model_id, output, report)
     except BrokenPipeError:
         raise
     except BaseException:

@@ -43,7 +43,7 @@ Output = Annotated[
     _flag(_OUTPUT, "Write here. The same command then resumes.", "--output", "-o", metavar="FILE"),
 ]
 Overwrite = Annotated[
-    bool, _flag(_OUTPUT, "Replace files and fields that gatecap did not write.", "--overwrite")
+    bool, _flag(_OUTPUT, "Replace files, fields and edits that are not gatecap's.", "--overwrite")
 ]
 Restart = Annotated[
     bool, _flag(_OUTPUT, "Caption everything again, replacing only gatecap's work.", "--restart")
@@ -55,6 +55,28 @@ Trigger = Annotated[
 ]
 KeepSuffix = Annotated[
     bool, _flag(_OUTPUT, "Name sidecars a.jpg.xmp rather than a.xmp.", "--keep-suffix")
+]
+Suffix = Annotated[
+    str, _flag(_OUTPUT, "End text sidecars in this, such as .caption.", metavar=".EXT")
+]
+From = Annotated[
+    Path | None,
+    _flag(
+        _OUTPUT,
+        "Take the captions and corrections from an earlier output, with no model.",
+        "--from",
+        metavar="OUTPUT",
+    ),
+]
+MinConfidence = Annotated[
+    float | None,
+    _flag(
+        _OUTPUT,
+        "Hold back and list captions under this (sidecar, xmp and metadata).",
+        min=0,
+        max=1,
+        metavar="X",
+    ),
 ]
 
 MaxWords = Annotated[int | None, _flag(_WORDS, "The most words in a caption.", metavar="N")]

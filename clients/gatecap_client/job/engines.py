@@ -1,5 +1,6 @@
 """Captioning a stream of photos, in this process or through a gateway."""
 
+import hashlib
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -55,13 +56,14 @@ class Task:
         try:
             data = read_file(photo.path, self.limits)
             caption = captioner.caption(data, self.options)
-            return Result(photo, caption, thumbnail=self._thumbnail(data))
+            digest = hashlib.sha256(data).hexdigest()
+            return Result(photo, caption, thumbnail=self.thumbnail(data), digest=digest)
         except UnavailableError:
             raise  # No photo would fare better, so the job stops and can be resumed.
         except (ImageError, ServerError) as error:
             return Result(photo, error=str(error))
 
-    def _thumbnail(self, data: bytes) -> bytes | None:
+    def thumbnail(self, data: bytes) -> bytes | None:
         if self.thumbnail_side is None:
             return None
         encoded = BytesIO()

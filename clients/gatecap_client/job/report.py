@@ -23,6 +23,7 @@ class Report:
         self._skipped: Counter[str] = Counter()
         self._failed: Counter[str] = Counter()
         self._warned: Counter[str] = Counter()
+        self.notes: Counter[str] = Counter()  # how many captions met with each fate
 
     @property
     def any_failed(self) -> bool:
@@ -33,15 +34,15 @@ class Report:
         return bool(self._done or self._failed)
 
     def finished(self, result: Result) -> None:
-        if result.caption is None:
-            self._say(result.photo, str(result.error))
+        if result.error:
+            self.say(result.photo, str(result.error))
             _count(self._failed, _in_general(str(result.error)))
         else:
             self._done += 1
-            for warning in result.caption.warnings:
+            for warning in result.caption.warnings if result.caption else ():
                 _count(self._warned, warning)
                 if self._says_warnings:
-                    self._say(result.photo, warning)
+                    self.say(result.photo, warning)
         self._terminal.advance()
 
     def skipped(self, reason: str) -> None:
@@ -49,7 +50,7 @@ class Report:
         self._terminal.advance(skipped=True)
 
     def warn(self, photo: Photo, warning: str) -> None:
-        self._say(photo, warning)
+        self.say(photo, warning)
         _count(self._warned, _in_general(warning))
 
     def would_caption(self, photo: Photo) -> None:
@@ -75,8 +76,10 @@ class Report:
         for outcome, reasons in groups.items():
             for reason, count in reasons.most_common():
                 self._terminal.message(f"  {count:,} {outcome}: {printable(reason)}")
+        for note, count in (+self.notes).items():
+            self._terminal.message(f"  {count:,} {note}")
 
-    def _say(self, photo: Photo, text: str) -> None:
+    def say(self, photo: Photo, text: str) -> None:
         self._terminal.message(printable(f"{photo.name}: {text}"))
 
 

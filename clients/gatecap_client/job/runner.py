@@ -1,65 +1,76 @@
 """The job's loop."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import chain
 
 from gatecap import SetupError
 from gatecap.images.walk import describe
 from gatecap_client.escaping import printable
 from gatecap_client.job.engines import Engine
-from gatecap_client.job.output import Output
+from gatecap_client.job.output import Output, Verdict
 from gatecap_client.job.report import Report
 from gatecap_client.job.walk import STDIN, Collection
 from gatecap_client.results import Photo, Result
 
+# Why a photo is to be left out of the job altogether.
+Objection = Callable[[Photo], str | None]
+
 
 def run_job(
-    collection: Collection, engine: Engine, model: str, output: Output, report: Report
+    photos: Iterable[Photo], engine: Engine, model: str | None, output: Output, report: Report
 ) -> None:
-    with closing(engine(_to_caption(collection, output, report))) as results:
+    with closing(engine(photos)) as results:
         for result in results:
-            if result.caption and result.caption.model != model:
+            if model and result.caption and result.caption.model != model:
                 raise SetupError(
                     f"the model changed from {model} to {result.caption.model} during the job"
                 )
             verdict = output.write(result)
-            if verdict.warning:
-                report.warn(result.photo, verdict.warning)
-            if verdict.skip:
-                report.skipped(verdict.skip)
-            elif verdict.error:
-                report.finished(Result(result.photo, error=verdict.error))
-            else:
-                report.finished(result)
+            _tell(report, result.photo, verdict)
+            if not verdict.skip:
+                report.finished(replace(result.reviewed(), error=verdict.error or result.error))
     output.finish()
 
 
-def rehearse_job(collection: Collection, output: Output, report: Report) -> None:
-    for photo in _to_caption(collection, output, report):
+def rehearse_job(photos: Iterable[Photo], report: Report) -> None:
+    for photo in photos:
         if photo.problem:
             report.finished(Result(photo, error=photo.problem))
         else:
             report.would_caption(photo)
 
 
-def _to_caption(collection: Collection, output: Output, report: Report) -> Iterator[Photo]:
+def photos_to_caption(
+    collection: Collection, output: Output, report: Report, objection: Objection | None = None
+) -> Iterator[Photo]:
+    later: list[Photo] = []
     found = False
-    for photo in collection:
+    for photo in chain(collection, later):
         found = True
-        verdict = output.plan(photo)
-        if verdict.warning:
-            report.warn(photo, verdict.warning)
+        reason = objection and objection(photo)
+        verdict = Verdict(skip=reason) if reason else output.plan(photo)
+        _tell(report, photo, verdict)
         if verdict.target:
             report.will_write(verdict.target)
-        if verdict.skip:
-            report.skipped(verdict.skip)
-        else:
+        if verdict.later:
+            later.append(photo)
+        elif not verdict.skip:
             yield replace(photo, problem=photo.problem or verdict.error)
     if not found and STDIN not in collection.paths:
         where = ", ".join(collection.paths) + describe(collection.passed_over)
         raise SetupError(f"there are no photos in {printable(where)}")
+
+
+def _tell(report: Report, photo: Photo, verdict: Verdict) -> None:
+    if verdict.warning:
+        report.warn(photo, verdict.warning)
+    if verdict.remark:
+        report.say(photo, verdict.remark)
+    if verdict.skip:
+        report.skipped(verdict.skip)
 
 
 @contextmanager
@@ -71,7 +82,10 @@ def clear_write_errors(destination: str) -> Iterator[None]:
         raise  # The reader has seen enough, as `head` does. Typer ends quietly.
     except (OSError, sqlite3.OperationalError) as error:
         cause = getattr(error, "strerror", None) or str(error)
+        advice = "Check the folder's free space and permissions"
+        if isinstance(error, PermissionError):  # Windows will not replace a file that is open.
+            advice = "Close any program that has it open, or check its permissions"
         raise SetupError(
             f"cannot write {destination}: {cause[:1].lower()}{cause[1:]}. "
-            "Check the folder's free space and permissions, then run the same command again."
+            f"{advice}, then run the same command again."
         ) from error

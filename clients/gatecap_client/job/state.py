@@ -1,160 +1,257 @@
-"""What a job has done so far, in SQLite beside its output.
+"""What a job has done so far, and what people made of it, in SQLite beside its output.
 
-An entry is committed before it is written to the output. So after any crash the output holds
-nothing that the state does not know, and whatever it lacks can be written again without the model.
+An entry is committed before it is written to the output. So after any crash, whatever the output
+lacks can be written again without the model, and whatever else it holds is somebody's edit.
 """
 
 import json
 import os
+import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import astuple, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from gatecap import SetupError
+from gatecap_client.job.entry import Entry, Place, size_in
+from gatecap_client.results import Review, sureness
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 _DATABASE = "state.sqlite"
+# The review page holds the lock for a moment at each change.
+_LOCK_TIMEOUT = 1
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
--- An entry that is not live has been replaced, but the output may still hold its content.
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+LETTER = r"[^\W\u2e80-\u9fff]"
+
+_FIELDS = [field.name for field in fields(Entry)]
+# Worked out from the fields, to be searched by.
+_DERIVED = ["size", "status", "sureness", "words"]
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM entries"
+_REPLACE = (
+    f"REPLACE INTO entries ({', '.join(_FIELDS + _DERIVED)}) "
+    f"VALUES ({', '.join('?' * len(_FIELDS + _DERIVED))})"
+)
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS claims (sidecar BLOB PRIMARY KEY, name BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, name BLOB NOT NULL, stamp TEXT NOT NULL, failed INTEGER NOT NULL,
-    rank REAL NOT NULL, live INTEGER NOT NULL DEFAULT 1, written INTEGER NOT NULL DEFAULT 0,
-    content BLOB NOT NULL
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name, stamp, digest, size, place, outdated, listed,
+    pending, rank, serial, status, sureness, words, review, error, deleted_keywords, known,
+    sidecar, sidecar_stamp, owners_text, keywords, contents, record, thumbnail
 );
-CREATE INDEX entries_by_name ON entries (name);
-CREATE TABLE claims (sidecar BLOB PRIMARY KEY, name BLOB NOT NULL) WITHOUT ROWID;
-PRAGMA user_version = {STATE_VERSION};
-COMMIT;
+CREATE INDEX by_name ON entries (name);
+CREATE INDEX by_content ON entries (size, digest);
+CREATE INDEX by_rank ON entries (rank);
+CREATE INDEX by_serial ON entries (serial);
+CREATE INDEX by_doubt ON entries (sureness, id, status, words, name);
+CREATE INDEX by_status ON entries (status);
+CREATE INDEX still_pending ON entries (id) WHERE pending;
+-- Each name that an entry's row has had, since an editor may still hold an old copy of the file.
+CREATE TABLE row_names (name BLOB, entry INTEGER, PRIMARY KEY (name, entry)) WITHOUT ROWID;
+-- Each review that was replaced. Those with a step were replaced on the page, which can undo them.
+CREATE TABLE history (id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, step, before, after);
+CREATE INDEX history_by_entry ON history (entry);
+CREATE INDEX history_by_step ON history (step)
 """
-_ENTRIES = "SELECT name, stamp, content, failed, rank, live, written FROM entries"
 
 
-class Entry(NamedTuple):
-    name: str
-    stamp: str
-    content: bytes
-    failed: bool = False
-    rank: float = 0
-    live: bool = True
-    written: bool = False  # to its sidecar
+class StateInUseError(SetupError):
+    pass
 
 
 class State:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, migrate: "Migration") -> None:
+        self.database = database
         version = database.execute("PRAGMA user_version").fetchone()[0]
         if version > STATE_VERSION:
             raise SetupError(
                 f"this job's state is of version {version}, and this gatecap reads up to version "
                 f"{STATE_VERSION}. Upgrade gatecap, or choose another output."
             )
-        if version == 0:
-            database.executescript(_SCHEMA)
+        if version < STATE_VERSION:
+            database.execute("BEGIN")
+            if version:
+                database.execute("ALTER TABLE entries RENAME TO format_1")
+            for statement in _SCHEMA.split(";"):
+                database.execute(statement)
+            if version:
+                migrate(self)
+                database.execute("DROP TABLE format_1")
+            database.execute(f"PRAGMA user_version = {STATE_VERSION}")
+            database.commit()
 
     def commit(self) -> None:
-        self._database.commit()
+        self.database.commit()
 
     def fact(self, key: str) -> Any:
-        row = self._database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
+        row = self.database.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
         return row and json.loads(row[0])
 
     def set_fact(self, key: str, value: object) -> None:
-        self._database.execute("REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+        if value is None:
+            self.database.execute("DELETE FROM facts WHERE key = ?", (key,))
+        elif self.fact(key) != value:
+            self.database.execute("REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
 
-    def adopt(self, settings: Mapping[str, object], *, restart: bool, insist: bool) -> None:
-        """Take on a run's settings. If they differ from the earlier ones, nothing is reused."""
-        earlier, settings = self.fact("settings") or {}, json.loads(json.dumps(settings))
-        changes = [
-            f"{key} was {_shown(earlier.get(key))} and is now {_shown(settings.get(key))}"
-            for key in earlier | settings
-            if earlier.get(key) != settings.get(key)
-        ]
-        if changes and not (restart or insist) and self._exists("live AND NOT failed"):
-            raise SetupError(
-                f"this output holds captions made with other settings: {'; '.join(changes)}. "
-                "Use the earlier settings to resume, or pass --restart to caption everything again."
-            )
-        if changes or restart:
-            self._database.execute("UPDATE entries SET live = 0")
-        self.set_fact("settings", settings)
+    def select(self, condition: str = "1", *values: object) -> Iterator[Entry]:
+        """In the order they were made. The caller may change entries on the way."""
+        ids = self.database.execute(f"SELECT id FROM entries WHERE {condition}", values)
+        return filter(None, (self.get(id) for (id,) in sorted(ids)))
 
-    def history(self, name: str) -> list[Entry]:
-        """A photo's entries, of which at most one is live."""
-        return list(self._select("WHERE name = ? ORDER BY id", os.fsencode(name)))
+    def get(self, id: int) -> Entry | None:
+        return self._first("id = ?", id)
 
-    def current(self, name: str) -> Entry | None:
-        return next((entry for entry in self.history(name) if entry.live), None)
+    def named(self, name: str) -> Entry | None:
+        return self._first("name = ? AND place <= ?", os.fsencode(name), Place.AWAY)
 
-    def entries(self) -> Iterator[Entry]:
-        """In the order they were added, replaced ones included."""
-        return self._select("ORDER BY id")
+    def exists(self, condition: str, *values: object) -> bool:
+        query = f"SELECT 1 FROM entries WHERE {condition} LIMIT 1"
+        return bool(self.database.execute(query, values).fetchall())
 
-    def contents(self) -> Iterator[bytes]:
-        """Of the live entries, by rank."""
-        rows = self._database.execute("SELECT content FROM entries WHERE live ORDER BY rank, id")
-        return (content for (content,) in rows)
+    def count(self, condition: str, *values: object) -> int:
+        query = f"SELECT count(*) FROM entries WHERE {condition}"
+        return int(self.database.execute(query, values).fetchone()[0])
 
-    def add(self, entry: Entry) -> None:
-        self.retire(entry.name)
-        self._database.execute(
-            "INSERT INTO entries (name, stamp, content, failed, rank) VALUES (?, ?, ?, ?, ?)",
-            (os.fsencode(entry.name), entry.stamp, entry.content, entry.failed, entry.rank),
+    def highest(self, column: str) -> int:
+        return int(self.database.execute(f"SELECT max({column}) FROM entries").fetchone()[0] or 0)
+
+    def listed(self) -> Iterator[Entry]:
+        """In the order of the file."""
+        return map(_entry, self.database.execute(f"{_SELECT} WHERE listed ORDER BY rank, id"))
+
+    def listed_contents(self) -> Iterator[bytes]:
+        """The same, many times as quickly."""
+        rows = self.database.execute("SELECT contents FROM entries WHERE listed ORDER BY rank, id")
+        return (content for (contents,) in rows for content in _split(contents))
+
+    def put(self, entry: Entry) -> Entry:
+        values = [_TO_SQL.get(name, _same)(getattr(entry, name)) for name in _FIELDS]
+        rank = 1 if entry.stamp and not entry.record else sureness(entry.caption)  # a person's own
+        derived = size_in(entry.stamp), status(entry), rank, words(entry.text)
+        cursor = self.database.execute(_REPLACE, (*values, *derived))
+        return entry if entry.id else replace(entry, id=cursor.lastrowid)
+
+    def update(self, condition: str, *values: object, **changes: object) -> None:
+        """For flags and numbers that nothing is derived from."""
+        columns = ", ".join(f"{column} = ?" for column in changes)
+        query = f"UPDATE entries SET {columns} WHERE {condition}"
+        self.database.execute(query, (*changes.values(), *values))
+
+    def delete(self, entry: Entry) -> None:
+        self.database.execute("DELETE FROM entries WHERE id = ?", (entry.id,))
+
+    def add_row_name(self, name: str, entry: Entry) -> None:
+        self.database.execute("REPLACE INTO row_names VALUES (?, ?)", (_utf8(name), entry.id))
+
+    def with_row_name(self, name: str) -> list[Entry]:
+        return list(self.select("id IN (SELECT entry FROM row_names WHERE name = ?)", _utf8(name)))
+
+    def remember(self, entry: Entry, after: Review | None, step: int | None = None) -> None:
+        self.database.execute(
+            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?)",
+            (entry.id, step, _dump_review(entry.review), _dump_review(after)),
         )
 
-    def restamp(self, name: str, stamp: str) -> None:
-        self._database.execute(
-            "UPDATE entries SET stamp = ? WHERE name = ? AND live", (stamp, os.fsencode(name))
-        )
+    def earlier_reviews(self, entry: Entry) -> list[Review]:
+        """The newest first."""
+        query = "SELECT before FROM history WHERE entry = ? ORDER BY id DESC"
+        rows = self.database.execute(query, (entry.id,))
+        return [review for (before,) in rows if (review := _load_review(before))]
 
-    def retire(self, name: str) -> None:
-        self._database.execute("UPDATE entries SET live = 0 WHERE name = ?", (os.fsencode(name),))
+    def last_step(self) -> int:
+        return int(self.database.execute("SELECT max(step) FROM history").fetchone()[0] or 0)
 
-    def has_retired(self) -> bool:
-        return self._exists("NOT live")
-
-    def forget_retired(self) -> None:
-        self._database.execute("DELETE FROM entries WHERE NOT live")
-
-    def mark_written(self, name: str) -> None:
-        key = (os.fsencode(name),)
-        self._database.execute("DELETE FROM entries WHERE name = ? AND NOT live", key)
-        self._database.execute("UPDATE entries SET written = 1 WHERE name = ?", key)
+    def pop_step(self) -> list[tuple[int, Review | None, Review | None]]:
+        """The page's last step: each entry's id, with its review before and after."""
+        query = "UPDATE history SET step = NULL WHERE step = ? RETURNING entry, before, after"
+        rows = self.database.execute(query, (self.last_step(),)).fetchall()
+        return [(id, _load_review(before), _load_review(after)) for id, before, after in rows]
 
     def claimant(self, sidecar: str) -> str | None:
-        row = self._database.execute(
+        row = self.database.execute(
             "SELECT name FROM claims WHERE sidecar = ?", (os.fsencode(sidecar),)
         ).fetchone()
         return os.fsdecode(row[0]) if row else None
 
     def claim(self, sidecar: str, name: str) -> None:
-        self._database.execute(
+        self.database.execute(
             "REPLACE INTO claims VALUES (?, ?)", (os.fsencode(sidecar), os.fsencode(name))
         )
 
-    def inherit(self, name: str, heir: str) -> None:
-        """Hand a photo's entries to another, as content that it may replace."""
-        self._database.execute(
-            "UPDATE entries SET name = ?, live = 0 WHERE name = ?",
-            (os.fsencode(heir), os.fsencode(name)),
-        )
-        self._database.execute(
-            "UPDATE entries SET written = 0 WHERE name = ?", (os.fsencode(heir),)
-        )
+    def _first(self, condition: str, *values: object) -> Entry | None:
+        row = self.database.execute(f"{_SELECT} WHERE {condition}", values).fetchone()
+        return _entry(row) if row else None
 
-    def _exists(self, condition: str) -> bool:
-        query = f"SELECT 1 FROM entries WHERE {condition} LIMIT 1"
-        return bool(self._database.execute(query).fetchall())
 
-    def _select(self, clause: str, *values: object) -> Iterator[Entry]:
-        rows = self._database.execute(f"{_ENTRIES} {clause}", values)
-        return (Entry(os.fsdecode(name), *rest) for name, *rest in rows)
+# Fills a new state from the table `format_1`.
+Migration = Callable[[State], None]
+
+
+def status(entry: Entry) -> str | None:
+    """How the review page files it. None if the page does not show it."""
+    if not entry.has_name or (entry.outdated and entry.place == Place.AWAY and not entry.review):
+        return None
+    if entry.review and entry.review.state != "kept":
+        return entry.review.state
+    return "open" if entry.has_caption else "failed"
+
+
+def words(text: str) -> str:
+    """With a space either side of each, so that `instr` finds whole words."""
+    return " ".join(["", *re.findall(rf"{LETTER}+|\w", text.lower()), ""])
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    return Entry(*(read(value) for read, value in zip(_READERS, row, strict=True)))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _split(contents: bytes) -> tuple[bytes, ...]:
+    # No format's content has a NUL: JSON and `printable` escape it.
+    return tuple(contents.split(b"\0")) if contents else ()
+
+
+def _dump_review(review: Review | None) -> str | None:
+    return json.dumps(astuple(review)) if review else None
+
+
+def _load_review(text: str | None) -> Review | None:
+    return Review(*json.loads(text)) if text else None
+
+
+# File names, and so messages too, may hold bytes that SQLite's text cannot.
+_PATHS = ("name", "sidecar")
+_TEXTS = ("error", "owners_text")
+_LISTS = ("deleted_keywords", "known", "keywords")
+_TO_SQL: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_PATHS, os.fsencode),
+    **dict.fromkeys(_TEXTS + _LISTS, lambda value: json.dumps(value) if value else value or None),
+    "review": _dump_review,
+    "contents": b"\0".join,
+}
+_FROM_SQL: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_PATHS, os.fsdecode),
+    **dict.fromkeys(_LISTS, lambda text: tuple(json.loads(text)) if text else ()),
+    **dict.fromkeys(("outdated", "listed", "pending"), bool),
+    "error": lambda text: text and json.loads(text),
+    "owners_text": lambda text: json.loads(text) if text else "",
+    "place": Place,
+    "review": _load_review,
+    "contents": _split,
+}
+_READERS = [_FROM_SQL.get(name, _same) for name in _FIELDS]
 
 
 def has_state(folder: Path) -> bool:
@@ -162,46 +259,52 @@ def has_state(folder: Path) -> bool:
 
 
 @contextmanager
-def scratch_state(copy_of: Path | None = None) -> Iterator[State]:
-    """A state that leaves no trace: an empty one, or a copy of the one in a folder."""
-    with closing(sqlite3.connect("")) as database:
-        if copy_of is not None and has_state(copy_of):
-            with _locked(copy_of) as original:
+def scratch_state(copy_of: Path, migrate: Migration, if_damaged: str) -> Iterator[State]:
+    """A copy that leaves no trace of the state in a folder, or an empty one if it has none."""
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+        if has_state(copy_of):
+            with _locked(copy_of, if_damaged) as original:
                 original.backup(database)
-        yield State(database)
+        with _damage_explained(copy_of, if_damaged):
+            yield State(database, migrate)
 
 
 @contextmanager
-def open_state(folder: Path) -> Iterator[State]:
+def open_state(folder: Path, migrate: Migration, if_damaged: str) -> Iterator[State]:
     folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder) as database:
-        yield State(database)
+    with _locked(folder, if_damaged) as database:
+        yield State(database, migrate)
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[sqlite3.Connection]:
+def _locked(folder: Path, if_damaged: str) -> Iterator[sqlite3.Connection]:
     """The system drops the lock when its holder dies, so it never goes stale."""
     try:
-        lock = FileLock(folder / "lock").acquire(blocking=False)
+        lock = FileLock(folder / "lock", thread_local=False).acquire(timeout=_LOCK_TIMEOUT)
     except Timeout:
-        raise SetupError(
+        raise StateInUseError(
             "another gatecap job is writing this output. Wait for it, or choose another output."
         ) from None
-    with lock, closing(sqlite3.connect(folder / _DATABASE)) as database:
-        try:
-            # In exclusive mode the log needs no shared memory, which network drives lack.
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            database.execute("PRAGMA journal_mode = WAL")
-            database.execute("PRAGMA synchronous = FULL")
-            yield database
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                raise
-            raise SetupError(
-                f"the job's state in {folder} is damaged ({error}). "
-                "Delete that folder, and run again with --overwrite or another output."
-            ) from error
+    with (
+        lock,
+        closing(sqlite3.connect(folder / _DATABASE, check_same_thread=False)) as database,
+        _damage_explained(folder, if_damaged),
+    ):
+        # In exclusive mode the log needs no shared memory, which network drives lack.
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        yield database
 
 
-def _shown(value: object) -> str:
-    return "not set" if value in (None, "", []) else json.dumps(value)
+@contextmanager
+def _damage_explained(folder: Path, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", "") not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            raise
+        raise SetupError(
+            f"the job's state in {folder} is damaged ({error}). "
+            f"Restore that folder from a backup. Or move it away and {advice}."
+        ) from error

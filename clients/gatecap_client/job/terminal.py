@@ -87,6 +87,7 @@ class ShadedOutput:
         return Verdict()
 
     def write(self, result: Result) -> Verdict:
+        result = result.reviewed()
         if (caption := result.caption) is not None:
             if not self._explained and (legend := _legend(caption)):
                 self._terminal.message(legend)

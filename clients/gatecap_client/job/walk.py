@@ -13,6 +13,7 @@ from gatecap import SetupError
 from gatecap.files import absolute, cause_of
 from gatecap.images.walk import Walk, is_folder
 from gatecap_client.escaping import printable
+from gatecap_client.job.identity import stamp_of
 from gatecap_client.job.path_list import read_paths
 from gatecap_client.results import Photo
 from gatecap_client.tally import Tally
@@ -55,7 +56,7 @@ class Collection:
             self._walk = Walk(self._exclude, lambda key: seen.add(key) == 1)
             for given in self._given():
                 for path, problem in self._walk.photos(given):
-                    yield Photo(path, self._name(path), "" if problem else _stamp(path), problem)
+                    yield Photo(path, self._name(path), "" if problem else stamp_of(path), problem)
 
     def _given(self) -> Iterator[Path]:
         for path in self.paths:
@@ -63,15 +64,10 @@ class Collection:
             yield from map(Path, listed)
 
     def _name(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self._base) if self._base else path).as_posix()
-
-
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return ""  # Reading it will name the cause.
-    return f"{status.st_size} {status.st_mtime_ns}"
+        try:
+            return Path(os.path.relpath(path, self._base) if self._base else path).as_posix()
+        except ValueError:  # Windows has no relative path to another drive or a share.
+            return absolute(path).as_posix()
 
 
 def _require(path: Path) -> None:

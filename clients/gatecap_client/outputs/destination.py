@@ -1,22 +1,23 @@
 """From --format and --output to where the results go."""
 
-import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from gatecap import SetupError
 from gatecap.files import absolute
 from gatecap.images.walk import is_folder
 from gatecap_client.escaping import printable
 from gatecap_client.job.output import Output, Policy
-from gatecap_client.job.state import scratch_state
+from gatecap_client.job.settings import FOLDER, FORMAT, Settings
 from gatecap_client.job.terminal import ShadedOutput, Terminal
 from gatecap_client.job.walk import STDIN, Collection
-from gatecap_client.outputs.file import open_file_output
 from gatecap_client.outputs.formats import Format, FormatName, SidecarFormat
-from gatecap_client.outputs.sidecar import open_sidecar_output
+from gatecap_client.outputs.jobs import Job
 from gatecap_client.outputs.stream import StreamOutput
 
 STDOUT = Path("-")
@@ -64,32 +65,39 @@ class Destination:
     def collection(self) -> Collection:
         return Collection(self._paths, self._base, self._exclude)
 
+    @property
+    def job(self) -> Job | None:
+        """None for a stream."""
+        if isinstance(self._format, SidecarFormat):
+            return Job((self._base or Path()).resolve(), self._format.suffix)
+        if self.file is None or not self.resumes or self.file.parent == Path("/dev"):
+            return None
+        return Job(self.file.resolve())
+
+    def settings(self, own: Settings) -> Settings:
+        """With what must stay the same about the output itself."""
+        fixed: dict[str, object] = {FORMAT: self._name}
+        if (job := self.job) and not job.suffix:
+            fixed[FOLDER] = job.name_folder(self.collection().origin)
+        return replace(own, fixed={**fixed, **own.fixed})
+
     @contextmanager
     def open(
-        self, settings: Mapping[str, object], policy: Policy, terminal: Terminal
+        self, settings: Settings, policy: Policy, terminal: Terminal, notes: Counter[str]
     ) -> Iterator[Output]:
-        """`settings` is all that must be the same for earlier results to be reused."""
-        format, output = self._format, self.file
-        if isinstance(format, SidecarFormat):
-            with open_sidecar_output(self._base or Path(), format, settings, policy) as sidecars:
-                yield sidecars
+        format, output = cast(Format, self._format), self.file
+        if job := self.job:
+            with job.start(settings, policy, self.collection(), notes) as stored:
+                yield stored
         elif output is None and self._name == "text" and sys.stdout.isatty():
             yield ShadedOutput(terminal)
         elif output is None:
-            with scratch_state() as scratch:
-                yield StreamOutput(sys.stdout.buffer, format, scratch)
+            yield StreamOutput(sys.stdout.buffer, format, settings.min_confidence)
         elif output.is_dir():
             raise SetupError(f"{self} is a folder. --output takes the name of a file.")
-        elif not self.resumes or output.parent == Path("/dev"):
-            with output.open("ab") as device, scratch_state() as scratch:
-                yield StreamOutput(device, format, scratch)
         else:
-            output, origin = output.resolve(), self.collection().origin
-            # Relative, so that photos and output can move together.
-            photos = origin and os.path.relpath(origin.resolve(), output.parent)
-            settings = {"the photos' folder": photos, "--format": self._name, **settings}
-            with open_file_output(output, format, settings, policy, origin) as file:
-                yield file
+            with output.open("ab") as device:
+                yield StreamOutput(device, format, settings.min_confidence)
 
 
 def _home_folder(paths: Sequence[str]) -> Path:

@@ -1,148 +1,208 @@
-"""Results in one file, which a later run resumes."""
+"""Results in one file, which a later run resumes and people may edit."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 from gatecap import SetupError
-from gatecap.files import STATE_FOLDER, sha256
+from gatecap.files import sha256
 from gatecap_client.escaping import printable
-from gatecap_client.job.output import ALREADY_DONE, Policy, Verdict, replacing
-from gatecap_client.job.state import (
-    Entry,
-    State,
-    has_state,
-    open_state,
-    scratch_state,
-)
+from gatecap_client.job.entry import Entry, Place
+from gatecap_client.job.output import Policy, Verdict, replacing
+from gatecap_client.job.settings import Settings
+from gatecap_client.job.state import State
 from gatecap_client.outputs.formats import Format
-from gatecap_client.results import Photo, Result
-from gatecap_client.tally import Tally
+from gatecap_client.outputs.formats.base import Contents
+from gatecap_client.outputs.stored import Pause, StoredOutput
+from gatecap_client.results import Photo
 
-_LONGEST_TORN_LINE = 2**20
+# An editor may save in several writes, so a file that has just changed is left alone for a while.
+_QUIET_SECONDS = 0.2
+_RETRY_SECONDS = 5
+_BEING_WRITTEN = 2  # in the column `pending`
 
 
-class FileOutput:
-    """The file is a view of the state: written whole from it once, and then appended to."""
+class EditError(SetupError):
+    """The output has changes that cannot be taken up, so it is left as it is."""
+
+
+class _SavedMeanwhile(Exception):
+    pass
+
+
+class FileOutput(StoredOutput):
+    """The file is a view of the state, written whole. This one, a gallery, cannot be edited."""
 
     def __init__(
-        self, path: Path, format: Format, state: State, origin: Path | None, failed_now: Tally
+        self,
+        path: Path,
+        format: Format,
+        state: State,
+        origin: Path,
+        settings: Settings,
+        policy: Policy,
+        notes: Counter[str],
     ) -> None:
-        self._path, self._format, self._state = path, format, state
-        self._failed_now = failed_now
-        self._origin = origin or Path()
-        self._published = False
+        super().__init__(state, origin, settings, policy, notes)
+        self._path, self._format = path, format
+        self._appendable = False  # whether this run wrote the file, which ends as the format does
+        self._retry_at = 0.0
 
-    def plan(self, photo: Photo) -> Verdict:
-        entry = self._state.current(photo.name)
-        if entry and not entry.failed and entry.stamp == photo.stamp:
-            return Verdict(skip=ALREADY_DONE)
-        return Verdict(error=self._format.objection(photo))
+    def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
+        """Without `entries`, it does not trust the file's size and time."""
+        state, stamp = self.state, _stamp(self._path)
+        if stamp == state.fact("stamp") and entries is not None:
+            return
+        while stamp and stamp != state.fact("stamp") and not _is_quiet(self._path, stamp):
+            stamp = _stamp(self._path)
+        digest = sha256(self._path) if stamp else None
+        if digest not in (state.fact("digests") or []):
+            self._appendable = False
+            if stamp and stamp[0]:
+                self._read_edits()
+            else:
+                state.set_fact("incomplete", True)
+            state.set_fact("digests", [digest])
+        state.set_fact("stamp", stamp)
+        state.commit()
 
-    def write(self, result: Result) -> Verdict:
-        photo, content = result.photo, self._format.render(result)
-        failed = result.caption is None
-        if failed:
-            self._failed_now.add(photo.name)
-        earlier = self._state.current(photo.name)
-        if earlier and (earlier.content, earlier.failed) == (content, failed):
-            self._state.restamp(photo.name, photo.stamp)
-            return Verdict()
-        if self._format.appends and not self._published:
-            self._publish()
-        self._state.add(Entry(photo.name, photo.stamp, content, failed, self._format.rank(result)))
-        self._state.commit()
-        if self._format.appends:
-            with self._path.open("ab") as file:
-                file.write(content)
-        return Verdict()
+    def discard_edits(self) -> None:
+        """For --overwrite."""
+        self.state.set_fact("digests", [sha256(self._path)] if self._path.exists() else None)
+        self.state.set_fact("incomplete", True)
+        for entry in self.state.select():
+            self._discard_edits(entry)
+
+    def save(self, old: Entry, new: Entry, *, afresh: bool = False) -> Entry:
+        rank = self._format.rank(new.result(self.origin).reviewed())
+        listed = new.has_name and not (new.outdated and new.place and not new.review)
+        changed = replace(new, stamp=old.stamp, digest=old.digest) != old
+        pending = new.pending or changed or listed != old.listed
+        return self.state.put(replace(new, listed=listed, rank=rank, pending=pending))
+
+    def flush(self, pause: Pause = nullcontext) -> None:
+        while True:
+            self.take_up_edits(())
+            if not (self.state.fact("incomplete") or self.state.exists("pending")):
+                return
+            with suppress(_SavedMeanwhile):
+                return self._publish(pause)
 
     def finish(self) -> None:
-        for entry in self._state.entries():
-            if entry.live and self._is_out_of_date(entry):
-                self._state.retire(entry.name)
-        if not self._published or self._state.has_retired():
-            self._publish()
-        self._state.commit()
+        self._litter.look_in(self._path.parent)
+        super().finish()
+        self.take_up_edits(())
+        for entry in self.state.select("outdated AND review IS NULL AND listed AND error IS NULL"):
+            self.save(entry, replace(entry, place=Place.AWAY))
+        self.flush()
+        if not self.state.fact("digests") and _stamp(self._path) == self.state.fact("stamp"):
+            self.state.set_fact("digests", [sha256(self._path)])
+        self.state.commit()
 
-    def _is_out_of_date(self, entry: Entry) -> bool:
-        path = self._origin / entry.name
-        if entry.failed:
-            # The file has gone, or the folder that could not be read now can.
-            return not self._failed_now[entry.name] and not os.path.isfile(path)  # noqa: PTH113
-        # Otherwise a caption outlives its photo, which may only be on a drive that is unplugged.
-        return self._format.needs_photos and not os.path.lexists(path)
+    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
+        if objection := self._format.objection(photo):
+            return Verdict(error=objection)
+        return replace(self._skip_if_done(photo, entry, done), warning=self._format.remark(photo))
 
-    def _publish(self) -> None:
-        state, format = self._state, self._format
-        with replacing(self._path) as draft:
-            with draft.open("wb") as file:
-                file.write(format.file_mark)
-                file.writelines(format.document(state.contents))
-            # Noted first, so that the file is known for ours on either side of the rename.
-            digest = sha256(draft)
-            state.set_fact("digests", [digest, *(state.fact("digests") or [])[:1]])
+    def _deliver(self, old: Entry, new: Entry) -> Verdict:
+        entry = self.save(old, new)
+        self.state.commit()
+        if self._format.appends and entry.listed and not old.listed:
+            self._show(entry)
+        return Verdict()
+
+    def _show(self, entry: Entry) -> None:
+        """The state has it, so a file that is being edited, or is locked by Excel, can wait."""
+        if time.monotonic() < self._retry_at:
+            return
+        try:
+            if not (self._appendable and self._append(entry)):
+                self.flush()
+        except (EditError, PermissionError):
+            self._appendable, self._retry_at = False, time.monotonic() + _RETRY_SECONDS
+
+    def _append(self, entry: Entry) -> bool:
+        state = self.state
+        if state.fact("digests"):
+            state.set_fact("digests", None)
             state.commit()
-        state.set_fact("digests", [digest])
-        state.set_fact("header", (format.file_mark + format.header).hex())
-        state.forget_retired()
+        with self._path.open("ab") as file:
+            if (before := _stamp(file.fileno())) != state.fact("stamp"):
+                return False
+            length = file.write(b"".join(self._contents(entry)))
+            file.flush()
+            after = _stamp(file.fileno())
+        if after[0] == before[0] + length:
+            state.set_fact("stamp", after)
+        state.update("id = ?", entry.id, pending=False)
+        return True
+
+    def _publish(self, pause: Pause) -> None:
+        # A copy, as its layout may change during the pause.
+        state, format, stamp = self.state, copy(self._format), self.state.fact("stamp")
+        contents = self._all_contents(format)
+        state.update("pending", pending=_BEING_WRITTEN)
         state.commit()
-        self._published = True
+        with replacing(self._path) as draft:
+            with pause(), draft.open("wb") as file:
+                file.write(format.file_mark)
+                file.writelines(format.document(contents))
+                file.flush()
+                os.fsync(file.fileno())
+                digest = sha256(draft)
+            # Noted first, so that the file is known for ours on either side of the rename.
+            state.set_fact("digests", [digest, *(state.fact("digests") or [])[:1]])
+            state.set_fact("incomplete", True)
+            state.commit()
+            written = _stamp(draft)
+            if _stamp(self._path) != stamp:
+                raise _SavedMeanwhile
+        state.set_fact("digests", [digest])
+        state.set_fact("stamp", written)
+        state.set_fact("incomplete", None)
+        state.update("pending AND pending = ?", _BEING_WRITTEN, pending=False)
+        state.commit()
+        self._appendable = True
+
+    def _forget(self, entry: Entry) -> None:
+        self.state.set_fact("incomplete", True)
+        super()._forget(entry)
+
+    def _read_edits(self) -> None:
+        raise not_ours(self._path, "has been changed since gatecap wrote it")
+
+    def _discard_edits(self, entry: Entry) -> None:
+        """A gallery has none."""
+
+    def _contents(self, entry: Entry) -> Iterator[bytes]:
+        yield self._format.render(entry.result(self.origin).reviewed())
+
+    def _all_contents(self, format: Format) -> Contents:
+        return lambda: (
+            content for entry in self.state.listed() for content in self._contents(entry)
+        )
 
 
-@contextmanager
-def open_file_output(
-    path: Path, format: Format, settings: Mapping[str, object], policy: Policy, origin: Path | None
-) -> Iterator[FileOutput]:
-    folder = path.parent / STATE_FOLDER / path.name
-    if not policy.overwrite and _has_content(path) and not has_state(folder):
-        raise _not_ours(path, "already exists, and gatecap has no record of writing it")
-    with scratch_state(folder) if policy.dry_run else open_state(folder) as state:
-        if not policy.overwrite and _has_content(path) and not _is_ours(path, state):
-            raise _not_ours(path, "has been changed since gatecap wrote it")
-        deleted = bool(state.fact("digests")) and not path.exists()
-        state.adopt(settings, restart=policy.restart, insist=policy.overwrite or deleted)
-        with closing(Tally()) as failed_now:
-            yield FileOutput(path, format, state, origin, failed_now)
-
-
-def _has_content(path: Path) -> bool:
-    return path.exists() and path.stat().st_size > 0
-
-
-def _not_ours(path: Path, why: str) -> SetupError:
-    return SetupError(
+def not_ours(path: Path, why: str) -> EditError:
+    return EditError(
         f"{printable(str(path))} {why}. Choose another --output, or pass --overwrite to replace it."
     )
 
 
-def _is_ours(path: Path, state: State) -> bool:
-    if sha256(path) in (state.fact("digests") or []):
-        return True
-    if (header := state.fact("header")) is None:
-        return False
-    with path.open("rb") as file:
-        return _is_start_of_entries(file, bytes.fromhex(header), state)
+def _stamp(file: Path | int) -> list[int]:
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except FileNotFoundError:
+        return []
+    return [status.st_size, status.st_mtime_ns]
 
 
-def _is_start_of_entries(file: BinaryIO, header: bytes, state: State) -> bool:
-    """Whether the file is what was appended to it, up to any point."""
-    if not header.startswith(file.read(len(header))):
-        return False
-    for entry in state.entries():
-        found = file.read(len(entry.content))
-        if entry.content.startswith(found):
-            continue
-        file.seek(-len(found), os.SEEK_CUR)
-        if entry.live:
-            return _is_torn(file, entry.content)
-    return _is_torn(file, b"")
-
-
-def _is_torn(file: BinaryIO, expected: bytes) -> bool:
-    # After a power cut, a file can end in zeros.
-    rest = file.read(_LONGEST_TORN_LINE).rstrip(b"\0")
-    half_a_record = rest.startswith(b"{") and b"\n" not in rest and not rest.endswith(b"}")
-    return not file.read(1) and (expected.startswith(rest) or half_a_record)
+def _is_quiet(path: Path, stamp: list[int]) -> bool:
+    if abs(time.time() - stamp[1] / 1e9) < _QUIET_SECONDS:
+        time.sleep(_QUIET_SECONDS)
+    return _stamp(path) == stamp

@@ -3,21 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from gatecap import Caption
+from gatecap_client.escaping import json_line
 from gatecap_client.results import Photo, Result
 
 Contents = Callable[[], Iterator[bytes]]
+Row = dict[str, Any]
+
+NAME, REVIEW_STATE = "file_name", "review_state"
 
 
 class Format(ABC):
-    """What is rendered is kept in the job's state, so changing it needs a new state version."""
-
     appends = True  # whether the file is just its header and each result's content in turn
-    header = b""
     file_mark = b""  # starts a file, but not a pipe
-    needs_photos = False  # whether the file is broken by a photo that is gone
     thumbnail_side: int | None = None
+
+    @property
+    def header(self) -> bytes:
+        return b""
 
     @abstractmethod
     def render(self, result: Result) -> bytes:
@@ -31,10 +36,68 @@ class Format(ABC):
         """Why this format cannot list the photo."""
         return None
 
+    def remark(self, photo: Photo) -> str | None:
+        """What the user should know about listing the photo."""
+        return None
+
     def document(self, contents: Contents) -> Iterator[bytes]:
         """The whole file. Each call of `contents` goes through the results afresh."""
         yield self.header
         yield from contents()
+
+
+class RowError(Exception):
+    """Why a file cannot be read back."""
+
+
+class RowFormat(Format):
+    """A format that can be read back. The job's state keeps each row as a line of JSON."""
+
+    text_key = "text"
+    lists_failures = False
+    needs_photos = False  # whether the file is broken by a photo that is gone
+    layout: Any = None  # what the rows do not say of a file that was read, as JSON
+
+    def row(self, result: Result) -> Row:
+        text = {self.text_key: result.caption.text} if result.caption else {}
+        return {NAME: result.photo.name, **text}
+
+    def encode(self, content: bytes) -> bytes:
+        """From a row's JSON to the row as the file has it."""
+        return content
+
+    def render(self, result: Result) -> bytes:
+        rejected = result.review and result.review.state == "rejected"
+        has_place = self.lists_failures or (result.caption and not rejected)
+        return self.encode(json_line(self.row(result))) if has_place else b""
+
+    def make_room_for(self, row: Row) -> bool:
+        """Whether the layout had to change."""
+        return False
+
+    @abstractmethod
+    def read(self, data: bytes) -> Iterator[Row]:
+        """Takes on the file's layout too, or raises RowError."""
+
+    def as_before(self, row: Row, stored: Row) -> Row:
+        """The row that was read, without the differences that come only from reading it."""
+        return row
+
+    def text(self, row: Row) -> str | None:
+        """The caption as the row spells it. None if the row has no place for one."""
+        return str(row[self.text_key] or "").strip() if self.text_key in row else None
+
+    def plain(self, text: str) -> str:
+        """Without what the format adds to a caption."""
+        return " ".join(text.split())
+
+    def caption(self, row: Row) -> Caption | None:
+        """As much of the model's record as the row has."""
+        return None
+
+    def is_untouched(self, row: Row) -> bool:
+        """Whether a row with a record shows by itself that its text is the model's."""
+        return False
 
 
 class SidecarError(Exception):
@@ -45,6 +108,7 @@ class SidecarFormat(ABC):
     """`existing` is the sidecar as it stands. `ours` is what was rendered for it so far."""
 
     suffix: str
+    holds_only_the_caption = True
 
     def __init__(self, *, keep_suffix: bool = False) -> None:
         self._keep_suffix = keep_suffix
@@ -61,8 +125,24 @@ class SidecarFormat(ABC):
         """What gatecap has to add to the sidecar."""
 
     @abstractmethod
-    def must_keep(self, existing: bytes, ours: Sequence[bytes]) -> bool:
-        """Whether there is no room for a caption without replacing somebody's work."""
+    def text(self, existing: bytes) -> str:
+        """The caption that the sidecar shows, whoever wrote it."""
+
+    def text_in(self, content: bytes) -> str:
+        """What `text` would give for something that was rendered."""
+        return self.text(content)
+
+    def plain(self, text: str) -> str:
+        """Without what the format adds to a caption."""
+        return " ".join(text.split())
+
+    def keywords(self, existing: bytes) -> set[str]:
+        """Case-folded."""
+        return set()
+
+    @abstractmethod
+    def as_ours(self, existing: bytes) -> bytes:
+        """What to add to `ours` for the sidecar's text to be replaced."""
 
     def remark(self, existing: bytes | None, ours: Sequence[bytes]) -> str | None:
         """What the user should know about a merge into this sidecar."""

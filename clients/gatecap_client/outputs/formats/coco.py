@@ -8,31 +8,38 @@ from contextlib import closing
 from pathlib import PurePosixPath
 
 from gatecap_client.escaping import json_line
-from gatecap_client.outputs.formats.base import Contents, Format
+from gatecap_client.outputs.formats.base import NAME, Contents, Row, RowFormat
+from gatecap_client.outputs.formats.reading import json_rows
 from gatecap_client.results import Result
 from gatecap_client.tally import Tally
 
 log = logging.getLogger(__name__)
 
 
-class Coco(Format):
+class Coco(RowFormat):
     appends = False
+    text_key = "caption"
 
-    def render(self, result: Result) -> bytes:
-        if result.caption is None:
-            return b""
-        return json_line({"caption": result.caption.text, "file_name": result.photo.name})
+    def row(self, result: Result) -> Row:
+        return dict(sorted(super().row(result).items()))
+
+    def read(self, data: bytes) -> Iterator[Row]:
+        """An id is kept only if it is the user's own."""
+        for row in json_rows(data):
+            if row.get("image_id") in _ids(str(row.get(NAME))):
+                del row["image_id"]
+            yield row
 
     def document(self, contents: Contents) -> Iterator[bytes]:
         """Ids are given last, so that they do not depend on the order of the photos."""
         with closing(Tally()) as wanted:
             for entry in _entries(contents):
-                for choice in set(_ids(entry["file_name"])):
+                for choice in set(_ids(entry.get(NAME, ""))):
                     wanted.add(repr(choice))
             moved, separator = 0, b"\n"
             yield b"["
             for entry in _entries(contents):
-                name = entry["file_name"]
+                name = entry.get(NAME, "")
                 usual, *_ = choices = _ids(name)
                 image_id = next((x for x in choices if wanted[repr(x)] == 1), name)
                 moved += image_id != usual

@@ -3,7 +3,6 @@
 import base64
 import html
 import json
-import math
 from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
@@ -11,7 +10,7 @@ from string import Template
 from gatecap import Caption, display
 from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.base import Contents, Format
-from gatecap_client.results import Result
+from gatecap_client.results import Result, sureness
 
 
 class Gallery(Format):
@@ -19,10 +18,7 @@ class Gallery(Format):
     thumbnail_side = 288
 
     def rank(self, result: Result) -> float:
-        """Errors, then captions with a warning, then the rest; each from least to most sure."""
-        if (caption := result.caption) is None:
-            return -4
-        return _sureness(caption) - (2 if caption.warnings else 0)
+        return sureness(result.caption)
 
     def render(self, result: Result) -> bytes:
         name = f'<p class="name" dir="auto">{_text(result.photo.name)}</p>'
@@ -74,13 +70,3 @@ def _note(text: str) -> str:
 
 def _text(text: str) -> str:
     return html.escape(printable(text))
-
-
-def _sureness(caption: Caption) -> float:
-    if caption.confidence is not None:
-        return caption.confidence
-    if not caption.words:
-        return 1 if caption.text else 0  # A person wrote it, or the picture is blank.
-    # The geometric mean, so that long captions are not held back.
-    mean = math.prod(word.probability for word in caption.words) ** (1 / len(caption.words))
-    return float(mean) * (1 if caption.familiarity is None else caption.familiarity)

@@ -1,33 +1,57 @@
-"""Formats with a line for each photo."""
+"""Formats with a line of text or JSON for each photo."""
 
-import codecs
-import csv
-import io
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from gatecap_client.escaping import json_line, printable
-from gatecap_client.outputs.formats.base import Format
-from gatecap_client.outputs.formats.text_sidecar import with_trigger
+from gatecap import Caption
+from gatecap_client.escaping import printable
+from gatecap_client.outputs.formats.base import NAME, Row, RowError, RowFormat
+from gatecap_client.outputs.formats.reading import decoded, json_rows
+from gatecap_client.outputs.formats.text_sidecar import with_trigger, without_trigger
 from gatecap_client.results import Photo, Result
 
-_FORMULA = re.compile(r"\s*[-+=@－＋＝＠]")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
-class Text(Format):
-    def render(self, result: Result) -> bytes:
-        if result.caption is None:
-            return b""
-        return f"{printable(result.photo.name)}\t{printable(result.caption.text)}\n".encode()
+class Text(RowFormat):
+    def row(self, result: Result) -> Row:
+        return {key: printable(value) for key, value in super().row(result).items()}
+
+    def encode(self, content: bytes) -> bytes:
+        row = json.loads(content)
+        return f"{row[NAME]}\t{row.get('text', '')}\n".encode()
+
+    def read(self, data: bytes) -> Iterator[Row]:
+        for number, line in enumerate(decoded(data).splitlines(), 1):
+            name, tab, text = line.partition("\t")
+            if tab:
+                yield {NAME: name, "text": text}
+            elif line.strip():
+                raise RowError(f"line {number} has no tab between a name and a caption")
 
 
-class JsonLines(Format):
-    def render(self, result: Result) -> bytes:
-        return json_line(result.to_dict())
+class JsonLines(RowFormat):
+    lists_failures = True
+
+    def row(self, result: Result) -> Row:
+        return result.to_dict()
+
+    def read(self, data: bytes) -> Iterator[Row]:
+        return json_rows(data)
+
+    def caption(self, row: Row) -> Caption | None:
+        try:
+            caption = Caption.from_dict(row)
+            return caption if self.is_untouched(row) else None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return None
+
+    def is_untouched(self, row: Row) -> bool:
+        return "".join(row["text"].split()) == "".join(word["word"] for word in row["words"])
 
 
-class ImageFolder(Format):
+class ImageFolder(RowFormat):
     """Hugging Face's `metadata.jsonl`. One row that `datasets` cannot follow breaks them all."""
 
     needs_photos = True
@@ -42,48 +66,17 @@ class ImageFolder(Format):
             return "`datasets` cannot load a file with a backslash or :: in its name. Rename it."
         return None
 
-    def render(self, result: Result) -> bytes:
-        if result.caption is None:
-            return b""
-        text = with_trigger(self._trigger, result.caption.text)
-        return json_line({"file_name": result.photo.name, "text": text})
+    def remark(self, photo: Photo) -> str | None:
+        if photo.path.suffix.lower() in (".heic", ".heif", ".hif"):
+            return "`datasets` cannot open HEIC. Convert it to JPEG or PNG."
+        return None
 
+    def row(self, result: Result) -> Row:
+        row = super().row(result)
+        return row | {"text": with_trigger(self._trigger, row["text"])} if result.caption else row
 
-def _row(cells: Iterable[object]) -> bytes:
-    line = io.StringIO()
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
-    return line.getvalue().encode()
+    def read(self, data: bytes) -> Iterator[Row]:
+        return json_rows(data)
 
-
-class Csv(Format):
-    _COLUMNS = (
-        *("file_name", "text", "objects", "gates", "probabilities", "familiarity"),
-        *("warnings", "model", "error"),
-    )
-    header = _row(_COLUMNS)
-    file_mark = codecs.BOM_UTF8  # Without it, Excel reads the file in a legacy code page.
-
-    def render(self, result: Result) -> bytes:
-        name = result.photo.name
-        # Unlike the usual apostrophe, "./" leaves the cell a path that still opens the photo.
-        cells: dict[str, str | float | None] = {
-            "file_name": f"./{name}" if _FORMULA.match(name) else name,
-            "error": result.error,
-        }
-        if caption := result.caption:
-            cells |= {
-                "text": caption.text,
-                "objects": ", ".join(found.label for found in caption.objects),
-                "gates": " ".join(str(x.gate) for x in caption.words if x.gate is not None),
-                "probabilities": " ".join(str(word.probability) for word in caption.words),
-                "familiarity": caption.familiarity,
-                "warnings": "; ".join(caption.warnings),
-                "model": caption.model,
-            }
-        return _row(_inert(cells.get(column)) for column in self._COLUMNS)
-
-
-def _inert(cell: str | float | None) -> str | float | None:
-    if not isinstance(cell, str):
-        return cell
-    return printable(f"'{cell}" if _FORMULA.match(cell) else cell)
+    def plain(self, text: str) -> str:
+        return without_trigger(self._trigger, super().plain(text))

@@ -36,6 +36,7 @@ class XmpSidecar(SidecarFormat):
     """
 
     suffix = ".xmp"
+    holds_only_the_caption = False
 
     def names(self, photo: Path) -> list[Path]:
         """A manager that already keeps `a.jpg.xmp` would not read `a.xmp`."""
@@ -63,9 +64,23 @@ class XmpSidecar(SidecarFormat):
             }
         )
 
-    def must_keep(self, existing: bytes, ours: Sequence[bytes]) -> bool:
-        Packet(existing)  # A sidecar that cannot be read should fail before the model runs.
-        return False
+    def text(self, existing: bytes) -> str:
+        return Packet(existing).texts(DESCRIPTION).get(DEFAULT_LANGUAGE, "")
+
+    def text_in(self, content: bytes) -> str:
+        return "".join(json.loads(content)["text"])
+
+    def keywords(self, existing: bytes) -> set[str]:
+        """A manager deletes a keyword only from the list that it reads."""
+        lists = _lists(Packet(existing))
+        flat = {value.casefold() for value in lists[SUBJECT]}
+        for field in _SEPARATORS:
+            if levels := _parse_keywords({field: lists[field]}):
+                flat &= {level.casefold() for keyword in levels for level in keyword}
+        return flat
+
+    def as_ours(self, existing: bytes) -> bytes:
+        return json_line({"text": [self.text(existing)]})
 
     def remark(self, existing: bytes | None, ours: Sequence[bytes]) -> str | None:
         packet, written = Packet(existing), _earlier(ours, "text", "alt")

@@ -1,0 +1,86 @@
+"""All that a job knows about one photo."""
+
+import json
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+
+from gatecap import Caption
+from gatecap_client.escaping import json_line
+from gatecap_client.results import Photo, Result, Review
+
+
+class Place(IntEnum):
+    HERE = 0
+    AWAY = 1  # Its file is gone, perhaps only for now.
+    DISPLACED = 2  # Another photo has taken its name.
+    EARLIER_VERSION = 3  # The file of this name has been changed since.
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    id: int | None = None
+    stamp: str = ""  # This and the digest are of the file that the caption describes.
+    digest: str = ""
+    place: Place = Place.HERE
+
+    record: bytes = b""  # the model's caption, as JSON
+    thumbnail: bytes | None = None
+    error: str | None = None
+    outdated: bool = False  # made under other settings, or before a --restart
+    review: Review | None = None
+    deleted_keywords: tuple[str, ...] = ()
+
+    listed: bool = False  # whether it belongs in the output
+    pending: bool = False  # whether the output has yet to catch up with this entry
+    # The texts that the output has had for it since a person last edited that, the newest last.
+    # Any other text found there is an edit.
+    known: tuple[str, ...] = ()
+    # In one file, its rows as JSON, with the user's cells. In a sidecar, what gatecap put there.
+    contents: tuple[bytes, ...] = ()
+    rank: float = 0  # its place in the file
+    serial: int = 0  # higher if it entered the file later
+
+    sidecar: str = ""  # named as the photo is
+    sidecar_stamp: str = ""
+    owners_text: str = ""  # a description that the sidecar has in place of the caption
+    keywords: tuple[str, ...] = ()  # the objects that the sidecar was last seen to list
+
+    @cached_property
+    def caption(self) -> Caption | None:
+        return Caption.from_dict(json.loads(self.record)) if self.record else None
+
+    @property
+    def has_caption(self) -> bool:
+        return bool(self.record or self.review)
+
+    @property
+    def has_name(self) -> bool:
+        return self.place <= Place.AWAY
+
+    @property
+    def text(self) -> str:
+        if self.review:
+            return self.review.text
+        return self.caption.text if self.caption else ""
+
+    def knowing(self, text: str) -> "Entry":
+        return replace(self, known=(*(other for other in self.known if other != text), text))
+
+    def result(self, origin: Path) -> Result:
+        caption = self.caption
+        if caption and self.deleted_keywords:
+            objects = (x for x in caption.objects if x.label not in self.deleted_keywords)
+            caption = replace(caption, objects=tuple(objects))
+        photo = Photo(origin / self.name, self.name, self.stamp)
+        return Result(photo, caption, self.error, self.thumbnail, self.digest, self.review)
+
+
+def as_record(caption: Caption | None) -> bytes:
+    return json_line(caption.to_dict()) if caption else b""
+
+
+def size_in(stamp: str) -> int | None:
+    return int(stamp.split()[0]) if stamp else None
