@@ -28,6 +28,7 @@ class _Subcommand(NamedTuple):
 
 _SUBCOMMANDS = {
     "caption": _Subcommand("Caption photos and folders."),
+    "review": _Subcommand("Accept, correct or reject a job's captions, on a local page."),
     "explain": _Subcommand("Show why a photo got its caption.", "train"),
     "serve": _Subcommand("Run the gRPC and HTTP gateway."),
     "train": _Subcommand("Train a model on unpaired text.", "train"),

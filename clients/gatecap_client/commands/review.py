@@ -1,0 +1,90 @@
+"""`gatecap review`."""
+
+import secrets
+import signal
+import socket
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvicorn
+
+from gatecap import Limits, SetupError
+from gatecap.files import cause_of
+from gatecap_client.job.runner import clear_write_errors
+from gatecap_client.job.state import has_state
+from gatecap_client.outputs.jobs import Job
+from gatecap_client.review.alternatives import Alternatives
+from gatecap_client.review.app import make_app
+from gatecap_client.review.captions import Captions
+from gatecap_client.review.session import Session
+
+_LOOPBACK = "127.0.0.1"
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def review(
+    output: Annotated[
+        Path,
+        typer.Argument(metavar="OUTPUT", help="What a job wrote, or the folder of its sidecars."),
+    ],
+    sentences: Annotated[
+        bool,
+        typer.Option(
+            "--sentences", help="Print the accepted and corrected captions, to train on, and stop."
+        ),
+    ] = False,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A bundle for alternatives, in place of the job's."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 is any free one.")
+    ] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
+) -> None:
+    """Accept, correct or reject a job's captions, on a local page."""
+    job = Job.find(output)
+    if not has_state(job.state_folder):
+        raise SetupError(
+            f"gatecap has no record of writing {job}. To make one from its rows, run: "
+            f"gatecap caption PHOTOS --output {job} {job.from_itself}"
+        )
+    with clear_write_errors(str(job)), job.open() as stored:
+        stored.take_up_edits()
+        if sentences:
+            lines = (f"{sentence}\n" for sentence in Captions(stored).sentences())
+            sys.stdout.buffer.writelines(line.encode(errors="replace") for line in lines)
+            return
+    limits = Limits()
+    _serve(Session(job), Alternatives(model, stored.settings, limits), limits, port, browser)
+
+
+def _serve(
+    session: Session, alternatives: Alternatives, limits: Limits, port: int, browser: bool
+) -> None:
+    try:
+        listener = socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        cause = cause_of(error, Path())
+        raise SetupError(f"cannot listen on port {port}: {cause}. Leave --port out.") from error
+    key = secrets.token_urlsafe(16)
+    address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{key}/"
+    page = make_app(session, alternatives, limits, key)
+    server = uvicorn.Server(uvicorn.Config(page, log_level="warning"))
+    print(f"Reviewing {session.job}. Each change is saved at once. Ctrl-C stops.", file=sys.stderr)
+    print(address, flush=True)
+    if browser and sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    # Uvicorn raises a signal again once it has stopped, and the output must still be written.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with listener, session, suppress(KeyboardInterrupt):
+        server.run([listener])
+    if session.problem:
+        raise SetupError(f"your changes are saved, but are not in the output: {session.problem}")

@@ -1,0 +1,93 @@
+"""A job, or a correction on the review page, in a process that gets SIGKILL at a chosen moment.
+
+Each "photo" is a file that holds its own caption, so a caption shows which photo it belongs to.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+from itertools import count
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from gatecap import Caption, Captioner, Word
+from gatecap.bundle.folder import Bundle
+from gatecap_client.commands.caption import app
+from gatecap_client.job.state import State
+from gatecap_client.outputs import file
+from gatecap_client.outputs.jobs import Job
+from gatecap_client.review.captions import Captions
+
+SAVED = Path("saved")  # the last correction that the page took
+
+# Forked from one process that has done the imports, each starts in milliseconds.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    [
+        "gatecap_client.commands.caption",
+        "gatecap_client.outputs.formats.xmp",
+        "typer.testing",
+        "pydantic.type_adapter",
+    ]
+)
+
+
+def killed_at(moment, work, *arguments) -> bool:
+    """Whether `work` got as far as its `moment`th commit, rename or opening of a file to write."""
+    process = _CONTEXT.Process(target=_child, args=(Path.cwd(), moment, work, arguments))
+    process.start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode != 0
+
+
+def caption(arm, model, *flags):
+    class Reader:
+        def caption(self, image, options):
+            words = tuple(Word(word, 1.0, 1.0, False) for word in image.decode().split())
+            return Caption(image.decode(), words, (), (), model_id)
+
+    model_id = Bundle.open(model).manifest.model_id
+    Captioner.load = lambda *_, **__: Reader()
+    arm()
+    done = CliRunner().invoke(
+        app, ["photos", "--model", str(model), *flags], catch_exceptions=False
+    )
+    assert done.exit_code == 0, done.stderr
+
+
+def correct(arm, output, search, text):
+    """The page says "saved" after the commit, so it is killed only from then on."""
+    with Job.find(Path(output)).open() as job:
+        job.take_up_edits()
+        captions = Captions(job)
+        (item,) = captions.page("all", search, None)["items"]
+        if not job.can_write(captions.get(item["id"])):
+            return
+        captions.decide(item["id"], text, item["text"])
+        job.state.commit()
+        SAVED.write_text(text)
+        arm()
+        job.flush()
+
+
+def _child(folder, moment, work, arguments):
+    moments, commit = count(1), State.commit
+
+    def tick():
+        if next(moments) == moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def audit(event, details):
+        if event == "os.rename" or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
+            tick()
+
+    def arm():
+        State.commit = lambda state: (tick(), commit(state), tick())
+        sys.addaudithook(audit)
+
+    os.chdir(folder)
+    file._QUIET_SECONDS = 0
+    work(arm, *arguments)
