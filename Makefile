@@ -10,7 +10,7 @@ export IMAGES MODEL RECIPE TEXT RUN BUNDLE
 $(VENV)/.has-train $(VENV)/.has-dev: PIP_FLAGS := --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run serve train export install install-gpu test test-gpu lint bench lock
+.PHONY: run serve train export install install-gpu test test-lowest test-gpu lint bench lock
 
 run: $(VENV)/.has-samples
 	@if [ -n "$$IMAGES" ]; then $(BIN)/gatecap caption $${MODEL:+--model "$$MODEL"} $(ARGS) -- "$$IMAGES"; \
@@ -35,6 +35,14 @@ install: $(VENV)/.has-dev
 # Two files at a time, a thread each: most tests wait on a process of their own.
 test: $(VENV)/.has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Checks the lower bounds of all but the train and ray extras. Needs uv.
+test-lowest:
+	uv venv --quiet --clear $(VENV)/lowest
+	uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct --editable ".[evaluate,samples]"
+	uv pip install --quiet --python $(VENV)/lowest httpx hypothesis psutil pytest pytest-timeout
+	$(VENV)/lowest/bin/pytest tests/core tests/frozen/test_stored_files.py tests/serving/test_interfaces.py \
+	tests/trainer/test_evaluat*.py -k "not a_run and not a_recipe and not unfinished" $(ARGS)
 
 install-gpu: $(GPU_VENV)/.has-cuda
 
