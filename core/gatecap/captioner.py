@@ -10,7 +10,7 @@ from gatecap.backend import Backend
 from gatecap.bundle.folder import Bundle
 from gatecap.bundle.manifest import Manifest
 from gatecap.encoder.cache import Precision
-from gatecap.images import ImageSource, Limits, read_pixels
+from gatecap.images import ImageSource, Limits, read_image
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
 from gatecap.pipeline import Pipeline
@@ -60,7 +60,7 @@ class Captioner:
         return self._pipeline.manifest.model_id
 
     def caption(self, image: ImageSource, options: Options | None = None) -> Caption:
-        """Caption a path, encoded bytes, a PIL image or an array; or raise ImageError."""
+        """Caption a path, bytes, a binary file, a PIL image or an array; or raise ImageError."""
         return self._caption([image], options, 1)[0]
 
     def caption_many(
@@ -76,7 +76,7 @@ class Captioner:
         pipeline = self._pipeline
         begin = partial(pipeline.begin, plan=pipeline.plan(options), backend=self._backend)
         # Read on this thread: a caller's generator may close or reuse an image once it moves on.
-        photos = ([read_pixels(x, pipeline.manifest.preprocessing, self._limits)] for x in images)
+        photos = ([read_image(x, pipeline.manifest.preprocessing, self._limits)] for x in images)
         begun = chain.from_iterable(
             in_order(begin, photos, workers) if workers > 1 else map(begin, photos)
         )

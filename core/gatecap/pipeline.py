@@ -12,7 +12,7 @@ from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
 from gatecap.decoding.search import Plan, Search, advance
 from gatecap.errors import OptionError
-from gatecap.images import is_blank
+from gatecap.images import Decoded, is_blank
 from gatecap.options import Options
 from gatecap.records import Caption, DetectedObject, Word
 from gatecap.text.labels import LabelTable
@@ -31,6 +31,7 @@ class Draft:
 
     search: Search
     perception: Perception
+    warnings: tuple[str, ...] = ()  # about the photo's file
     caption: Caption | None = None
 
 
@@ -69,15 +70,18 @@ class Pipeline:
         return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width)
 
     def begin(
-        self, photos: Sequence[Pixels], plan: Plan, backend: Backend
+        self, images: Sequence[Decoded | Pixels], plan: Plan, backend: Backend
     ) -> list[Draft | Caption]:
         """Perceive the photos. A blank one needs no model, and gets its caption at once."""
-        blank = Caption("", (), (), (BLANK_WARNING,), self.manifest.model_id)
-        begun: list[Draft | Caption] = [blank] * len(photos)
-        if rows := [row for row, pixels in enumerate(photos) if not is_blank(pixels)]:
-            perceptions = backend.perceive(np.stack([photos[row] for row in rows]))
+        photos = [image if isinstance(image, Decoded) else Decoded(image) for image in images]
+        begun: list[Draft | Caption] = [
+            Caption("", (), (), (BLANK_WARNING, *photo.warnings), self.manifest.model_id)
+            for photo in photos
+        ]
+        if rows := [row for row, photo in enumerate(photos) if not is_blank(photo.pixels)]:
+            perceptions = backend.perceive(np.stack([photos[row].pixels for row in rows]))
             for row, perception in zip(rows, perceptions, strict=True):
-                begun[row] = self.draft(perception, plan)
+                begun[row] = replace(self.draft(perception, plan), warnings=photos[row].warnings)
         return begun
 
     def draft(self, perception: Perception, plan: Plan) -> Draft:
@@ -117,10 +121,10 @@ class Pipeline:
             for index in np.argsort(-scores, kind="stable")[:MAX_OBJECTS]
             if (score := float(scores[index])) >= self.manifest.detection_threshold
         )
-        warnings: tuple[str, ...] = ()
+        warnings = draft.warnings
         if familiarity is not None:
             familiarity = round(familiarity, _DIGITS)
             if familiarity < self.manifest.familiarity_threshold:
-                warnings = (UNFAMILIAR_WARNING,)
+                warnings += (UNFAMILIAR_WARNING,)
         text = self.tokenizer.join(best.words)
         return Caption(text, words, objects, warnings, self.manifest.model_id, familiarity)

@@ -68,6 +68,9 @@ def serve(
     max_pixels: Annotated[
         int, _option(_LIMITS, "The most pixels in an image.", min=1)
     ] = _DEFAULT.limits.max_pixels,
+    max_memory: Annotated[
+        int, _option(_LIMITS, "The most bytes for all the images being decoded.", min=1)
+    ] = _DEFAULT.limits.max_memory,
     max_queue: Annotated[
         int, _option(_LIMITS, "The most photos waiting or being captioned.", min=1)
     ] = _DEFAULT.max_queue,
@@ -95,7 +98,7 @@ def serve(
         host=host,
         grpc_port=grpc_port,
         http_port=http_port,
-        limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels),
+        limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels, max_memory=max_memory),
         max_queue=max_queue,
         max_queue_bytes=max_queue_bytes,
         upload_timeout=upload_timeout,

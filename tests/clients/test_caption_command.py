@@ -20,6 +20,7 @@ from gatecap_client.job.engines import Task, threaded
 from gatecap_client.results import Photo
 from support.commands import GATECAP, gatecap
 from support.gateway import running_gateway
+from support.pictures import picture
 
 
 def test_records_are_the_librarys(caption, add_photos, library):
@@ -50,7 +51,7 @@ def test_a_bad_file_is_reported_and_the_job_goes_on(add_photos, toy_bundle, libr
     )
     assert re.fullmatch(
         "b.jpg: the file is empty\n2 done, 0 skipped, 1 failed in .*\n"
-        "  1 failed: the file is empty\n  1 passed over: not an image\n",
+        r"  1 failed: the file is empty\n  1 passed over: not an image \(.txt\)\n",
         done.stderr,
     )
 
@@ -60,6 +61,13 @@ def test_a_limit_names_its_flag(caption, add_photos, flag):
     run = caption(add_photos("a.jpg", "b.jpg"), flag, 100, "-f", "jsonl", expect=1)
     assert flag in run.records[0]["error"]
     assert "2 failed: the image is over the limit of 100" in run.stderr
+
+
+def test_a_local_job_reads_a_scan_past_the_gateways_limit(caption, tmp_path):
+    picture().save(scan := tmp_path / "scan.tif")
+    os.truncate(scan, 600 * 2**20)
+    assert caption(scan, "-f", "jsonl").records[0]["words"]
+    assert "--max-memory" in caption(scan, "--max-memory", 1000, expect=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ FORMS = {
     "lzw": ("TIFF", "L", {"compression": "tiff_lzw"}),
     "gif": ("GIF", "P", {}),
     "bmp": ("BMP", "RGB", {}),
+    "jp2": ("JPEG2000", "RGB", {}),
 }
 
 
@@ -84,11 +85,12 @@ def test_a_corrupt_file_gives_a_caption_or_a_clear_error(captioner, form, data):
         (b"\n<!DOCTYPE html><html>404</html>", "not an image .* a web page"),
         (b"version https://git-lfs.github.com/spec/v1", "not an image .* Git LFS"),
         (b"\0\0\0\x18ftypmp42\0\0\0\0", "not an image .* a video"),
+        (b"a.jpg".ljust(257, b"\0") + b"ustar", "an archive, which must be unpacked"),
         (b"%!PS-Adobe-3.0 EPSF-3.0", "not an image in JPEG, PNG"),
         (b"BMW parked on a quiet street", "not an image"),
         (encoded(picture(), "JPEG")[:900], "the JPEG data is cut short"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_an_error_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "a.jpg").write_bytes(content)

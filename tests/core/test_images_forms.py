@@ -7,12 +7,12 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image
 
 from gatecap import ImageError
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.images import geometry, is_blank, read_pixels, read_thumbnail
-from support.pictures import encoded, picture
+from support.pictures import encoded, picture, red_and_green_swapped, srgb
 
 pillow_heif.register_heif_opener()
 
@@ -100,7 +100,7 @@ def test_orientation_is_applied_once(orientation, format, options, within):
 
 @pytest.mark.parametrize("orientation", STORED)
 def test_large_pictures_are_shrunk_to_all_but_the_same_pixels(orientation, monkeypatch):
-    monkeypatch.setattr(geometry, "_BAND_PIXELS", 20_000)
+    monkeypatch.setattr(geometry, "BAND_PIXELS", 20_000)
     small = Preprocessing(32)
     colours = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
     image = Image.fromarray(colours).resize((1001, 777))
@@ -192,7 +192,7 @@ def test_a_transparent_palette_entry_is_white(format):
         (8, 0, b"\x50", (0x50,)),
         (16, 0, b"\x50\x21", (0x5021,)),
         (8, 2, b"\1\2\3", (1, 2, 3)),
-        (16, 2, b"\1\7\2\7\3\7", (0x107, 0x207, 0x307)),
+        (16, 2, b"\x41\7\2\7\3\7", (0x4107, 0x207, 0x307)),
     ],
 )
 def test_a_transparent_colour_is_white_at_every_depth(depth, colour_type, pixel, key):
@@ -208,14 +208,6 @@ def test_a_transparent_colour_is_white_at_every_depth(depth, colour_type, pixel,
 
     assert colour_of(png(key)) == (255, 255, 255)
     assert max(colour_of(png([0] * len(key)))) < 128
-
-
-def srgb():
-    return ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-
-
-def red_and_green_swapped():
-    return srgb().replace(b"rXYZ", b"_XYZ").replace(b"gXYZ", b"rXYZ").replace(b"_XYZ", b"gXYZ")
 
 
 def profile_with(spaces, tag, data):

@@ -5,9 +5,12 @@ import pytest
 from support.gateway import running_gateway
 from support.surface import breaks, describe, surface
 
+# A local job now takes larger files by default. Every file that it took before is still in range.
+RAISED = {"gatecap caption --max-bytes = 67108864", "gatecap caption --max-pixels = 256000000"}
+
 
 def test_exports_flags_routes_and_the_proto_are_still_there(originals, toy_bundle):
-    before = set((originals / "surface.txt").read_text().splitlines())
+    before = set((originals / "surface.txt").read_text().splitlines()) - RAISED
     with running_gateway(toy_bundle, "--precision", "fp32") as gateway:
         assert breaks(before, surface(gateway)) == []
 

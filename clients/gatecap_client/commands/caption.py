@@ -13,6 +13,7 @@ import typer
 
 from gatecap import Limits, Options, SetupError
 from gatecap.bundle.folder import Bundle
+from gatecap.images import LOCAL_LIMITS
 from gatecap.images.formats import SUFFIXES
 from gatecap.pipeline import Pipeline
 from gatecap.runtime.cpu_pool import photos_at_once
@@ -67,8 +68,9 @@ def caption(
     precision: flags.ModelPrecision = "auto",
     threads: flags.Threads = 0,
     workers: flags.Workers = None,
-    max_bytes: flags.MaxBytes = Limits.max_bytes,
-    max_pixels: flags.MaxPixels = Limits.max_pixels,
+    max_bytes: flags.MaxBytes = None,
+    max_pixels: flags.MaxPixels = LOCAL_LIMITS.max_pixels,
+    max_memory: flags.MaxMemory = LOCAL_LIMITS.max_memory,
     server: flags.Server = None,
     api_key: flags.ApiKey = None,
     tls: flags.Tls = False,
@@ -117,7 +119,11 @@ def caption(
         options=Options(
             max_words=max_words, unique=unique, banned=banned, prefix=prefix, beam_width=beam_width
         ),
-        limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels),
+        limits=Limits(
+            max_bytes=max_bytes or (Limits() if server else LOCAL_LIMITS).max_bytes,
+            max_pixels=max_pixels,
+            max_memory=max_memory,
+        ),
         thumbnail_side=writer.thumbnail_side if isinstance(writer, Format) else None,
     )
     policy = Policy(overwrite=overwrite, restart=restart, dry_run=dry_run)

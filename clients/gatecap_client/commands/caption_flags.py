@@ -107,8 +107,19 @@ Workers = Annotated[
     int | None,
     _flag(_MODEL, "Photos in hand at once, or Ray workers to start.", min=1, metavar="N"),
 ]
-MaxBytes = Annotated[int, _flag(_MODEL, "Refuse a larger file.", min=1, metavar="N")]
+MaxBytes = Annotated[
+    int | None,
+    _flag(
+        _MODEL,
+        "Refuse a larger file. With --server, the default is a gateway's.",
+        min=1,
+        metavar="N",
+    ),
+]
 MaxPixels = Annotated[int, _flag(_MODEL, "Refuse a larger picture.", min=1, metavar="N")]
+MaxMemory = Annotated[
+    int, _flag(_MODEL, "The most bytes for all the pictures being decoded.", min=1, metavar="N")
+]
 
 Server = Annotated[str | None, _flag(_SERVER, "Use this gateway's gRPC port.", metavar="HOST:PORT")]
 ApiKey = Annotated[

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from gatecap import Caption, Captioner, ImageError, Limits, Options
 from gatecap.encoder.cache import Precision
-from gatecap.images import read_file, read_thumbnail
+from gatecap.images import open_file, read_thumbnail
+from gatecap.images.limits import unreadable
 from gatecap.runtime.devices import Device
 from gatecap.runtime.parallel import in_order
 from gatecap_client.remote.errors import ServerError, UnavailableError
@@ -20,7 +21,7 @@ Engine = Callable[[Iterable[Photo]], Generator[Result, None, None]]
 
 
 class CanCaption(Protocol):
-    def caption(self, image: bytes, options: Options | None = None) -> Caption: ...
+    def caption(self, image: BinaryIO, options: Options | None = None) -> Caption: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,20 +55,22 @@ class Task:
         if photo.problem:
             return Result(photo, error=photo.problem)
         try:
-            data = read_file(photo.path, self.limits)
-            caption = captioner.caption(data, self.options)
-            digest = hashlib.sha256(data).hexdigest()
-            return Result(photo, caption, thumbnail=self.thumbnail(data), digest=digest)
+            with open_file(photo.path, self.limits) as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                caption = captioner.caption(file, self.options)
+                return Result(photo, caption, thumbnail=self.thumbnail(file), digest=digest)
+        except OSError as error:
+            return Result(photo, error=str(unreadable(error)))
         except UnavailableError:
             raise  # No photo would fare better, so the job stops and can be resumed.
         except (ImageError, ServerError) as error:
             return Result(photo, error=str(error))
 
-    def thumbnail(self, data: bytes) -> bytes | None:
+    def thumbnail(self, file: BinaryIO) -> bytes | None:
         if self.thumbnail_side is None:
             return None
         encoded = BytesIO()
-        read_thumbnail(data, self.thumbnail_side, self.limits).save(encoded, "WEBP", quality=60)
+        read_thumbnail(file, self.thumbnail_side, self.limits).save(encoded, "WEBP", quality=60)
         return encoded.getvalue()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gatecap import ImageError, SetupError
 from gatecap.files import absolute
-from gatecap.images import read_file
+from gatecap.images import open_file
 from gatecap_client.job.engines import Task
 from gatecap_client.job.entry import Entry
 from gatecap_client.job.identity import Content
@@ -56,8 +56,8 @@ class Source:
                 if photo.problem:
                     raise ImageError(photo.problem)
                 if self._task.thumbnail_side and not result.thumbnail:
-                    data = read_file(photo.path, self._task.limits)
-                    result = replace(result, thumbnail=self._task.thumbnail(data))
+                    with open_file(photo.path, self._task.limits) as file:
+                        result = replace(result, thumbnail=self._task.thumbnail(file))
             except ImageError as error:
                 result = Result(photo, error=str(error))
             yield result if self._task.thumbnail_side else replace(result, thumbnail=None)

@@ -5,7 +5,7 @@ import random
 import re
 import ssl
 import time
-from io import BytesIO
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import grpc
 from gatecap import GatecapError, ImageError, Limits, OptionError, Options, SetupError
 from gatecap.errors import ImageTooLargeError
 from gatecap.images import ImageSource, read_file, read_thumbnail
+from gatecap.images.limits import read_whole
 from gatecap_client.remote.errors import ServerError, UnavailableError
 from gatecap_protos.messages import ERROR_KEY, options_to_message
 from gatecap_protos.v1 import caption_pb2 as pb
@@ -118,6 +119,8 @@ def caption_request(image: ImageSource, options: Options | None) -> pb.CaptionRe
 def _encode(image: ImageSource) -> bytes:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
+    if isinstance(image, BufferedIOBase):
+        return read_whole(image)
     if isinstance(image, str | os.PathLike):
         try:
             return read_file(image, _SENDABLE)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from gatecap import GatecapError, ImageError, Limits, display
-from gatecap.images import read_file, read_thumbnail
+from gatecap.images import open_file, read_thumbnail
 from gatecap_client.escaping import json_line, printable
 from gatecap_client.job.state import StateInUseError
 from gatecap_client.review.alternatives import Alternatives
@@ -175,7 +175,8 @@ def _photo_routes(session: Session, alternatives: Alternatives, limits: Limits) 
         with session.output() as output:
             path = output.origin / Captions(output).get(id).name
         try:
-            picture = read_thumbnail(read_file(path, limits), _SIDES[size], limits)
+            with open_file(path, limits) as file:
+                picture = read_thumbnail(file, _SIDES[size], limits)
         except ImageError as error:
             return _json({"error": printable(f"{path}: {error}")}, 404)
         picture.save(encoded := BytesIO(), "JPEG", quality=88)

@@ -1,9 +1,9 @@
 """The one preprocessing function: from whatever the caller has to the model's pixels."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from io import BufferedIOBase, BytesIO
+from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,32 +12,75 @@ from PIL import Image
 from gatecap.arrays import Pixels
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageError
-from gatecap.images.depth import array_to_image
+from gatecap.images.budget import small_share
 from gatecap.images.geometry import Picture
-from gatecap.images.limits import Limits, read_file
-from gatecap.images.opening import loaded, opened
+from gatecap.images.limits import LOCAL_LIMITS, Limits, open_file, read_file
+from gatecap.images.opening import checked, decode, inspect
+from gatecap.images.rasters import array_raster
+from gatecap.images.readers import Plan
 
-__all__ = ["ImageSource", "Limits", "is_blank", "read_file", "read_pixels", "read_thumbnail"]
+__all__ = [
+    "LOCAL_LIMITS",
+    "Decoded",
+    "ImageSource",
+    "Limits",
+    "is_blank",
+    "is_large",
+    "open_file",
+    "read_file",
+    "read_image",
+    "read_pixels",
+    "read_thumbnail",
+]
 
-ImageSource = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | NDArray[Any]
+_T = TypeVar("_T")
+
+# More than this takes long to decode, even where it takes little memory.
+_LARGE_PIXELS = 32_000_000
+
+
+class Decoded(NamedTuple):
+    pixels: Pixels
+    warnings: tuple[str, ...] = ()  # about the file, for its record
+
+
+def read_image(
+    source: ImageSource, preprocessing: Preprocessing, limits: Limits | None = None
+) -> Decoded:
+    """An upright sRGB picture of the model's size, (height, width, 3)."""
+    size, crop = preprocessing.size, preprocessing.crop
+    resample = Image.Resampling[preprocessing.interpolation.upper()]
+
+    def render(picture: Picture) -> Pixels:
+        return np.asarray(picture.render((size, size), resample, crop))
+
+    return Decoded(*_rendered(source, _side(preprocessing), limits or Limits(), render))
 
 
 def read_pixels(
     source: ImageSource, preprocessing: Preprocessing, limits: Limits | None = None
 ) -> Pixels:
-    """An upright sRGB picture of the model's size, (height, width, 3)."""
-    size, crop = preprocessing.size, preprocessing.crop
-    resample = Image.Resampling[preprocessing.interpolation.upper()]
-    with _picture(source, round(size / (crop or 1)), limits or Limits()) as picture:
-        return np.asarray(picture.render((size, size), resample, crop))
+    return read_image(source, preprocessing, limits).pixels
 
 
 def read_thumbnail(source: ImageSource, side: int, limits: Limits | None = None) -> Image.Image:
     """An upright sRGB picture in its own proportions, at most `side` pixels either way."""
-    with _picture(source, side // 2, limits or Limits()) as picture:
+
+    def render(picture: Picture) -> Image.Image:
         scale = min(1, side / max(picture.size))
         width, height = (max(1, round(length * scale)) for length in picture.size)
         return picture.render((width, height), Image.Resampling.BICUBIC)
+
+    return _rendered(source, side // 2, limits or Limits(), render)[0]
+
+
+def is_large(data: bytes, preprocessing: Preprocessing, limits: Limits) -> bool:
+    """Whether `read_image` may take long over this file, or wait long for memory."""
+    if len(data) > small_share(limits):
+        return True
+    _, plan = inspect(BytesIO(data), _side(preprocessing), limits)
+    return plan.memory > small_share(limits) or plan.size[0] * plan.size[1] > _LARGE_PIXELS
 
 
 def is_blank(pixels: Pixels) -> bool:
@@ -45,23 +88,34 @@ def is_blank(pixels: Pixels) -> bool:
     return all(np.ptp(pixels[..., channel]) <= 2 for channel in range(3))
 
 
-@contextmanager
-def _picture(source: ImageSource, side: int, limits: Limits) -> Iterator[Picture]:
-    """Decode `source` with enough detail to be rendered at `side` pixels."""
+def _side(preprocessing: Preprocessing) -> int:
+    return round(preprocessing.size / (preprocessing.crop or 1))
+
+
+def _rendered(
+    source: ImageSource, side: int, limits: Limits, render: Callable[[Picture], _T]
+) -> tuple[_T, tuple[str, ...]]:
+    """Decode `source` with enough detail to be rendered at `side` pixels, and render it."""
     if isinstance(source, str | os.PathLike):
         try:
-            with opened(read_file(source, limits), side, limits) as picture:
-                yield picture
+            with open_file(source, limits) as file:
+                return _rendered(file, side, limits, render)
         except ImageError as error:
             raise type(error)(f"{os.fsdecode(source)}: {error}") from error.__cause__
-    elif isinstance(source, bytes | bytearray | memoryview):
-        with opened(bytes(source), side, limits) as picture:
-            yield picture
-    elif isinstance(source, Image.Image | np.ndarray):
-        image = source if isinstance(source, Image.Image) else array_to_image(source)
-        with loaded(image, limits) as picture:
-            yield picture
+    if isinstance(source, bytes | bytearray | memoryview):
+        name, plan = inspect(BytesIO(source), side, limits)
+    elif isinstance(source, BufferedIOBase) and source.seekable():
+        name, plan = inspect(cast(BinaryIO, source), side, limits)
+    # The caller's own pixels are the caller's memory.
+    elif isinstance(image := source, Image.Image):
+        name = image.format or "image"
+        plan = checked(Plan(image.size, 0, lambda: Picture.of(image)), limits)
+    elif isinstance(source, np.ndarray):
+        raster = array_raster(source)
+        name, plan = "image", checked(Plan(raster.size, 0, lambda: Picture(raster)), limits)
     else:
         raise TypeError(
-            f"an image is a path, bytes, a PIL image or a NumPy array, not {type(source).__name__}"
+            "an image is a path, bytes, a binary file, a PIL image or a NumPy array, "
+            f"not {type(source).__name__}"
         )
+    return decode(name, plan, limits, render)

@@ -1,13 +1,17 @@
 """Bringing samples of any depth to eight bits."""
 
+import math
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from gatecap.arrays import Pixels
-from gatecap.errors import ImageError
+
+# Scanners and cameras often store 10, 12 or 14 bits in 16, and do not say so.
+_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
 class Scale(NamedTuple):
@@ -17,37 +21,50 @@ class Scale(NamedTuple):
     white: float
 
     def to_eight_bits(self, samples: NDArray[Any]) -> Pixels:
-        share = (samples.astype(np.float64) - self.black) / (self.white - self.black)
-        # 256 equal bins, so 16 bits give their high byte, as Pillow's own decoders do for colour.
-        return np.nan_to_num(share * 256).clip(0, 255).astype(np.uint8)
+        if samples.dtype == np.uint8 and self == (0, 255):
+            return samples
+        if samples.dtype.kind == "u" and samples.dtype.itemsize <= 2:
+            return _table(self).take(samples)
+        with np.errstate(all="ignore"):
+            share = (samples.astype(np.float64) - self.black) / (self.white - self.black)
+            # 256 equal bins, so 16 bits give their high byte, as Pillow's decoders do for colour.
+            return np.nan_to_num(share * 256, copy=False).clip(0, 255).astype(np.uint8)
 
 
-def infer_scale(samples: NDArray[Any]) -> Scale:
-    """For types with no fixed range: the usual range that fits, or else the picture's own."""
-    if samples.dtype.kind == "u" and samples.dtype.itemsize <= 2:
-        return Scale(0, np.iinfo(samples.dtype).max)
-    finite = samples[np.isfinite(samples)] if samples.dtype.kind == "f" else samples
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+@lru_cache(maxsize=8)
+def _table(scale: Scale) -> Pixels:
+    return scale.to_eight_bits(np.arange(2**16))
+
+
+def infer_scale(bands: Iterable[NDArray[Any]]) -> Scale:
+    """From all of a picture's samples: the usual range that fits, or else the picture's own."""
+    low, high = math.inf, -math.inf
+    fractional, whole, widened = False, True, True
+    for band in bands:
+        if band.dtype == np.uint8:
+            return Scale(0, 255)
+        fractional = band.dtype.kind in "fb"
+        if band.dtype.kind == "f":
+            band = band[np.isfinite(band)]
+            whole = whole and np.array_equal(band, np.rint(band))
+        if band.size:
+            low, high = min(low, float(band.min())), max(high, float(band.max()))
+        if band.dtype.kind == "u" and band.dtype.itemsize == 2:
+            if high > _WHITES[-2]:
+                return Scale(0, _WHITES[-1])
+            widened = widened and _is_widened(band)
+        else:
+            widened = False
+    if widened:
+        return Scale(0, _WHITES[-1])
     # Filters leave floats a little outside 0 to 1.
-    if samples.dtype.kind in "fb" and low > -0.5 and high < 1.5:
+    if fractional and low > -0.5 and high < 1.5:
         return Scale(0, 1)
-    if low >= 0 and (samples.dtype.kind != "f" or np.array_equal(finite, np.rint(finite))):
-        for white in (255, 65535):
-            if high <= white:
-                return Scale(0, white)
+    if low >= 0 and whole and high <= _WHITES[-1]:
+        return Scale(0, next(white for white in _WHITES if high <= white))
     return Scale(min(low, 0), max(high, low + 1))
 
 
-def array_to_image(array: NDArray[Any]) -> Image.Image:
-    """Grey, grey and alpha, RGB or RGBA, with the channels last."""
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
-    if not shaped or array.size == 0 or array.dtype.kind not in "buif":
-        raise ImageError(
-            "an image array holds numbers in the shape (height, width) or (height, width, 1 to 4 "
-            f"channels); this one is {array.dtype} in the shape {array.shape}"
-        )
-    if array.dtype != np.uint8:
-        array = infer_scale(array).to_eight_bits(array)
-    return Image.fromarray(array)
+def _is_widened(samples: NDArray[Any]) -> bool:
+    """Whether these 16 bits were made from 8, so that a dark picture really is dark."""
+    return not (samples % 257).any() or not (samples % 256).any()

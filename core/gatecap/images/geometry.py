@@ -1,16 +1,16 @@
 """Turning a decoded picture upright and scaling it."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from PIL import ExifTags, Image
 
-from gatecap.images.colour import Colours
+from gatecap.images.colour import is_faint, legible, to_srgb
+from gatecap.images.rasters import BAND_PIXELS, PillowRaster, Raster
 
 # Cheap shrinking stops at this multiple of the wanted size. From there, the proper filter gives
 # all but the same pixels as it would from the whole picture.
 OVERSAMPLING = 3
-_BAND_PIXELS = 4_000_000
 
 
 class _Orientation(NamedTuple):
@@ -23,7 +23,7 @@ class _Orientation(NamedTuple):
 
 
 _UPRIGHT = _Orientation(None, False, False, False)
-_ORIENTATIONS = {
+_ORIENTATIONS: dict[object, _Orientation] = {
     2: _Orientation(Image.Transpose.FLIP_LEFT_RIGHT, False, True, False),
     3: _Orientation(Image.Transpose.ROTATE_180, False, True, True),
     4: _Orientation(Image.Transpose.FLIP_TOP_BOTTOM, False, False, True),
@@ -38,13 +38,18 @@ class Picture:
     """A decoded image. `extent` is its exact stored size, if the last pixels are part filled."""
 
     def __init__(
-        self, image: Image.Image, colours: Colours, extent: tuple[float, float] | None = None
+        self, raster: Raster, orientation: object = 1, extent: tuple[float, float] | None = None
     ) -> None:
-        self._image, self._colours = image, colours
-        self._orientation = _orientation(image)
+        self._raster = raster
+        self._orientation = _ORIENTATIONS.get(orientation, _UPRIGHT)
         order = -1 if self._orientation.swaps else 1
-        self.size = image.size[::order]
-        self._extent = (extent or image.size)[::order]
+        self.size = raster.size[::order]
+        self._extent = (extent or raster.size)[::order]
+        self.warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, image: Image.Image, extent: tuple[float, float] | None = None) -> Self:
+        return cls(PillowRaster(image), orientation_of(image), extent)
 
     def render(
         self, size: tuple[int, int], resample: Image.Resampling, crop: float | None = None
@@ -60,30 +65,34 @@ class Picture:
         across = max(1, int(width) // (size[0] * OVERSAMPLING))
         down = max(1, int(height) // (size[1] * OVERSAMPLING))
         box = (left / across, top / down, (left + width) / across, (top + height) / down)
-        return self._shrunk(across, down).resize(size, resample, box)
+        shrunk = self._shrunk(across, down, "white")
+        if self._raster.has_alpha and is_faint(shrunk):
+            shrunk = legible(shrunk, self._shrunk(across, down, "black"))
+        return shrunk.resize(size, resample, box)
 
-    def _shrunk(self, across: int, down: int) -> Image.Image:
-        """Averaged over blocks, a band at a time, so that no second full-size copy is made."""
+    def _shrunk(self, across: int, down: int, backdrop: str) -> Image.Image:
+        """Averaged over blocks, a band at a time."""
         width, height = self.size
         shrunk = Image.new("RGB", (math.ceil(width / across), math.ceil(height / down)))
-        rows = down * max(1, _BAND_PIXELS // (width * down))
+        rows = down * max(1, BAND_PIXELS // (width * down))
         for top in range(0, height, rows):
-            band = self._colours.to_srgb(self._band(top, min(top + rows, height)))
+            band = self._band(top, min(top + rows, height), backdrop)
             shrunk.paste(band.reduce((across, down)), (0, top // down))
         return shrunk
 
-    def _band(self, top: int, bottom: int) -> Image.Image:
+    def _band(self, top: int, bottom: int, backdrop: str) -> Image.Image:
         """These rows of the upright picture."""
         width, height = self.size
         turn, swaps, _, reverses_y = self._orientation
         if reverses_y:
             top, bottom = height - bottom, height - top
-        band = self._image.crop((top, 0, bottom, width) if swaps else (0, top, width, bottom))
+        stored = self._raster.crop((top, 0, bottom, width) if swaps else (0, top, width, bottom))
+        band = to_srgb(stored, self._raster.profile, backdrop)
         return band if turn is None else band.transpose(turn)
 
 
-def _orientation(image: Image.Image) -> _Orientation:
+def orientation_of(image: Image.Image) -> object:
     try:
-        return _ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), _UPRIGHT)
+        return image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # Damaged metadata is no reason to refuse a sound picture.
-        return _UPRIGHT
+        return None

@@ -1,11 +1,13 @@
-"""How large an image may be, and reading a file within that."""
+"""How large an image may be, and opening a file within that."""
 
 import os
 import stat
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from gatecap.errors import ImageError, ImageTooLargeError
+from gatecap.files import cause_of
 
 # As in libpng. Pillow spends memory on every row, however few pixels it has.
 _LONGEST_SIDE = 1_000_000
@@ -13,10 +15,18 @@ _LONGEST_SIDE = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The largest image to accept. Both limits are checked before decoding."""
+    """The largest image to accept. Every limit is checked before decoding.
+
+    `max_memory` is the bytes that all the images being decoded in this process may take together.
+    """
 
     max_bytes: int = 64 * 2**20
     max_pixels: int = 256_000_000
+    max_memory: int = 1_200_000_000
+
+
+# For the user's own files, where memory is the limit that matters.
+LOCAL_LIMITS = Limits(max_bytes=4 * 2**30, max_pixels=2_000_000_000)
 
 
 def check_bytes(count: int, limits: Limits) -> None:
@@ -30,7 +40,11 @@ def check_bytes(count: int, limits: Limits) -> None:
 def check_pixels(size: tuple[int, int], limits: Limits) -> None:
     width, height = size
     if width * height > limits.max_pixels:
-        raise too_many_pixels(f"{width:,} by {height:,} pixels", limits)
+        raise ImageTooLargeError(
+            f"the image has {width:,} by {height:,} pixels, over the limit of "
+            f"{limits.max_pixels:,} pixels. "
+            "Raise it with --max-pixels (Limits.max_pixels in Python)."
+        )
     if not 0 < min(size) <= max(size) <= _LONGEST_SIDE:
         raise ImageError(
             f"the image is {width:,} by {height:,} pixels; "
@@ -38,28 +52,35 @@ def check_pixels(size: tuple[int, int], limits: Limits) -> None:
         )
 
 
-def too_many_pixels(amount: str, limits: Limits) -> ImageTooLargeError:
-    return ImageTooLargeError(
-        f"the image has {amount}, over the limit of {limits.max_pixels:,} pixels. "
-        "Raise it with --max-pixels (Limits.max_pixels in Python)."
-    )
-
-
-def read_file(path: str | os.PathLike[str], limits: Limits) -> bytes:
-    """An image file's bytes. An error names the cause, and the caller names the file."""
+def open_file(path: str | os.PathLike[str], limits: Limits) -> BinaryIO:
+    """An error names the cause, and the caller names the file."""
     file = Path(path)
     try:
         status = file.stat()
         if stat.S_ISREG(status.st_mode):
             check_bytes(status.st_size, limits)
-            return file.read_bytes()
+            return file.open("rb")
     except ImageError:
         raise
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or str(error)
-        if isinstance(error, FileNotFoundError):
-            cause = "it is a broken link" if file.is_symlink() else "there is no such file"
-        raise ImageError(f"the file cannot be read: {cause[:1].lower()}{cause[1:]}") from error
+        raise unreadable(error, file) from error
     # Opening a pipe or a device could wait for ever.
     kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
     raise ImageError(f"this is {kind}, not an image file")
+
+
+def read_file(path: str | os.PathLike[str], limits: Limits) -> bytes:
+    with open_file(path, limits) as file:
+        return read_whole(file)
+
+
+def read_whole(file: BinaryIO) -> bytes:
+    try:
+        file.seek(0)
+        return file.read()
+    except OSError as error:
+        raise unreadable(error) from error
+
+
+def unreadable(error: Exception, path: Path = Path()) -> ImageError:
+    return ImageError(f"the file cannot be read: {cause_of(error, path)}")

@@ -41,7 +41,7 @@ _FILES = {
     ),
     "pictures in a format that is not read": (
         "*.dcm *.dds *.djvu *.eps *.exr *.fits *.hdr *.ico *.jxr *.pbm *.pcd *.pcx *.pgm *.ppm "
-        "*.psb *.psd *.qoi *.sid *.svg *.tga *.x3f *.xcf"
+        "*.psb *.psd *.qoi *.sid *.svg *.tga *.xcf"
     ),
 }
 

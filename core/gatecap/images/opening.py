@@ -1,100 +1,114 @@
 """Decoding within the limits, with every decoder's failure turned into an ImageError."""
 
+import errno
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import BinaryIO, TypeVar
 
 from PIL import Image
 
 from gatecap.errors import ImageError
-from gatecap.images.colour import Colours
-from gatecap.images.formats import Format, identify
-from gatecap.images.geometry import OVERSAMPLING, Picture
-from gatecap.images.limits import Limits, check_bytes, check_pixels, too_many_pixels
+from gatecap.images import readers
+from gatecap.images.budget import BUDGET, check_memory
+from gatecap.images.geometry import Picture
+from gatecap.images.limits import Limits, check_pixels, unreadable
+from gatecap.images.readers import Encoded, Plan
 
-_HUGE_PIXELS = 64_000_000
-_huge_turn = threading.Lock()
+_T = TypeVar("_T")
 
-# Cameras and editors write about ten. Each costs a pass over the whole picture.
-_MAX_SCANS = 500
-_SCAN_HEADER = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e][\x01-\x04]")
+# Rendering holds a few bands and the shrunk picture: so many bytes for each of so many pixels.
+_RENDERING_BYTES, _RENDERING_PIXELS = 24, 1_000_000
 _CUT_SHORT = re.compile(r"truncat|end of file|not enough", re.IGNORECASE)
+_UNSUPPORTED = re.compile(r"unsupported|not supported|cannot handle|no decoding plug", re.I)
+
+# glibc keeps freed blocks of up to 32 MiB, in a heap for each thread. With Pillow's usual 16 MiB,
+# a huge picture's memory would stay in use after the budget had given it to the next.
+Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))
 
 
-@contextmanager
-def opened(data: bytes, side: int, limits: Limits) -> Iterator[Picture]:
-    """Decode the first frame of a file, with enough detail to be rendered at `side` pixels."""
-    check_bytes(len(data), limits)
-    format = identify(data)
-    with _clear_errors(format.name, limits):
-        image = _read_header(format, data, limits)
-        try:
-            with _room_for(image, limits):
-                extent = _draft(image, data, side) if format.name == "JPEG" else None
-                yield Picture(image, Colours.load(image), extent)
-        finally:
-            image.close()
+def inspect(stream: BinaryIO, side: int, limits: Limits) -> tuple[str, Plan]:
+    """The format's name, and a plan within the limits for a picture of `side` pixels."""
+    with _clear_errors("image"):
+        file = Encoded(stream, side, limits)
+    read: Callable[[Encoded], Plan] = resolve_name(f"{readers.__name__}.{file.format.reader}")
+    with _clear_errors(file.format.name):
+        return file.format.name, checked(read(file), limits)
 
 
-@contextmanager
-def loaded(image: Image.Image, limits: Limits) -> Iterator[Picture]:
-    """The caller's own image, which keeps its size and stays open."""
-    with _clear_errors(image.format or "image", limits), _room_for(image, limits):
-        yield Picture(image, Colours.load(image))
+def checked(plan: Plan, limits: Limits) -> Plan:
+    check_pixels(plan.size, limits)
+    rendering = _RENDERING_BYTES * min(plan.size[0] * plan.size[1], _RENDERING_PIXELS)
+    check_memory(plan.memory + rendering, limits)
+    return plan._replace(memory=plan.memory + rendering)
 
 
-def _read_header(format: Format, data: bytes, limits: Limits) -> Image.Image:
-    try:
-        return format.open(data)
-    except Image.DecompressionBombError:
-        with _one_huge_image(limits):
-            return format.open(data)
+def decode(
+    name: str, plan: Plan, limits: Limits, render: Callable[[Picture], _T]
+) -> tuple[_T, tuple[str, ...]]:
+    """What `render` makes of the picture, and the warnings. The picture goes with its memory."""
+
+    def use(picture: Picture) -> tuple[_T, tuple[str, ...]]:
+        return render(picture), plan.warnings + picture.warnings
+
+    with BUDGET.hold(plan.memory, limits), _PILLOW_LIMIT.raised(plan.size), _clear_errors(name):
+        return use(plan.decode())
 
 
-def _draft(image: Image.Image, data: bytes, side: int) -> tuple[float, float] | None:
-    """Have a large JPEG decoded at a half, a quarter or an eighth. Gives its exact new size."""
-    if image.info.get("progressive") and len(_SCAN_HEADER.findall(data)) > _MAX_SCANS:
-        raise ImageError(f"the JPEG data is damaged: it has over {_MAX_SCANS} scans")
-    drafted = image.draft(None, (side * OVERSAMPLING, side * OVERSAMPLING))
-    return drafted[1][2:] if drafted else None
+class _PillowLimit:
+    """Pillow's own limit is a global of the host program, so it is raised only while need be."""
 
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._needs: list[int] = []
+        self._usual: int | None = None
 
-@contextmanager
-def _room_for(image: Image.Image, limits: Limits) -> Iterator[None]:
-    check_pixels(image.size, limits)
-    huge = image.width * image.height > min(_HUGE_PIXELS, Image.MAX_IMAGE_PIXELS or _HUGE_PIXELS)
-    with _one_huge_image(limits) if huge else nullcontext():
-        yield
-
-
-@contextmanager
-def _one_huge_image(limits: Limits) -> Iterator[None]:
-    """Threads take turns, since each may need a gigabyte.
-
-    Pillow's own limit is a global of the host program, so it is raised for the turn only.
-    """
-    with _huge_turn:
-        usual = Image.MAX_IMAGE_PIXELS
-        Image.MAX_IMAGE_PIXELS = usual and max(usual, limits.max_pixels)
+    @contextmanager
+    def raised(self, size: tuple[int, int]) -> Iterator[None]:
+        pixels = size[0] * size[1]
+        with self._lock:
+            if not self._needs:
+                self._usual = Image.MAX_IMAGE_PIXELS
+            if over := self._usual is not None and pixels > self._usual:
+                self._needs.append(pixels)
+                Image.MAX_IMAGE_PIXELS = max(self._needs)
         try:
             yield
         finally:
-            Image.MAX_IMAGE_PIXELS = usual
+            if over:
+                with self._lock:
+                    self._needs.remove(pixels)
+                    Image.MAX_IMAGE_PIXELS = max(self._needs, default=self._usual)
+
+
+_PILLOW_LIMIT = _PillowLimit()
 
 
 @contextmanager
-def _clear_errors(name: str, limits: Limits) -> Iterator[None]:
+def _clear_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (ImageError, ImportError):
+    except ImportError:
         raise
-    except Image.DecompressionBombError as error:
-        raise too_many_pixels("too many pixels", limits) from error
-    except MemoryError as error:
-        raise ImageError(f"there is not enough memory to decode the {name} data") from error
     except Exception as error:  # On damaged data, decoders raise nearly any type.
-        detail = " ".join(str(error).split())[:200] or type(error).__name__
-        if _CUT_SHORT.search(detail):
-            raise ImageError(f"the {name} data is cut short") from error
-        raise ImageError(f"the {name} data is damaged or cut short ({detail})") from error
+        traceback.clear_frames(error.__traceback__)  # or the error would keep the pixels alive
+        if isinstance(error, ImageError):
+            raise
+        raise _explained(error, name) from error
+
+
+def _explained(error: Exception, name: str) -> ImageError:
+    detail = " ".join(str(error).split())[:200] or type(error).__name__
+    if isinstance(error, MemoryError):
+        return ImageError(f"there is not enough memory to decode the {name} data")
+    # A damaged file may have a decoder seek to before its start.
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        return unreadable(error)
+    if isinstance(error, EOFError) or _CUT_SHORT.search(detail):
+        return ImageError(f"the {name} data is cut short")
+    if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(detail):
+        return ImageError(f"the {name} data is in a form that is not supported ({detail})")
+    return ImageError(f"the {name} data is damaged or cut short ({detail})")

@@ -6,19 +6,19 @@ import os
 import numpy as np
 
 from gatecap import Caption, Limits, Options
-from gatecap.arrays import Pixels
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.search import Plan
-from gatecap.images import read_pixels
+from gatecap.images import Decoded, is_large, read_image
 from gatecap.pipeline import Pipeline
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.inference.backends import ServedBackend
 from gatecap_serving.inference.batching import Batcher
 from gatecap_serving.inference.workers import Workers
 
-# Enough that a few large images hold up no small one, and few enough to bound their memory.
 _READERS = min(max(os.cpu_count() or 1, 4), 16)
+# Large images have threads of their own, so that no small one waits behind them.
+_LARGE_READERS = 4
 _CLOSING_TIMEOUT = 5.0
 
 
@@ -31,6 +31,7 @@ class Engine:
         self._backend = backend
         self._limits = limits
         self._readers = Workers("read_image", _READERS)
+        self._large_readers = Workers("read_image", _LARGE_READERS)
         self._encoders = Workers("encoder", backend.photos_at_once)
         self._prober = Workers("probe", 1)
         self._batcher = Batcher(self._pipeline, backend)
@@ -42,8 +43,9 @@ class Engine:
     async def caption(self, image: bytes, options: Options) -> Caption:
         self._photos += 1
         try:
-            plan, pixels = await self._readers.run(self._read, image, options)
-            return await self._infer(pixels, plan)
+            plan, photo = await self._readers.run(self._read_if_small, image, options)
+            photo = photo or await self._large_readers.run(self._read, image)
+            return await self._infer(photo, plan)
         finally:
             self._photos -= 1
             self._idle.set()
@@ -64,19 +66,23 @@ class Engine:
         while self._photos:
             self._idle.clear()
             await self._idle.wait()
-        stages = (self._readers, self._encoders, self._batcher, self._prober)
+        stages = (self._readers, self._large_readers, self._encoders, self._batcher, self._prober)
         await asyncio.gather(*(stage.close(_CLOSING_TIMEOUT) for stage in stages))
         await asyncio.to_thread(self._backend.close)
 
-    def _read(self, image: bytes, options: Options) -> tuple[Plan, Pixels]:
+    def _read_if_small(self, image: bytes, options: Options) -> tuple[Plan, Decoded | None]:
         plan = self._pipeline.plan(options)
-        return plan, read_pixels(image, self.manifest.preprocessing, self._limits)
+        large = is_large(image, self.manifest.preprocessing, self._limits)
+        return plan, None if large else self._read(image)
 
-    async def _infer(self, pixels: Pixels, plan: Plan) -> Caption:
+    def _read(self, image: bytes) -> Decoded:
+        return read_image(image, self.manifest.preprocessing, self._limits)
+
+    async def _infer(self, photo: Decoded, plan: Plan) -> Caption:
         try:
             with self._batcher.expecting():
                 (begun,) = await self._encoders.run(
-                    self._pipeline.begin, [pixels], plan, self._backend
+                    self._pipeline.begin, [photo], plan, self._backend
                 )
             if isinstance(begun, Caption):
                 return begun

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from gatecap import ImageError, Limits, SetupError
+from gatecap import ImageError, SetupError
 from gatecap.bundle.folder import Bundle
 from gatecap.files import write_text
-from gatecap.images import read_file, read_pixels, read_thumbnail
+from gatecap.images import LOCAL_LIMITS, read_pixels, read_thumbnail
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.pipeline import Pipeline
 from gatecap_trainer.explanation.page import render
@@ -44,11 +44,11 @@ def explain(
         raise SetupError(f"{output} already exists. Pass --overwrite to replace it.")
     bundle, source = Bundle.open(model), Run.open(run) if run else None
     try:
-        data, jpeg = read_file(path, Limits()), BytesIO()
-        pixels = read_pixels(data, bundle.manifest.preprocessing)
-        read_thumbnail(data, _THUMBNAIL_SIDE, Limits()).save(jpeg, "JPEG", quality=85)
+        jpeg = BytesIO()
+        pixels = read_pixels(path, bundle.manifest.preprocessing, LOCAL_LIMITS)
+        read_thumbnail(path, _THUMBNAIL_SIDE, LOCAL_LIMITS).save(jpeg, "JPEG", quality=85)
     except ImageError as error:
-        log.error("gatecap: %s: %s", path, error)
+        log.error("gatecap: %s", error)
         raise typer.Exit(_IMAGE_FAILED) from error
 
     nearest = None

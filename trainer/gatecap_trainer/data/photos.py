@@ -13,7 +13,7 @@ from torch import nn
 from gatecap.arrays import Floats
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageError, SetupError
-from gatecap.images import read_pixels
+from gatecap.images import LOCAL_LIMITS, read_pixels
 from gatecap.images.walk import Walk, describe
 from gatecap_trainer.progress import track
 from gatecap_trainer.vector_cache import VectorCache, key_of
@@ -53,7 +53,9 @@ class Photos:
         failures = []
         for name in track(names, "Reading photos"):
             try:
-                keys[name] = key_of(read_pixels(folder / name, preprocessing).tobytes())
+                keys[name] = key_of(
+                    read_pixels(folder / name, preprocessing, LOCAL_LIMITS).tobytes()
+                )
             except ImageError as error:
                 failures.append(f"{name!r}: {error}")
         examples = "; ".join(failures[:_FAILURES_NAMED])
@@ -81,6 +83,8 @@ class Photos:
 
     @torch.inference_mode()
     def compute(self, network: nn.Module, names: list[str], device: torch.device) -> Floats:
-        pixels = np.stack([read_pixels(self.folder / name, self.preprocessing) for name in names])
+        pixels = np.stack(
+            [read_pixels(self.folder / name, self.preprocessing, LOCAL_LIMITS) for name in names]
+        )
         output: Floats = network.to(device)(torch.from_numpy(pixels).to(device)).cpu().numpy()
         return output

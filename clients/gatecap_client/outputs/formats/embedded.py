@@ -1,14 +1,15 @@
 """The description and keywords inside a photo, from its XMP, IPTC and EXIF."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 from PIL import ExifTags, Image, ImageFile, IptcImagePlugin
 
-from gatecap.images.formats import identify
+from gatecap.images.formats import HEADER_SIZE, identify
 from gatecap_client.outputs.formats.base import SidecarError
 from gatecap_client.outputs.formats.xmp_packet import (
     ALT_TEXT,
@@ -22,6 +23,7 @@ from gatecap_client.outputs.formats.xmp_packet import (
 
 _IPTC_CAPTION, _IPTC_KEYWORDS = (2, 120), (2, 25)
 _EXIF_DESCRIPTION, _WINDOWS_KEYWORDS = ExifTags.Base.ImageDescription, ExifTags.Base.XPKeywords
+_SEARCHED_BYTES = 16 * 2**20
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # What cameras and phones write where the photographer wrote nothing.
 _STOCK_TEXT = re.compile(
@@ -53,10 +55,10 @@ def read_embedded(photo: Path) -> Embedded:
     xmp: bytes | None = None
     exif: dict[int, object] = {}
     iptc: dict[tuple[int, int], bytes | list[bytes]] = {}
-    with suppress(Exception):  # On damaged data, Pillow raises nearly any type.
-        data = photo.read_bytes()
-        xmp = _find_packet(data)
-        with identify(data).open(data) as image:
+    # On damaged data, Pillow raises nearly any type.
+    with suppress(Exception), photo.open("rb") as file:
+        header, xmp = file.read(HEADER_SIZE), _find_packet(file)
+        with identify(header).open(file) as image:
             xmp = image.info.get("xmp") or xmp
             with suppress(Exception):
                 iptc = IptcImagePlugin.getiptcinfo(cast(ImageFile.ImageFile, image)) or {}
@@ -84,12 +86,17 @@ def read_embedded(photo: Path) -> Embedded:
     return Embedded(texts, keywords, exif_description)
 
 
-def _find_packet(data: bytes) -> bytes | None:
+def _find_packet(file: BinaryIO) -> bytes | None:
     """XMP is made to be found by its tags. Pillow misses it in a GIF, or late in a PNG."""
     end = b"</x:xmpmeta>"
-    if (start := data.find(b"<x:xmpmeta")) < 0 or (stop := data.find(end, start)) < 0:
-        return None
-    return data[start : stop + len(end)]
+    # A scan of gigabytes is not read whole. Its packet lies near its start or its end.
+    length = file.seek(0, os.SEEK_END)
+    for offset in sorted({0, max(0, length - _SEARCHED_BYTES)}):
+        file.seek(offset)
+        data = file.read(min(length, _SEARCHED_BYTES))
+        if (start := data.find(b"<x:xmpmeta")) >= 0 and (stop := data.find(end, start)) >= 0:
+            return data[start : stop + len(end)]
+    return None
 
 
 def _without_stock_text(texts: dict[str, str]) -> dict[str, str]:
