@@ -54,9 +54,10 @@ class Archive:
     def write(self, caption=BEAR, overwrite=False):
         format = XmpSidecar()
         existing = self.sidecar.read_bytes() if self.sidecar.exists() else None
-        self.ours.append(format.render(caption, self.photo, existing, self.ours))
-        merged = format.merge(self.ours[-1], existing, self.ours, overwrite=overwrite)
-        assert format.merge(self.ours[-1], merged, self.ours, overwrite=overwrite) == merged
+        content = format.render(caption, self.photo, existing, self.ours)
+        merged = format.merge(content, existing, self.ours, overwrite=overwrite)
+        self.ours = [content]
+        assert format.merge(content, merged, self.ours, overwrite=overwrite) == merged
         self.sidecar.write_bytes(merged)
         return self.read(self.sidecar)
 
@@ -135,6 +136,14 @@ def test_a_managers_lists_are_added_to_and_a_keyword_dropped_there_stays_out(arc
     assert [fields[x] for x in LISTS] == ["Alaska", "Places/Alaska", "Places|Alaska"]
 
 
+def test_a_carried_keyword_that_is_deleted_from_the_sidecar_stays_out(archive):
+    archive.edit(archive.photo, "-Subject=club")
+    archive.write()
+    archive.edit(archive.sidecar, "-TagsList-=club")
+    archive.ours.append(XmpSidecar().as_ours(archive.sidecar.read_bytes()))
+    assert archive.write()["TagsList"] == "bear"
+
+
 def test_a_later_edit_inside_the_photo_is_not_hidden(archive):
     archive.write()
     for text, keyword, tags in (("One", "club", "bear;club"), ("Two", "final", "bear;club;final")):
@@ -198,5 +207,6 @@ def test_the_guides_line_for_lightroom_embeds_the_fields_and_loses_none(exiftool
     assert sorted(fields["Subject"].split(";")) == ["bear", "club", "final"]
     assert fields["AltTextAccessibility"] == BEAR.text
     # What gatecap put there is still gatecap's.
-    fields = fresh.write(replace(BEAR, text="a cat", objects=(DetectedObject("cat", 0.9),)))
-    assert (fields["Description"], fields["Subject"]) == ("a cat", "cat")
+    for name in ("cat", "dog"):
+        fields = fresh.write(replace(BEAR, text=f"a {name}", objects=(DetectedObject(name, 0.9),)))
+        assert (fields["Description"], fields["Subject"]) == (f"a {name}", name)

@@ -25,6 +25,7 @@ from gatecap_client.outputs.formats.xmp_packet import (
 # A keyword has no score beside it, so it must be nearly always right.
 MIN_KEYWORD_SCORE = 0.8
 _SEPARATORS = {TAGS_LIST: "/", HIERARCHY: "|"}
+_OUR_TEXTS, _OUR_KEYWORDS = ("text", "alt", "texts_inside"), ("keywords", "keywords_inside")
 
 Keyword = tuple[str, ...]  # its levels, such as ("Places", "Alaska")
 
@@ -50,17 +51,21 @@ class XmpSidecar(SidecarFormat):
     def render(
         self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
     ) -> bytes:
-        embedded, earlier = read_embedded(photo), _earlier(ours, "keywords")
+        embedded, earlier = read_embedded(photo), _earlier(ours, _OUR_KEYWORDS)
         # A keyword that was there before is not ours to remove later.
         before = _parse_keywords(_lists(Packet(existing))) + _parse_keywords(embedded.keywords)
         taken = {levels[-1].casefold() for levels in before if levels[-1] not in earlier}
         sure = (printable(x.label) for x in caption.objects if x.score >= MIN_KEYWORD_SCORE)
+        texts_inside = {text for texts in embedded.texts.values() for text in texts.values()}
         return json_line(
             {
                 "text": [printable(caption.text)] if caption.text else [],
                 "alt": [printable(alt_text(caption))] if caption.text else [],
                 "keywords": [label for label in sure if label.casefold() not in taken],
                 "embedded": asdict(embedded),
+                # What ExifTool has copied from our sidecar into the photo is still ours.
+                "texts_inside": sorted(texts_inside & _earlier(ours, _OUR_TEXTS)),
+                "keywords_inside": sorted(earlier.intersection(embedded.keywords[SUBJECT])),
             }
         )
 
@@ -83,7 +88,7 @@ class XmpSidecar(SidecarFormat):
         return json_line({"text": [self.text(existing)]})
 
     def remark(self, existing: bytes | None, ours: Sequence[bytes]) -> str | None:
-        packet, written = Packet(existing), _earlier(ours, "text", "alt")
+        packet, written = Packet(existing), _earlier(ours, _OUR_TEXTS)
         fields = (DESCRIPTION, EXIF_DESCRIPTION, ALT_TEXT)
         if any(_owners(packet.texts(field), written) for field in fields):
             return "kept the sidecar's own description or alt text; --overwrite replaces it"
@@ -102,7 +107,7 @@ class XmpSidecar(SidecarFormat):
 
 
 def _merge_texts(packet: Packet, content: bytes, ours: Sequence[bytes], *, overwrite: bool) -> None:
-    new, embedded, written = json.loads(content), _embedded(content), _earlier(ours, "text", "alt")
+    new, embedded, written = json.loads(content), _embedded(content), _earlier(ours, _OUR_TEXTS)
     overwrite = overwrite and bool(new["text"])
     exif_style = _owners(packet.texts(EXIF_DESCRIPTION), written)
     for field, text in ((DESCRIPTION, new["text"]), (ALT_TEXT, new.get("alt", new["text"]))):
@@ -129,16 +134,18 @@ def _merge_texts(packet: Packet, content: bytes, ours: Sequence[bytes], *, overw
 
 def _merge_keywords(packet: Packet, content: bytes, ours: Sequence[bytes]) -> None:
     """Each manager reads one of three lists and ignores the others, so each must be whole."""
-    new, written = json.loads(content)["keywords"], _earlier(ours, "keywords")
+    new, written = json.loads(content)["keywords"], _earlier(ours, _OUR_KEYWORDS)
     lists, inside = _lists(packet), _parse_keywords(_embedded(content).keywords)
-    # `ours` can be inside the photo too, once ExifTool has put it there.
     owners = [x for x in _parse_keywords(lists) + inside if len(x) > 1 or x[0] not in written]
-    before = [_embedded(x).keywords for x in ours if x != content]
+    before = [keywords for x in ours if (keywords := _embedded(x).keywords)]
     known = {keyword for keywords in before for keyword in _parse_keywords(keywords)}
     added_inside = [x for x in owners if before and x in inside and x not in known]
     for field, present in lists.items():
-        # A list that the owner keeps may lack a keyword on purpose.
-        carried = added_inside if set(present) - written else owners
+        # A list may lack a keyword on purpose, if the owner keeps it or it once had that keyword.
+        if set(present) - written:
+            carried = added_inside
+        else:
+            carried = [x for x in owners if not (present and x in known)]
         add = [*_spell_keywords(carried, field), *new]
         packet.update_list(field, remove=written - set(new), add=add)
 
@@ -167,7 +174,7 @@ def _owners(texts: Mapping[str, str], written: set[str]) -> dict[str, str]:
     return {key: x for key, x in texts.items() if x not in written and not is_stock_text(x)}
 
 
-def _earlier(ours: Sequence[bytes], *keys: str) -> set[str]:
+def _earlier(ours: Sequence[bytes], keys: Sequence[str]) -> set[str]:
     return {value for content in ours for key in keys for value in json.loads(content).get(key, ())}
 
 
