@@ -26,6 +26,6 @@ USER 10001
 EXPOSE 8080 50051
 # A first start downloads the encoder.
 HEALTHCHECK --interval=10s --start-period=10m \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8080/readyz')"]
+    CMD ["python", "-m", "gatecap_serving.ops.healthcheck"]
 ENTRYPOINT ["gatecap"]
 CMD ["serve", "--model=/model", "--host=0.0.0.0"]

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from gatecap import Limits, SetupError
+from gatecap_serving.ops.healthcheck import is_ready
 from gatecap_serving.settings import Settings
 from support.commands import gatecap
 from support.gateway import photo, running_gateway, wait_until
@@ -77,6 +78,7 @@ def test_it_serves_through_the_drain_delay_until_a_second_interrupt(toy_bundle):
     with running_gateway(toy_bundle, "--drain-delay", 600) as gateway:
         gateway.process.send_signal(signal.SIGINT)
         assert "shutting down" in gateway.wait_for_readiness(503)["reason"]
+        assert not is_ready(int(gateway.http.rpartition(":")[2]))
         assert gateway.post(photo()).status_code == 200
         gateway.process.send_signal(signal.SIGINT)
         assert gateway.process.wait(60) == -signal.SIGINT

@@ -12,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gatecap_client import Client, ServerError, UnavailableError
 from gatecap_protos.v1 import caption_pb2 as pb
 from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
+from gatecap_serving.ops.healthcheck import is_ready
 from support.gateway import assert_same, connect, is_closed, photo, running_gateway, wait_until
 
 KEY = "s3cret-key"
@@ -104,6 +105,10 @@ def test_grpc_wants_the_key_on_every_method_but_health(locked, pem):
 @pytest.mark.parametrize("path", ["/", "/docs", "/healthz", "/readyz", "/metrics"])
 def test_probes_and_pages_need_no_key(locked, path):
     assert locked.get(path).status_code == 200
+
+
+def test_the_images_health_check_works_under_tls(locked):
+    assert is_ready(httpx.URL(locked.http).port)
 
 
 def test_a_handshake_that_stalls_or_is_junk_is_closed_without_a_log(locked):
