@@ -16,6 +16,8 @@ class ServedBackend(Backend, Protocol):
     photos_at_once: int
     # After how many seconds of silence it counts as down, if it can be down.
     probe_timeout: float | None
+    # Seconds that a finished caption may wait for others, to share a call of `confirm`.
+    confirm_interval: float
 
     def confirm(self) -> None:
         """Raise NotReadyError unless the graphs that answer are still those of the bundle."""
@@ -25,6 +27,7 @@ class ServedBackend(Backend, Protocol):
 
 class EmbeddedBackend(OnnxBackend):
     probe_timeout: float | None = None
+    confirm_interval = 0.0
 
     def __init__(
         self,

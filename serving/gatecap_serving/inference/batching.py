@@ -1,6 +1,7 @@
 """Waiting requests share their decoder steps: one call for each word of the whole batch."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,7 @@ class _Job(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return self.draft.search.plan.widest_beam
+        return 0 if self.draft.caption else self.draft.search.plan.widest_beam
 
 
 class Batcher:
@@ -37,6 +38,7 @@ class Batcher:
         self._worker = Workers("decoder_step", 1)
         self._waiting: deque[_Job] = deque()
         self._coming = 0
+        self._confirmed = time.monotonic()
         self._changed = asyncio.Event()
         self._loop = asyncio.create_task(self._run())
 
@@ -85,25 +87,36 @@ class Batcher:
         await self._changed.wait()
 
     async def _step(self, batch: list[_Job]) -> list[_Job]:
-        """Write one word for each job, and return those that need more."""
+        """Write one word for each job, and return those that need more, or a check."""
         if not batch:
             return []
-        metrics.STEP_PHOTOS.observe(len(batch))
         try:
-            await self._worker.run(self._advance, [job.draft for job in batch])
+            confirmed = await self._worker.run(self._advance, [job.draft for job in batch])
         except Exception as error:
             for job in _still_wanted(batch):
                 job.finished.set_exception(error)
+            return []
         for job in _still_wanted(batch):
-            if job.draft.caption:
+            if confirmed and job.draft.caption:
                 job.finished.set_result(job.draft.caption)
         return _still_wanted(batch)
 
-    def _advance(self, drafts: list[Draft]) -> None:
-        self._pipeline.advance(drafts, self._backend)
-        if any(draft.caption for draft in drafts):
-            # Had Triton changed bundles meanwhile, the caption would be nonsense.
-            self._backend.confirm()
+    def _advance(self, drafts: list[Draft]) -> bool:
+        """Whether the finished captions may go.
+
+        Had Triton changed bundles meanwhile, they would be nonsense. Asking it takes a call for
+        each graph, so while others are being written they wait a moment and share one check.
+        """
+        if unfinished := [draft for draft in drafts if not draft.caption]:
+            metrics.STEP_PHOTOS.observe(len(unfinished))
+            self._pipeline.advance(unfinished, self._backend)
+        finished = [bool(draft.caption) for draft in drafts]
+        due = time.monotonic() - self._confirmed >= self._backend.confirm_interval
+        if not (all(finished) or (due and any(finished))):
+            return False
+        self._backend.confirm()
+        self._confirmed = time.monotonic()
+        return True
 
 
 def _still_wanted(jobs: list[_Job]) -> list[_Job]:

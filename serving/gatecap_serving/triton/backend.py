@@ -35,6 +35,7 @@ class TritonBackend:
     # The gateway sheds load itself: a queue that overflows in Triton can crash it.
     photos_at_once = 4
     probe_timeout: float | None = 10.0
+    confirm_interval = 0.1
 
     def __init__(self, address: str, manifest: Manifest) -> None:
         self._address = address
