@@ -151,12 +151,22 @@ def test_the_gateway_takes_its_flags_and_has_time_to_drain(arguments, grace, mon
 
 def test_every_probe_is_answered(gateway, triton):
     paths = [probe["httpGet"]["path"] for probe in probes("gateway")]
-    paths.append(re.search(rf"127.0.0.1:{Settings.http_port}(/\w+)", DOCKERFILE)[1])
-    assert [gateway.get(path).status_code for path in paths] == [200] * 4
+    assert [gateway.get(path).status_code for path in paths] == [200] * 3
+    _, *check = json.loads(re.search(r"^ +CMD (.+)", DOCKERFILE, re.MULTILINE)[1])
+    for port, status in ((urlsplit(gateway.http).port, 0), (free_port(), 1)):
+        assert subprocess.run([sys.executable, *check, str(port)]).returncode == status
     commands = [probe["exec"]["command"] for probe in probes("triton")]
     commands.append(SERVICES["triton"]["healthcheck"]["test"])
     urls = [triton.http + urlsplit(command[-1]).path for command in commands]
     assert [httpx.get(url).status_code for url in urls] == [200] * 3
+
+
+def test_triton_keeps_to_its_share_of_the_host_and_can_be_scraped(triton):
+    for name in ("encoder", "decoder_step"):
+        parameters = httpx.get(f"{triton.http}/v2/models/{name}/config").json()["parameters"]
+        assert parameters["intra_op_thread_count"]["string_value"] == "1"
+    # The server above took this flag, though with its metrics off.
+    assert "--metrics-address=0.0.0.0" in CONTAINERS["triton"]["args"]
 
 
 def test_the_gateway_sends_enough_photos_for_triton_to_batch(toy_bundle, gateway, tap):

@@ -1,5 +1,5 @@
 # Each pod has a gateway and a Triton of its own, with one bundle between them. So a rolling update
-# never pairs a gateway with another model's graphs, and Triton need not listen on the network.
+# never pairs a gateway with another model's graphs, and Triton offers the network only metrics.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -54,6 +54,8 @@ spec:
             - --disable-auto-complete-config
             - --grpc-address=127.0.0.1
             - --http-address=127.0.0.1
+            # Or it would follow the HTTP address, where nothing can scrape it.
+            - --metrics-address=0.0.0.0
           ports:
             - {name: triton-metrics, containerPort: 8002}
           # Not httpGet, since the kubelet cannot reach a pod's loopback address.

@@ -25,6 +25,7 @@ def write_configs(bundle: Bundle, files: Mapping[str, str], target: Target = "cp
     """`files` names the file to run for any graph where that is not the fp32 one."""
     manifest, signatures = bundle.manifest, read_signatures(bundle)
     configs = {ENSEMBLE: _ensemble(manifest.graph_names[:-1], signatures)}
+    parameters: dict[str, _Fields] = {}
     for graph in manifest.graphs:
         name, file = graph.name, files.get(graph.name, "model.onnx")
         configs[name] = {
@@ -33,6 +34,10 @@ def write_configs(bundle: Bundle, files: Mapping[str, str], target: Target = "cp
             # With no kind, Triton would take the CPU in silence where it finds no GPU.
             "instance_group": [{"count": 1, "kind": "KIND_CPU" if target == "cpu" else "KIND_GPU"}],
         }
+        # Left alone, each graph starts a pool as wide as the host, whatever its container's share.
+        # Only the encoder on a CPU gains from that.
+        if name != ENCODER or target != "cpu":
+            parameters[name] = {"intra_op_thread_count": {"string_value": "1"}}
         if target != "cpu":
             configs[name] |= _batching(name, signatures[name])
             if name == ENCODER and target == "tensorrt":
@@ -40,13 +45,14 @@ def write_configs(bundle: Bundle, files: Mapping[str, str], target: Target = "cp
             elif graph.full_precision:
                 configs[name] |= _accelerator("cuda", {"use_tf32": "0"})
     max_photos = CPU_MAX_PHOTOS if target == "cpu" else GPU_MAX_PHOTOS
+    identity = {MODEL_PARAMETER: {"string_value": manifest.model_id}}
     for name, fields in configs.items():
         config = ModelConfig(
             name=name,
             max_batch_size=DECODER_MAX_BATCH if name == DECODER else max_photos,
             input=[tensor._asdict() for tensor in signatures[name].inputs],
             output=[tensor._asdict() for tensor in signatures[name].outputs],
-            parameters={MODEL_PARAMETER: {"string_value": manifest.model_id}},
+            parameters=identity | parameters.get(name, {}),
             **fields,
         )
         (bundle.folder / name / "1").mkdir(parents=True, exist_ok=True)

@@ -20,10 +20,10 @@ class TritonPythonModel:
         config = json.loads(arguments["model_config"])
         file_name = config.get("default_model_filename") or "model.onnx"
         path = Path(arguments["model_repository"], arguments["model_version"], file_name)
-        # As in the library: only the encoder gains from threads, and none may spin idle.
         options = onnxruntime.SessionOptions()
-        encoder_threads = int(os.environ.get("GATECAP_ENCODER_THREADS", "0"))
-        options.intra_op_num_threads = encoder_threads if config["name"] == "encoder" else 1
+        # As in the real backend, a config that is silent gets every core, or here `--threads`.
+        threads = config["parameters"].get("intra_op_thread_count", {}).get("string_value")
+        options.intra_op_num_threads = int(threads or os.environ.get("GATECAP_ENCODER_THREADS", 0))
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
