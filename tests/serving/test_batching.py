@@ -20,19 +20,19 @@ LENGTHS = (1, 2, 3)
 class Watched(EmbeddedBackend):
     """Its bundle is replaced at the step `changes_at`."""
 
-    steps, checks, changes_at = 0, 0, math.inf
+    steps, checks, changes_at = 0, (), math.inf
 
     def step(self, *tensors):
         self.steps += 1
         return super().step(*tensors)
 
-    def confirm(self):
-        self.checks += 1
+    def confirm(self, decoder_only=False):
+        self.checks += ("decoder" if decoder_only else "all",)
         if self.steps >= self.changes_at:
             raise WrongBundleError
 
 
-def complete_together(folder, **settings):
+def complete(folder, in_turn=False, **settings):
     bundle = Bundle.open(folder)
     pipeline, backend = Pipeline(bundle.manifest), Watched(bundle)
     vars(backend).update(settings)
@@ -43,6 +43,8 @@ def complete_together(folder, **settings):
     async def main():
         batcher = Batcher(pipeline, backend)
         try:
+            if in_turn:
+                return [await batcher.complete(draft) for draft in drafts]
             return await asyncio.gather(*map(batcher.complete, drafts), return_exceptions=True)
         finally:
             await batcher.close(60)
@@ -50,15 +52,21 @@ def complete_together(folder, **settings):
     return asyncio.run(main()), backend
 
 
-@pytest.mark.parametrize(("interval", "checks"), [(0, len(LENGTHS)), (math.inf, 1)])
+@pytest.mark.parametrize(
+    ("interval", "checks"), [(0, ("all", "decoder", "decoder")), (math.inf, ("all",))]
+)
 def test_captions_that_end_close_together_share_a_check(toy_bundle, library, interval, checks):
-    captions, backend = complete_together(toy_bundle, confirm_interval=interval)
+    captions, backend = complete(toy_bundle, confirm_interval=interval)
     assert backend.checks == checks
     for caption, length in zip(captions, LENGTHS, strict=True):
         assert_same(caption, library.caption(photo(), Options(max_words=length)))
 
 
+def test_a_photo_that_comes_after_a_check_has_every_graph_checked_again(toy_bundle):
+    assert complete(toy_bundle, in_turn=True)[1].checks == ("all",) * len(LENGTHS)
+
+
 @pytest.mark.parametrize("interval", [0, math.inf])
 def test_no_caption_is_given_after_the_bundle_has_changed(toy_bundle, interval):
-    results, _ = complete_together(toy_bundle, confirm_interval=interval, changes_at=1)
+    results, _ = complete(toy_bundle, confirm_interval=interval, changes_at=1)
     assert all(isinstance(result, WrongBundleError) for result in results)

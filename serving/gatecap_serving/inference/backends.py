@@ -19,7 +19,7 @@ class ServedBackend(Backend, Protocol):
     # Seconds that a finished caption may wait for others, to share a call of `confirm`.
     confirm_interval: float
 
-    def confirm(self) -> None:
+    def confirm(self, decoder_only: bool = False) -> None:
         """Raise NotReadyError unless the graphs that answer are still those of the bundle."""
 
     def close(self) -> None: ...
@@ -40,7 +40,7 @@ class EmbeddedBackend(OnnxBackend):
         # Even on one core, a second photo fills the gaps that the first leaves.
         self.photos_at_once = max(2, photos_at_once(threads))
 
-    def confirm(self) -> None:
+    def confirm(self, decoder_only: bool = False) -> None:
         """Nothing can replace graphs in this process."""
 
     def close(self) -> None:

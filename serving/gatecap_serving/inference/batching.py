@@ -23,6 +23,7 @@ _GATHER_TIMEOUT = 0.5
 class _Job(NamedTuple):
     draft: Draft
     finished: asyncio.Future[Caption]
+    perceived: float
 
     @property
     def rows(self) -> int:
@@ -38,7 +39,7 @@ class Batcher:
         self._worker = Workers("decoder_step", 1)
         self._waiting: deque[_Job] = deque()
         self._coming = 0
-        self._confirmed = time.monotonic()
+        self._all_confirmed = self._decoder_confirmed = time.monotonic()
         self._changed = asyncio.Event()
         self._loop = asyncio.create_task(self._run())
 
@@ -53,7 +54,7 @@ class Batcher:
             self._changed.set()
 
     async def complete(self, draft: Draft) -> Caption:
-        job = _Job(draft, asyncio.get_running_loop().create_future())
+        job = _Job(draft, asyncio.get_running_loop().create_future(), time.monotonic())
         self._waiting.append(job)
         self._changed.set()
         return await job.finished
@@ -91,7 +92,7 @@ class Batcher:
         if not batch:
             return []
         try:
-            confirmed = await self._worker.run(self._advance, [job.draft for job in batch])
+            confirmed = await self._worker.run(self._advance, batch)
         except Exception as error:
             for job in _still_wanted(batch):
                 job.finished.set_exception(error)
@@ -101,21 +102,25 @@ class Batcher:
                 job.finished.set_result(job.draft.caption)
         return _still_wanted(batch)
 
-    def _advance(self, drafts: list[Draft]) -> bool:
+    def _advance(self, batch: list[_Job]) -> bool:
         """Whether the finished captions may go.
 
         Had Triton changed bundles meanwhile, they would be nonsense. Asking it takes a call for
         each graph, so while others are being written they wait a moment and share one check.
         """
-        if unfinished := [draft for draft in drafts if not draft.caption]:
+        if unfinished := [job.draft for job in batch if not job.draft.caption]:
             metrics.STEP_PHOTOS.observe(len(unfinished))
             self._pipeline.advance(unfinished, self._backend)
-        finished = [bool(draft.caption) for draft in drafts]
-        due = time.monotonic() - self._confirmed >= self._backend.confirm_interval
-        if not (all(finished) or (due and any(finished))):
+        finished, now = [job for job in batch if job.draft.caption], time.monotonic()
+        due = now - self._decoder_confirmed >= self._backend.confirm_interval
+        if not finished or (len(finished) < len(batch) and not due):
             return False
-        self._backend.confirm()
-        self._confirmed = time.monotonic()
+        # The graphs before the decoder matter only up to the time that a photo passed them.
+        decoder_only = all(job.perceived < self._all_confirmed for job in finished)
+        self._backend.confirm(decoder_only)
+        self._decoder_confirmed = time.monotonic()
+        if not decoder_only:
+            self._all_confirmed = now
         return True
 
 

@@ -54,9 +54,9 @@ class TritonBackend:
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._infer(DECODER, token=token, state=state, condition=condition))
 
-    def confirm(self) -> None:
+    def confirm(self, decoder_only: bool = False) -> None:
         ours = self._manifest.model_id
-        for name in self._manifest.graph_names:
+        for name in [DECODER] if decoder_only else self._manifest.graph_names:
             with self._calling():
                 config = self._client.get_model_config(name, client_timeout=_DEADLINE).config
             if (theirs := config.parameters[MODEL_PARAMETER].string_value) != ours:
