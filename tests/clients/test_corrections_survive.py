@@ -52,7 +52,6 @@ class Story:
         work = killable.correct, self.output, word, text
         self.kills += killable.killed_at(self.random.randint(1, 9), *work)
         if not (killable.SAVED.exists() and killable.SAVED.read_text() == text):
-            assert self.kind in SUFFIXES, "only a sidecar's photo must be where it was"
             self.expected[word] = before
 
     def move(self, old, new, with_sidecar):
@@ -105,4 +104,5 @@ def test_no_correction_is_lost(kind, toy_bundle, tmp_path, monkeypatch, seed):
     story = Story(kind, seed, toy_bundle)
     story.tell(steps=40)
     assert story.kills
+    assert killable.SAVED.exists()
     assert any("corrected" in text for text in story.expected.values())

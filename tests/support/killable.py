@@ -63,9 +63,9 @@ def correct(arm, output, search, text):
     with Job.find(Path(output)).open() as job:
         job.take_up_edits()
         captions = Captions(job)
-        (item,) = captions.page("all", search, None)["items"]
-        if not job.can_write(captions.get(item["id"])):
-            return
+        (item,) = captions.page("all", search, None)["items"] or [None]
+        if not item or not job.can_write(captions.get(item["id"])):
+            return  # The photo has moved, and no run has found it yet.
         captions.decide(item["id"], text, item["text"])
         job.state.commit()
         SAVED.write_text(text)

@@ -97,7 +97,11 @@ def caption(
         why = "is for --format sidecar, xmp or metadata. The other formats list every photo"
         _refuse({"--min-confidence": min_confidence is not None}, why)
     if source is not None:
-        wording = {"--max-words": max_words, "--unique": unique is not None, "--ban": ban}
+        wording: dict[str, object] = {
+            "--max-words": max_words,
+            "--unique": unique is not None,
+            "--ban": ban,
+        }
         wording |= {"--prefix": prefix, "--beam-width": beam_width}
         models = {"--model": model, "--server": server, "--ray": ray}
         _refuse({**wording, **models}, "does not go with --from, which runs no model")

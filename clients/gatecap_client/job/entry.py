@@ -40,6 +40,7 @@ class Entry:
     known: tuple[str, ...] = ()
     # In one file, its rows as JSON, with the user's cells. In a sidecar, what gatecap put there.
     contents: tuple[bytes, ...] = ()
+    filed_as: str = ""  # the name in its row, if the file has yet to rename or drop that
     rank: float = 0  # its place in the file
     serial: int = 0  # higher if it entered the file later
 

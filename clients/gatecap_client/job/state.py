@@ -42,7 +42,7 @@ CREATE TABLE IF NOT EXISTS claims (sidecar BLOB PRIMARY KEY, name BLOB NOT NULL)
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name, stamp, digest, size, place, outdated, listed,
     pending, rank, serial, status, sureness, words, review, error, deleted_keywords, known,
-    sidecar, sidecar_stamp, owners_text, keywords, contents, record, thumbnail
+    filed_as, sidecar, sidecar_stamp, owners_text, keywords, contents, record, thumbnail
 );
 CREATE INDEX by_name ON entries (name);
 CREATE INDEX by_content ON entries (size, digest);
@@ -233,11 +233,13 @@ def _load_review(text: str | None) -> Review | None:
 
 # File names, and so messages too, may hold bytes that SQLite's text cannot.
 _PATHS = ("name", "sidecar")
-_TEXTS = ("error", "owners_text")
+_TEXTS = ("filed_as", "owners_text")
 _LISTS = ("deleted_keywords", "known", "keywords")
 _TO_SQL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_PATHS, os.fsencode),
-    **dict.fromkeys(_TEXTS + _LISTS, lambda value: json.dumps(value) if value else value or None),
+    **dict.fromkeys(
+        ("error", *_TEXTS, *_LISTS), lambda value: json.dumps(value) if value else None
+    ),
     "review": _dump_review,
     "contents": b"\0".join,
 }
@@ -246,7 +248,7 @@ _FROM_SQL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_LISTS, lambda text: tuple(json.loads(text)) if text else ()),
     **dict.fromkeys(("outdated", "listed", "pending"), bool),
     "error": lambda text: text and json.loads(text),
-    "owners_text": lambda text: json.loads(text) if text else "",
+    **dict.fromkeys(_TEXTS, lambda text: json.loads(text) if text else ""),
     "place": Place,
     "review": _load_review,
     "contents": _split,

@@ -55,6 +55,7 @@ class FileOutput(StoredOutput):
 
     def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
         """Without `entries`, it does not trust the file's size and time."""
+        self._close_draft()
         state, stamp = self.state, _stamp(self._path)
         if stamp == state.fact("stamp") and entries is not None:
             return
@@ -148,26 +149,40 @@ class FileOutput(StoredOutput):
         contents = self._all_contents(format)
         state.update("pending", pending=_BEING_WRITTEN)
         state.commit()
-        with replacing(self._path) as draft:
-            with pause(), draft.open("wb") as file:
-                file.write(format.file_mark)
-                file.writelines(format.document(contents))
-                file.flush()
-                os.fsync(file.fileno())
-                digest = sha256(draft)
-            # Noted first, so that the file is known for ours on either side of the rename.
-            state.set_fact("digests", [digest, *(state.fact("digests") or [])[:1]])
-            state.set_fact("incomplete", True)
-            state.commit()
-            written = _stamp(draft)
-            if _stamp(self._path) != stamp:
-                raise _SavedMeanwhile
-        state.set_fact("digests", [digest])
-        state.set_fact("stamp", written)
-        state.set_fact("incomplete", None)
-        state.update("pending AND pending = ?", _BEING_WRITTEN, pending=False)
-        state.commit()
+        try:
+            with replacing(self._path) as draft:
+                with pause(), draft.open("wb") as file:
+                    file.write(format.file_mark)
+                    file.writelines(format.document(contents))
+                    file.flush()
+                    os.fsync(file.fileno())
+                    digest = sha256(draft)
+                # After a crash, whether the draft is still there tells if it became the file.
+                state.set_fact("draft", [draft.name, digest, _stamp(draft)])
+                state.commit()
+                if _stamp(self._path) != stamp:
+                    raise _SavedMeanwhile
+        except BaseException:
+            # Here the draft is gone either way.
+            if (noted := state.fact("draft")) and noted[-1] != _stamp(self._path):
+                state.set_fact("draft", None)
+                state.commit()
+            raise
+        self._close_draft()
         self._appendable = True
+
+    def _close_draft(self) -> None:
+        if (draft := self.state.fact("draft")) is None:
+            return
+        state, (name, digest, stamp) = self.state, draft
+        if not self._path.with_name(name).exists():
+            state.set_fact("digests", [digest])
+            state.set_fact("stamp", stamp)
+            state.set_fact("incomplete", None)
+            state.update("pending", filed_as=None)
+            state.update("pending AND pending = ?", _BEING_WRITTEN, pending=False)
+        state.set_fact("draft", None)
+        state.commit()
 
     def _forget(self, entry: Entry) -> None:
         self.state.set_fact("incomplete", True)

@@ -14,7 +14,7 @@ from gatecap_client.escaping import json_line
 from gatecap_client.job.entry import Entry, Place, as_record
 from gatecap_client.job.settings import FORMAT, MODEL, TRIGGER
 from gatecap_client.job.state import State
-from gatecap_client.outputs.formats import make_format
+from gatecap_client.outputs.formats import FormatName, make_format
 from gatecap_client.outputs.formats.base import NAME, Row, RowFormat, SidecarFormat
 from gatecap_client.outputs.formats.table import FORMAT_1_COLUMNS, Csv
 from gatecap_client.results import sureness
@@ -23,7 +23,7 @@ from gatecap_client.results import sureness
 def migrate(state: State, sidecar_suffix: str) -> None:
     settings = state.fact("settings") or {}
     model, trigger = settings.get(MODEL, ""), settings.get(TRIGGER, "")
-    name = settings.get(FORMAT) or ("xmp" if sidecar_suffix == ".xmp" else "sidecar")
+    name: FormatName = settings.get(FORMAT) or ("xmp" if sidecar_suffix == ".xmp" else "sidecar")
     format = make_format(name, trigger=trigger)
     sidecars = dict(state.database.execute("SELECT name, sidecar FROM claims"))
     query = "SELECT name, id, stamp, content, failed, live, written FROM format_1"

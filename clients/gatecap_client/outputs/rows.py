@@ -73,6 +73,9 @@ class RowOutput(FileOutput):
             self._appendable = False
         if (text := format.text(rows[0])) is not None and new.has_caption:
             new = new.knowing(text)
+        name = json.loads(old.contents[0])[NAME] if old.listed and old.contents else ""
+        if name and not old.filed_as and (name != rows[0][NAME] or not listed):
+            new = replace(new, filed_as=name)
         pending = new.pending or (pending and listed) or listed != old.listed
         contents = tuple(map(json_line, rows))
         entry = state.put(replace(new, contents=contents, listed=listed, pending=pending))
@@ -174,14 +177,15 @@ class RowOutput(FileOutput):
         entries = self.state.with_row_name(row[NAME])
         if len(entries) <= 1:
             return entries[0] if entries else self.state.named(self._name_in(row))
-        # Photos have changed names. The file has the old ones until the state is written to it.
-        text = self._rows.text(row)
+        # Photos have changed names, and the file may have the old ones or the new.
+        name, text = row[NAME], self._rows.text(row)
         return max(
             entries,
             key=lambda entry: (
-                entry.id not in seen,
-                text in entry.known,
-                entry.pending != (entry.has_name and self._row(entry)[NAME] == row[NAME]),
+                entry.id not in seen and bool(text) and text in entry.known,
+                entry.id not in seen and entry.filed_as == name,
+                entry.listed and self._row(entry)[NAME] == name,
+                -entry.serial,
             ),
         )
 
@@ -213,7 +217,8 @@ class RowOutput(FileOutput):
         ours = self._row(new) if entry.stamp else self._row(new) | {NAME: row[NAME]}
         merged = _updated(row, ours, news)
         pending = format.encode(json_line(merged)) != format.encode(json_line(row))
-        return self._store(replace(entry, listed=True), new, [merged], pending=pending)
+        found = replace(entry, listed=True, contents=(json_line(row),), filed_as="")
+        return self._store(found, replace(new, filed_as=""), [merged], pending=pending)
 
     def _new_entry(self, row: Row) -> Entry:
         """For a row that gatecap has no record of writing."""
@@ -222,7 +227,7 @@ class RowOutput(FileOutput):
             raise RowError(f"the name {name} has lost some letters; save the file as UTF-8")
         caption, text = format.caption(row), format.plain(format.text(row) or "")
         review: Review | None = None
-        if (state := row.get(REVIEW_STATE)) in get_args(ReviewState) and state != "kept":
+        if (state := row.get(REVIEW_STATE, "kept")) in get_args(ReviewState) and state != "kept":
             review = Review(state if text else "rejected", text, "import")
         elif text and not (caption and format.is_untouched(row)):
             review = Review("kept", text, "edit")

@@ -112,7 +112,9 @@ class StoredOutput(ABC):
         warning = None
         if old.review and old.digest not in ("", new.digest):
             # If this is really another photo, the first may yet turn up elsewhere.
-            self.state.put(replace(old, id=None, place=Place.EARLIER_VERSION, listed=False))
+            self.state.put(
+                replace(old, id=None, place=Place.EARLIER_VERSION, listed=False, filed_as="")
+            )
             if old.caption and new.caption and old.caption.text != new.caption.text:
                 warning = CHANGED
         if result.review and (old.review is None or old.review.source == "import"):
@@ -187,7 +189,7 @@ class StoredOutput(ABC):
         if twins and not (entry and entry.has_caption):
             if entry:
                 self._forget(entry)
-            copy = replace(twins[0], id=None, listed=False, rank=0)
+            copy = replace(twins[0], id=None, listed=False, filed_as="", rank=0)
             return self._settle(copy, content), True
         return entry, False
 

@@ -5,7 +5,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -105,7 +105,8 @@ class Csv(RowFormat):
             (familiarity, *_), (confidence, *_) = (
                 [*_numbers(row.get(key)), None] for key in ("familiarity", "confidence")
             )
-            parts = zip(text.split(), gates or [None] * len(chances), chances, strict=True)
+            gated: Sequence[float | None] = [*gates] or [None] * len(chances)
+            parts = zip(text.split(), gated, chances, strict=True)
             words = tuple(Word(word, gate, chance, False) for word, gate, chance in parts)
         except ValueError:
             return None
