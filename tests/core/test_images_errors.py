@@ -98,6 +98,14 @@ def test_an_error_names_the_file_and_the_cause(tmp_path, content, cause):
         read_pixels(tmp_path / "a.jpg", SMALL)
 
 
+def test_without_pillow_heif_only_heic_fails(monkeypatch):
+    heic, jpeg = sample("heic"), sample("jpeg")
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(ImageError, match="HEIC needs pillow_heif, which is not installed"):
+        read_pixels(heic, SMALL)
+    assert read_pixels(jpeg, SMALL).shape == (32, 32, 3)
+
+
 def test_paths_that_are_not_files(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "link").symlink_to("nowhere")

@@ -25,8 +25,12 @@ class Format(NamedTuple):
         `Image.open` would try every decoder that is installed, Ghostscript included, and would
         refuse a phone's 200 megapixels before our own limit is asked.
         """
+        try:
+            image_class = resolve_name(self.pillow_class)
+        except ModuleNotFoundError as error:  # pillow-heif may be removed, for its licence
+            raise ImageError(f"{self.name} needs {error.name}, which is not installed") from error
         file.seek(0)
-        image: Image.Image = resolve_name(self.pillow_class)(file)
+        image: Image.Image = image_class(file)
         return image
 
 
