@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +59,7 @@ class BannedPhrases:
     def __call__(self, words: Sequence[str]) -> Iterable[str]:
         leads = (tuple(words[start:]) for start in range(len(words) + 1))
         endings = [self._endings[lead] for lead in leads if lead in self._endings]
-        return reduce(set.union, endings) if endings else ()
+        return reduce(or_, endings) if endings else ()
 
 
 class UnseenObjects:
