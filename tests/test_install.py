@@ -83,8 +83,8 @@ def test_a_wheel_and_a_git_url_caption_a_photo_without_torch(wheel, venv):
 
     installed = list(metadata.distributions(path=[str(site_packages(venv))]))
     assert "torch" not in [package.name for package in installed]
-    # The README names this one, and no other.
-    assert {x.name.replace("_", "-") for x in installed if is_gpl(x)} <= {"pillow-heif"}
+    # Code that a wheel only bundles, as pillow-heif does x265, is not declared and so not seen.
+    assert [package.name for package in installed if is_gpl(package)] == []
 
 
 def test_the_train_and_ray_extras_resolve(wheel, venv):
