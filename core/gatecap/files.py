@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ STATE_FOLDER = ".gatecap"  # where a job keeps its state
 DRAFT_PATTERN = f".gatecap-{'[0-9a-f]' * 12}.tmp"  # of the files that are still being written
 # Unless long paths are switched on, Windows reports a longer path as missing.
 _WINDOWS_MAX_PATH = 259
+_WINDOWS_PAUSES = (0.05, 0.2, 0.5, 1)  # seconds
 
 
 def absolute(path: str | Path) -> Path:
@@ -37,15 +39,23 @@ def cause_of(error: Exception, path: Path) -> str:
 def cache_folder(*parts: str) -> Path:
     """A folder under GATECAP_CACHE, or else the platform's cache folder. Made if missing."""
     root = os.environ.get("GATECAP_CACHE") or platformdirs.user_cache_dir("gatecap")
-    folder = Path(root, *parts)
-    try:
+    folder = Path(root, *parts).expanduser()
+    with writing_cache(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetupError(
-            f"cannot make the cache folder {folder}: {error.strerror}. "
-            "Set GATECAP_CACHE to a folder that you can write."
-        ) from error
     return folder
+
+
+@contextmanager
+def writing_cache(folder: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Name the cache, or a job would take an OSError for a failure to write its output."""
+    caught: tuple[type[Exception], ...] = (OSError, *errors)
+    try:
+        yield
+    except caught as error:
+        raise SetupError(
+            f"cannot write the cache in {folder}: {cause_of(error, folder)}. "
+            "Make room there, or set GATECAP_CACHE to a folder that you can write."
+        ) from error
 
 
 def sha256(path: Path) -> str:
@@ -58,15 +68,30 @@ def _hidden_sibling(path: Path) -> Path:
     return path.with_name(f".gatecap-{uuid.uuid4().hex[:12]}.tmp")
 
 
+def _move(source: Path, target: Path) -> None:
+    """Windows moves no open file, and virus scanners open each new one for a moment."""
+    for pause in (*_WINDOWS_PAUSES, None):
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            if pause is None:
+                why = "It is open in another program, or read-only"
+                raise PermissionError(error.errno, why, str(target)) from error
+            time.sleep(pause)
+
+
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
+def atomic_file(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """Yield a path to write. It becomes `path` only if the block ends without an error."""
-    draft = _hidden_sibling(path)
+    draft = draft or _hidden_sibling(path)
     try:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.replace(path)
+        _move(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -86,8 +111,8 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     try:
         yield draft
         if path.exists():
-            path.rename(old)
-        draft.rename(path)
+            _move(path, old)
+        _move(draft, path)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -2,11 +2,13 @@
 
 from gatecap.arrays import Floats, Ints, Pixels, Tensors
 from gatecap.backend import CPU_MAX_PHOTOS, GPU_MAX_PHOTOS, Perception, Step, perceive_in_batches
-from gatecap.bundle.folder import Bundle, graph_file
+from gatecap.bundle.folder import MANIFEST, Bundle, graph_file
 from gatecap.encoder.cache import Precision, prepare_encoder
+from gatecap.errors import SetupError
 from gatecap.runtime.cpu_pool import SharedCores
 from gatecap.runtime.devices import Device
 from gatecap.runtime.sessions import Session
+from gatecap.text.vocabulary import SPECIAL_TOKENS
 
 
 class OnnxBackend:
@@ -22,6 +24,7 @@ class OnnxBackend:
             Session(bundle.verified(graph_file(name)), threads=1, device=device)
             for name in bundle.manifest.graph_names[1:]
         )
+        _check_widths(bundle, [*middle, self._decoder])
         on_cpu = device == "cpu"
         if not on_cpu and precision == "auto":
             precision = "fp32"  # dynamic int8 has kernels only for CPUs
@@ -42,3 +45,18 @@ class OnnxBackend:
         for graph in self._graphs:
             tensors = {**tensors, **graph.run(tensors)}
         return tensors
+
+
+def _check_widths(bundle: Bundle, sessions: list[Session]) -> None:
+    """The model's id vouches for a manifest as exported. This is for one edited on purpose."""
+    shapes = {name: shape for session in sessions for name, shape in session.shapes.items()}
+    for field, output, own in (
+        ("vocabulary", "log_probs", SPECIAL_TOKENS),
+        ("labels", "scores", ()),
+    ):
+        listed, width = len(getattr(bundle.manifest, field)), shapes.get(output, [None])[-1]
+        if isinstance(width, int) and width != listed + len(own):
+            raise SetupError(
+                f'"{field}" in {bundle.folder / MANIFEST} has {listed:,} entries, but the graphs '
+                f"were made for {width - len(own):,}. Copy or export the bundle again."
+            )

@@ -310,7 +310,7 @@ def confident(monkeypatch):
     original, given = Captioner.caption, {}
 
     def caption(self, image, options):
-        confidence = given.setdefault(image, round(0.3 * (len(given) + 1), 1))
+        confidence = given.setdefault(image.name, round(0.3 * (len(given) + 1), 1))
         return replace(original(self, image, options), confidence=confidence)
 
     monkeypatch.setattr(Captioner, "caption", caption)

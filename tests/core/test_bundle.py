@@ -3,6 +3,7 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,15 +18,18 @@ from gatecap.text.labels import Label
 from gatecap.text.tokenizer import TOKENIZERS
 from support.pictures import encoded, picture
 
+FORMAT_1 = Path(__file__).parents[1] / "frozen/format-1"
+
 
 @pytest.fixture
 def copy(toy_bundle, tmp_path):
     return shutil.copytree(toy_bundle, tmp_path / "bundle")
 
 
-def edit_manifest(folder, change):
+def edit_manifest(folder, change, on_purpose=True):
     path = folder / "manifest.json"
-    path.write_text(json.dumps(change(json.loads(path.read_text()))))
+    content = change(json.loads(path.read_text()))
+    path.write_text(json.dumps(content | {"model_id": ""} if on_purpose else content))
 
 
 def test_every_kind_of_source_gives_one_caption(toy_bundle, tmp_path):
@@ -83,6 +87,28 @@ def test_format_1_keeps_its_id_and_only_what_it_cannot_hold_is_format_2(tmp_path
     version, model_id = written(replace(manifest, extra_outputs=("boxes",)))
     assert version == 2
     assert model_id != "old@404bee"
+
+
+@pytest.mark.parametrize("field", ["vocabulary", "labels"])
+@pytest.mark.parametrize("original", ["toy", "bundle", "slim-bundle", "objects-bundle"])
+def test_words_and_labels_are_held_to_the_graphs(toy_bundle, tmp_path, field, original):
+    source = toy_bundle if original == "toy" else FORMAT_1 / original
+    copy = shutil.copytree(source, tmp_path / "bundle")
+    edit_manifest(copy, lambda manifest: manifest | {"provenance": {}}, on_purpose=False)
+    assert Bundle.open(copy).manifest.model_id == Bundle.open(source).manifest.model_id
+    edit_manifest(copy, lambda manifest: manifest | {field: manifest[field][::-1]}, False)
+    with pytest.raises(SetupError, match="has changed since it was exported"):
+        Bundle.open(copy)
+
+
+@pytest.mark.parametrize("field", ["vocabulary", "labels"])
+def test_a_manifest_edited_on_purpose_is_another_model_and_must_fit(copy, field):
+    before = Captioner.load(copy).model
+    edit_manifest(copy, lambda manifest: manifest | {field: manifest[field][::-1]})
+    assert Captioner.load(copy).model not in ("", before)
+    edit_manifest(copy, lambda manifest: manifest | {field: manifest[field][1:]})
+    with pytest.raises(SetupError, match=f'"{field}" in .* but the graphs were made for'):
+        Captioner.load(copy)
 
 
 def graphs(*middle):

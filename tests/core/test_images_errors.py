@@ -87,10 +87,11 @@ def test_a_corrupt_file_gives_a_caption_or_a_clear_error(captioner, form, data):
         (b"\0\0\0\x18ftypmp42\0\0\0\0", "not an image .* a video"),
         (b"a.jpg".ljust(257, b"\0") + b"ustar", "an archive, which must be unpacked"),
         (b"%!PS-Adobe-3.0 EPSF-3.0", "not an image in JPEG, PNG"),
+        (b"MMORPG screenshots, by date", "not an image"),
         (b"BMW parked on a quiet street", "not an image"),
         (encoded(picture(), "JPEG")[:900], "the JPEG data is cut short"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_error_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "a.jpg").write_bytes(content)

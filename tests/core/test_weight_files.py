@@ -3,6 +3,8 @@
 import hashlib
 import re
 import threading
+import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -30,6 +32,12 @@ SOURCE = WeightSource(
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
+        if self.server.statuses:
+            self.send_response(self.server.statuses.pop(0))
+            self.send_header("Retry-After", 3)
+            self.send_header("Content-Length", 0)
+            self.end_headers()
+            return b""
         body = self.server.content if self.path.endswith(SOURCE.file_name) else b""
         wanted = self.server.has_ranges and re.search(r"(\d+)-(\d+)", self.headers["Range"] or "")
         self.send_response(206 if wanted else 200)
@@ -43,7 +51,9 @@ class Hub(BaseHTTPRequestHandler):
         return body
 
     def do_GET(self):
-        body = self.do_HEAD()
+        body = self.do_HEAD()[
+            : min(self.server.at_a_time, self.server.allowance - self.server.sent)
+        ]
         self.server.sent += len(body)
         self.wfile.write(body)
 
@@ -52,6 +62,8 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.content, server.has_ranges, server.sent = FILE, True, 0
+        server.statuses, server.at_a_time, server.allowance, server.pauses = [], 2**30, 2**30, []
+        monkeypatch.setattr(time, "sleep", server.pauses.append)
         endpoint = f"http://127.0.0.1:{server.server_port}"
         template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", endpoint)
@@ -72,12 +84,44 @@ def fetched():
 def test_only_the_needed_part_is_fetched_and_nothing_is_left(hub, tmp_path):
     assert fetched() == VISION.tolist()
     assert hub.sent == HEADER + VISION.nbytes
-    assert not list(tmp_path.rglob("*.safetensors"))
+    assert not any(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
 
 
-def test_a_mirror_without_ranges_gives_the_whole_file_once(hub):
+def test_a_busy_server_and_dropped_connections_cost_no_byte(hub):
+    hub.statuses, hub.at_a_time = [429, 503], 30
+    assert fetched() == VISION.tolist()
+    assert hub.sent == HEADER + VISION.nbytes
+    assert len(hub.pauses) == 2
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_later_run_goes_on_from_what_is_there(hub, tmp_path, damaged):
+    hub.allowance = HEADER + 300
+    with pytest.raises(SetupError, match="Connect to the network"):
+        fetched()
+    if damaged:
+        with next(tmp_path.rglob("*.part")).open("r+b") as part:
+            part.write(bytes(20))
+    hub.sent, hub.allowance = 0, 2**30
+    assert fetched() == VISION.tolist()
+    assert hub.sent == 1 + VISION.nbytes - 300 + damaged * (HEADER + VISION.nbytes)
+
+
+@pytest.mark.parametrize("source", [SOURCE, replace(SOURCE, ranges=[])], ids=["parts", "whole"])
+@pytest.mark.parametrize(
+    ("status", "cause"), [(401, "refused access.*HF_TOKEN"), (404, "HF_ENDPOINT"), (429, "Wait")]
+)
+def test_a_refusal_is_not_blamed_on_the_network(hub, source, status, cause):
+    hub.statuses = [status] * 99
+    with pytest.raises(SetupError, match=cause) as refusal, fetch_weights(source):
+        pass
+    assert "network" not in str(refusal.value)
+
+
+def test_a_mirror_without_ranges_gives_the_whole_file_once(hub, caplog):
     hub.has_ranges = False
     assert fetched() == VISION.tolist()
+    assert "all of it is fetched" in caplog.text
     hub.sent = 0
     assert fetched() == VISION.tolist()
     assert hub.sent == 0

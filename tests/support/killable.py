@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from gatecap import Caption, Captioner, Word
 from gatecap.bundle.folder import Bundle
+from gatecap.images.limits import read_whole
 from gatecap_client.commands.caption import app
 from gatecap_client.job.state import State
 from gatecap_client.outputs import file
@@ -46,8 +47,9 @@ def killed_at(moment, work, *arguments) -> bool:
 def caption(arm, model, *flags):
     class Reader:
         def caption(self, image, options):
-            words = tuple(Word(word, 1.0, 1.0, False) for word in image.decode().split())
-            return Caption(image.decode(), words, (), (), model_id)
+            text = read_whole(image).decode()
+            words = tuple(Word(word, 1.0, 1.0, False) for word in text.split())
+            return Caption(text, words, (), (), model_id)
 
     model_id = Bundle.open(model).manifest.model_id
     Captioner.load = lambda *_, **__: Reader()

@@ -2,15 +2,15 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from gatecap.arrays import Floats
-from gatecap.files import cache_folder
+from gatecap.files import cache_folder, writing_cache
 from gatecap_trainer.progress import track
 
 T = TypeVar("T")
@@ -27,17 +27,22 @@ class VectorCache:
     def __init__(self, model_identity: str) -> None:
         name = key_of(f"{_CACHE_VERSION} {model_identity}".encode()).hex()[:16]
         self.path: Path = cache_folder("embeddings") / f"{name}.sqlite"
-        with closing(self._connect()) as database, database:
+        with self._connect() as database, database:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
             )
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self.path, timeout=600)
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        with (
+            writing_cache(self.path, sqlite3.DatabaseError),
+            closing(sqlite3.connect(self.path, timeout=600)) as database,
+        ):
+            yield database
 
     def missing(self, keys: Sequence[bytes]) -> list[int]:
         """The positions in `keys` that have no vector yet."""
-        with closing(self._connect()) as database:
+        with self._connect() as database:
             query = "SELECT 1 FROM vectors WHERE key = ?"
             return [
                 at for at, key in enumerate(keys) if not database.execute(query, [key]).fetchone()
@@ -54,7 +59,7 @@ class VectorCache:
     ) -> Floats:
         """A row for each item. `compute` gets only those that are not stored."""
         missing = self.missing(keys)
-        with closing(self._connect()) as database:
+        with self._connect() as database:
             for start in track(range(0, len(missing), batch_size), description):
                 batch = missing[start : start + batch_size]
                 computed = compute([items[at] for at in batch]).astype("<f4")

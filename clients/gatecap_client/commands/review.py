@@ -15,6 +15,7 @@ import uvicorn
 
 from gatecap import Limits, SetupError
 from gatecap.files import cause_of
+from gatecap.images import LOCAL_LIMITS
 from gatecap_client.job.runner import clear_write_errors
 from gatecap_client.job.state import has_state
 from gatecap_client.outputs.jobs import Job
@@ -62,7 +63,7 @@ def review(
             lines = (f"{sentence}\n" for sentence in Captions(stored).sentences())
             sys.stdout.buffer.writelines(line.encode(errors="replace") for line in lines)
             return
-    limits = Limits()
+    limits = LOCAL_LIMITS
     _serve(Session(job), Alternatives(model, stored.settings, limits), limits, port, browser)
 
 

@@ -13,7 +13,7 @@ import grpc
 
 from gatecap import GatecapError, ImageError, Limits, OptionError, Options, SetupError
 from gatecap.errors import ImageTooLargeError
-from gatecap.images import ImageSource, read_file, read_thumbnail
+from gatecap.images import ImageSource, open_file, read_thumbnail
 from gatecap.images.limits import read_whole
 from gatecap_client.remote.errors import ServerError, UnavailableError
 from gatecap_protos.messages import ERROR_KEY, options_to_message
@@ -123,7 +123,8 @@ def _encode(image: ImageSource) -> bytes:
         return read_whole(image)
     if isinstance(image, str | os.PathLike):
         try:
-            return read_file(image, _SENDABLE)
+            with open_file(image, _SENDABLE) as opened:
+                return read_whole(opened)
         except ImageError as error:
             raise _name_file(error, image) from None
     # At full size and without loss, so that the gateway sees what the library would.

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from gatecap import Caption, Captioner, Limits, OptionError, Options
-from gatecap.images import read_file
 from gatecap_client.job.settings import Settings
 
 MAX_ALTERNATIVES = 4
@@ -36,14 +35,13 @@ class Alternatives:
             self._captioner = captioner = self._captioner or Captioner.load(
                 self._model, precision=self._precision, limits=self._limits
             )
-        data = read_file(photo, self._limits)
-        first = captioner.caption(data, self._options)
+        first = captioner.caption(photo, self._options)
         found = {first.text: "captioned again"} if first.text not in {"", *known} else {}
         for why, options in self._variations(first):
             if len(found) == MAX_ALTERNATIVES:
                 break
             with suppress(OptionError):  # The model may not know an object's name.
-                text = captioner.caption(data, options).text
+                text = captioner.caption(photo, options).text
                 if text not in {"", *known}:
                     found.setdefault(text, why)
         return [{"text": text, "why": why} for text, why in found.items()]

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from gatecap.bundle.manifest import ENCODER_SKELETON as ENCODER_SKELETON
 from gatecap.bundle.manifest import Manifest
 from gatecap.errors import SetupError
-from gatecap.files import sha256
+from gatecap.files import cause_of, sha256
 
 DEFAULT_BUNDLE = Path(__file__).parents[1] / "default_model"
 MANIFEST = "manifest.json"
 ENCODER, DETECTOR, CONDITION, DECODER = "encoder", "detector", "condition", "decoder_step"
-# The encoder's graph without its weights, which the manifest's `encoder_source` supplies.
-ENCODER_SKELETON = f"{ENCODER}/skeleton.onnx"
 
 
 def graph_file(name: str) -> str:
@@ -30,7 +29,8 @@ class Bundle:
         """The bundle in `folder`, or the default model."""
         path = DEFAULT_BUNDLE if folder is None else Path(folder)
         if (path / MANIFEST).is_file():
-            return cls(path, Manifest.read(path / MANIFEST))
+            manifest = Manifest.read(path / MANIFEST)
+            return cls(path, replace(manifest, model_id=manifest.model_id or manifest.derive_id()))
         if (path / "run.json").is_file():
             raise SetupError(
                 f"{path} is a training run, not a bundle. "
@@ -45,7 +45,7 @@ class Bundle:
         graphs = sorted(folder.rglob("*.onnx"))
         checksums = {path.relative_to(folder).as_posix(): sha256(path) for path in graphs}
         manifest = replace(manifest, checksums=checksums)
-        manifest = replace(manifest, model_id=manifest.model_id or manifest.derive_id())
+        manifest = replace(manifest, model_id=manifest.derive_id())
         manifest.write(folder / MANIFEST)
         return cls(folder, manifest)
 
@@ -57,7 +57,11 @@ class Bundle:
         path = self.folder / file
         if not path.is_file():
             raise SetupError(f"{path} is missing. Copy or export the bundle again.")
-        if sha256(path) != self.manifest.checksums.get(file):
+        try:
+            actual = sha256(path)
+        except OSError as error:
+            raise SetupError(f"cannot read {path}: {cause_of(error, path)}.") from error
+        if actual != self.manifest.checksums.get(file):
             raise SetupError(
                 f"{path} does not match its checksum in {MANIFEST}. "
                 "Copy or export the bundle again."

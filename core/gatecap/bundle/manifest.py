@@ -16,6 +16,8 @@ from gatecap.text.tokenizer import TOKENIZERS, WORD_TOKENIZER
 FORMAT_VERSION = 2
 # Triton's name for all the graphs before the decoder step.
 ENSEMBLE = "perception"
+# The encoder's graph without its weights, which `encoder_source` supplies.
+ENCODER_SKELETON = "encoder/skeleton.onnx"
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Manifest:
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)
     checksums: dict[str, str] = field(default_factory=dict)
-    # `name@hash`. Set once at export, so it survives filling in or converting the encoder.
+    # `name@hash` of all the rest but `provenance`. It holds the words and labels to the graphs.
     model_id: str = ""
 
     def __post_init__(self) -> None:
@@ -117,11 +119,7 @@ class Manifest:
         return [graph.name for graph in self.graphs]
 
     def derive_id(self) -> str:
-        """A model that format 1 holds has the id that it had there."""
-        implied = self._implied_by_format_1()
-        stated = {key: value for key, value in asdict(self).items() if key not in implied}
-        content = json.dumps(stated | {"model_id": "", "provenance": {}}, sort_keys=True)
-        return f"{self.name}@{hashlib.sha256(content.encode()).hexdigest()[:6]}"
+        return _id_of(_as_json(asdict(self)))
 
     def write(self, path: Path) -> None:
         version = 1 if self._implied_by_format_1() == _FORMAT_1.keys() else FORMAT_VERSION
@@ -140,7 +138,18 @@ class Manifest:
                     f"{path.parent} is a bundle of format {version}, and this gatecap reads up to "
                     f"format {FORMAT_VERSION}. Upgrade gatecap."
                 )
-            return TypeAdapter(cls).validate_python(content)
+            manifest = TypeAdapter(cls).validate_python(content)
+            # As it was written, or as it reads: a JSON tool may have turned 0.0 into 0.
+            if (
+                manifest.model_id in ("", _id_of(content))
+                or manifest.model_id == manifest.derive_id()
+            ):
+                return manifest
+            raise SetupError(
+                f"{path} has changed since it was exported, so its words and labels may not be "
+                "those of its graphs. Copy or export the bundle again. If you changed it on "
+                'purpose, set its "model_id" to "".'
+            )
         except ValidationError as error:
             first = error.errors()[0]
             cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
@@ -152,3 +161,21 @@ class Manifest:
 
     def _implied_by_format_1(self) -> set[str]:
         return {key for key, value in _FORMAT_1.items() if getattr(self, key) == value}
+
+
+def _as_json(value: object) -> Any:
+    return json.loads(json.dumps(value, default=asdict))
+
+
+def _id_of(content: dict[str, Any]) -> str:
+    """A model that format 1 holds has the id that it had there."""
+    implied = _as_json(_FORMAT_1) | {"format_version": content.get("format_version")}
+    stated = {key: value for key, value in content.items() if implied.get(key, ...) != value}
+    # Only the exported graphs count, so the id survives filling in or converting them.
+    files = content.get("checksums", {})
+    filled = "encoder/1/model.onnx" if ENCODER_SKELETON in files else None
+    exported = (x for x in files if x.endswith(("/model.onnx", ENCODER_SKELETON)) and x != filled)
+    checksums = {file: files[file] for file in exported}
+    stated |= {"checksums": checksums, "model_id": "", "provenance": {}}
+    digest = hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
+    return f"{content['name']}@{digest[:6]}"

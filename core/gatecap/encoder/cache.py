@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import platform
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,8 +12,9 @@ import onnxruntime
 from filelock import FileLock
 
 from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, Bundle, graph_file
+from gatecap.encoder.integrity import build, is_intact
 from gatecap.errors import SetupError
-from gatecap.files import atomic_file, cache_folder, write_text
+from gatecap.files import cache_folder, write_text, writing_cache
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class EncoderFile(NamedTuple):
 
 
 def prepare_encoder(bundle: Bundle, precision: Precision = "auto") -> EncoderFile:
-    """Build what is missing in the cache, once, even if several processes ask together."""
+    """Build what is missing or damaged in the cache, once, even if several processes ask."""
     if precision not in ("auto", "fp32"):
         raise SetupError(f'precision must be "auto" or "fp32", not {precision!r}')
     if precision == "auto" and (path := _checked_int8(bundle)):
@@ -54,15 +56,16 @@ def _full_precision(bundle: Bundle) -> Path:
     if source is None or bundle.has(graph_file(ENCODER)):
         return bundle.verified(graph_file(ENCODER))
     path = _cache_for(bundle) / "fp32.onnx"
-    if not path.exists():
+    if not is_intact(path):
         # Imported here, as in `_convert`: a start from the cache should not pay for onnx.
         from gatecap.encoder.download import fetch_weights
         from gatecap.encoder.skeleton import fill_skeleton
 
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                with fetch_weights(source) as weights, atomic_file(path) as draft:
-                    fill_skeleton(bundle.verified(ENCODER_SKELETON), weights, draft)
+        skeleton = bundle.verified(ENCODER_SKELETON)
+        with writing_cache(path.parent), FileLock(path.with_suffix(".lock")):
+            if _needs_building(path):
+                with fetch_weights(source) as weights:
+                    build(path, partial(fill_skeleton, skeleton, weights))
     return path
 
 
@@ -70,7 +73,7 @@ def _checked_int8(bundle: Bundle) -> Path | None:
     folder = _cache_for(bundle)
     verdict_path = folder / f"check-{_machine_signature()}.json"
     if (verdict := _read_verdict(verdict_path)) is None:
-        with FileLock(folder / "int8.lock"):
+        with writing_cache(folder), FileLock(folder / "int8.lock"):
             if (verdict := _read_verdict(verdict_path)) is None:
                 verdict = _convert(bundle, folder)
                 write_text(verdict_path, json.dumps(verdict))
@@ -87,12 +90,21 @@ def _checked_int8(bundle: Bundle) -> Path | None:
 
 
 def _read_verdict(path: Path) -> dict[str, float] | None:
-    """Each int8 file's agreement, unless the check or its files are gone."""
+    """Each int8 file's agreement, unless the check or its best file is gone or damaged."""
     try:
         verdict: dict[str, float] = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        best = max(verdict, key=verdict.__getitem__)
+    except (OSError, AttributeError, TypeError, ValueError):
         return None
-    return verdict if all((path.parent / name).exists() for name in verdict) else None
+    return verdict if is_intact(path.parent / best) else None
+
+
+def _needs_building(path: Path) -> bool:
+    if is_intact(path):
+        return False
+    if path.exists():
+        log.warning("%s is damaged, so it is built again.", path)
+    return True
 
 
 def _convert(bundle: Bundle, folder: Path) -> dict[str, float]:
@@ -104,9 +116,8 @@ def _convert(bundle: Bundle, folder: Path) -> dict[str, float]:
     expected = probe_features(full, size)
     verdict = {}
     for name, reduce_range in _INT8_FILES.items():
-        if not (folder / name).exists():
-            with atomic_file(folder / name) as draft:
-                quantise(full, draft, reduce_range=reduce_range)
+        if _needs_building(folder / name):
+            build(folder / name, partial(quantise, full, reduce_range=reduce_range))
         verdict[name] = agreement(expected, probe_features(folder / name, size))
         if verdict[name] >= LEAST_AGREEMENT:
             break

@@ -14,7 +14,7 @@ from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageError
 from gatecap.images.budget import small_share
 from gatecap.images.geometry import Picture
-from gatecap.images.limits import LOCAL_LIMITS, Limits, open_file, read_file
+from gatecap.images.limits import LOCAL_LIMITS, Limits, open_file
 from gatecap.images.opening import checked, decode, inspect
 from gatecap.images.rasters import array_raster
 from gatecap.images.readers import Plan
@@ -27,7 +27,6 @@ __all__ = [
     "is_blank",
     "is_large",
     "open_file",
-    "read_file",
     "read_image",
     "read_pixels",
     "read_thumbnail",

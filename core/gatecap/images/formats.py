@@ -39,8 +39,8 @@ _RAW = Format(
     "camera raw",
     ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef "
     ".raf .rw2 .rwl .sr2 .srf .srw .x3f",
-    rb"II\*\0....(CR\x02|IIII)|....ftypcrx |FUJIFILMCCD|IIR[OS]|MMOR|IIU\0|II.{4}HEAPCCDR"
-    rb"|\0MRM|FOVb",
+    rb"II\*\0....(CR\x02|IIII)|....ftypcrx |FUJIFILMCCD|IIR[OS]\x08\0|MMOR\0\0|IIU\0"
+    rb"|II.{4}HEAPCCDR|\0MRM|FOVb.\0",
     "raw:read",
     "PIL.TiffImagePlugin:TiffImageFile",
 )

@@ -3,8 +3,8 @@
 import os
 import stat
 from dataclasses import dataclass
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 from gatecap.errors import ImageError, ImageTooLargeError
 from gatecap.files import cause_of
@@ -52,7 +52,7 @@ def check_pixels(size: tuple[int, int], limits: Limits) -> None:
         )
 
 
-def open_file(path: str | os.PathLike[str], limits: Limits) -> BinaryIO:
+def open_file(path: str | os.PathLike[str], limits: Limits) -> BufferedReader:
     """An error names the cause, and the caller names the file."""
     file = Path(path)
     try:
@@ -69,12 +69,7 @@ def open_file(path: str | os.PathLike[str], limits: Limits) -> BinaryIO:
     raise ImageError(f"this is {kind}, not an image file")
 
 
-def read_file(path: str | os.PathLike[str], limits: Limits) -> bytes:
-    with open_file(path, limits) as file:
-        return read_whole(file)
-
-
-def read_whole(file: BinaryIO) -> bytes:
+def read_whole(file: BufferedIOBase) -> bytes:
     try:
         file.seek(0)
         return file.read()

@@ -27,7 +27,7 @@ _UNSUPPORTED = re.compile(r"unsupported|not supported|cannot handle|no decoding 
 
 # glibc keeps freed blocks of up to 32 MiB, in a heap for each thread. With Pillow's usual 16 MiB,
 # a huge picture's memory would stay in use after the budget had given it to the next.
-Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))
+Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))  # type: ignore[attr-defined]
 
 
 def inspect(stream: BinaryIO, side: int, limits: Limits) -> tuple[str, Plan]:

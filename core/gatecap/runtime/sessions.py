@@ -34,6 +34,7 @@ class Session:
             raise no_gpu("ONNX Runtime could not start CUDA")
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+        self.shapes = {tensor.name: tensor.shape for tensor in self._session.get_outputs()}
 
     def run(self, tensors: Tensors) -> dict[str, NDArray[Any]]:
         """Feed the graph whichever of `tensors` it names."""

@@ -43,7 +43,7 @@ def _size(header: bytes) -> tuple[int, int]:
 
     def take(count: int) -> int:
         nonlocal bits
-        bits, value = divmod(bits, 2**count)
+        bits, value = divmod(bits, 1 << count)
         return value
 
     def length() -> int:
