@@ -200,6 +200,16 @@ def test_photos_are_known_by_content(job, kind):
     )
 
 
+def test_a_folder_renamed_in_the_file_too(job):
+    again = job("out.csv")
+    Path("photos/trip").rename("photos/tour")
+    Path("out.csv").write_text(Path("out.csv").read_text().replace("trip/", "tour/"))
+    edit("out.csv", "tour/b.jpg", MINE)
+    before = captions("out.csv")
+    assert "2 done, 1 skipped" in again("--restart")
+    assert captions("out.csv") == before
+
+
 @pytest.mark.parametrize(("name", "moved"), [("A.JPG", True), ("b.jpg", False)])
 def test_a_change_of_letter_case_is_a_move(add_photos, name, moved):
     folder = add_photos("a.jpg")

@@ -12,7 +12,6 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
-from gatecap import Limits
 from gatecap_client.commands import review as command
 from gatecap_client.outputs import file
 from gatecap_client.outputs.jobs import Job
@@ -52,10 +51,10 @@ def review(caption, add_photos, monkeypatch):
         if not list(Path().rglob("state.sqlite")):
             caption("photos", *FLAGS.get(kind, ("-o", kind)))
         with (job := Job.find(output)).open() as stored:
-            alternatives = Alternatives(model, stored.settings, Limits())
+            alternatives = Alternatives(model, stored.settings)
         with Session(job) as session:
             session.write_soon()
-            app = make_app(session, alternatives, Limits(), "key")
+            app = make_app(session, alternatives, "key")
             yield Reviewer(app, base_url="http://127.0.0.1:1/key/")
 
     return opened

@@ -13,9 +13,8 @@ from typing import Annotated
 import typer
 import uvicorn
 
-from gatecap import Limits, SetupError
+from gatecap import SetupError
 from gatecap.files import cause_of
-from gatecap.images import LOCAL_LIMITS
 from gatecap_client.job.runner import clear_write_errors
 from gatecap_client.job.state import has_state
 from gatecap_client.outputs.jobs import Job
@@ -54,8 +53,8 @@ def review(
     job = Job.find(output)
     if not has_state(job.state_folder):
         raise SetupError(
-            f"gatecap has no record of writing {job}. To make one from its rows, run: "
-            f"gatecap caption PHOTOS --output {job} {job.from_itself}"
+            f"gatecap has no record of writing {job}. To make one from its rows, run the "
+            f"`gatecap caption` command that would write it, with {job.from_itself}"
         )
     with clear_write_errors(str(job)), job.open() as stored:
         stored.take_up_edits()
@@ -63,13 +62,10 @@ def review(
             lines = (f"{sentence}\n" for sentence in Captions(stored).sentences())
             sys.stdout.buffer.writelines(line.encode(errors="replace") for line in lines)
             return
-    limits = LOCAL_LIMITS
-    _serve(Session(job), Alternatives(model, stored.settings, limits), limits, port, browser)
+    _serve(Session(job), Alternatives(model, stored.settings), port, browser)
 
 
-def _serve(
-    session: Session, alternatives: Alternatives, limits: Limits, port: int, browser: bool
-) -> None:
+def _serve(session: Session, alternatives: Alternatives, port: int, browser: bool) -> None:
     try:
         listener = socket.create_server((_LOOPBACK, port))
     except OSError as error:
@@ -77,7 +73,7 @@ def _serve(
         raise SetupError(f"cannot listen on port {port}: {cause}. Leave --port out.") from error
     key = secrets.token_urlsafe(16)
     address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{key}/"
-    page = make_app(session, alternatives, limits, key)
+    page = make_app(session, alternatives, key)
     server = uvicorn.Server(uvicorn.Config(page, log_level="warning"))
     print(f"Reviewing {session.job}. Each change is saved at once. Ctrl-C stops.", file=sys.stderr)
     print(address, flush=True)

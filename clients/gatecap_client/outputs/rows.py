@@ -7,9 +7,11 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import cast, get_args
+from unicodedata import normalize
 
 from gatecap_client.escaping import json_line, printable
 from gatecap_client.job.entry import Entry, Place, as_record
+from gatecap_client.job.identity import Content, has_left, stamp_of
 from gatecap_client.outputs.file import EditError, FileOutput
 from gatecap_client.outputs.formats.base import (
     NAME,
@@ -21,7 +23,7 @@ from gatecap_client.outputs.formats.base import (
     RowFormat,
 )
 from gatecap_client.outputs.stored import AWAY
-from gatecap_client.results import Review, ReviewState
+from gatecap_client.results import Photo, Review, ReviewState
 
 DELETED = "rejected, since you deleted its row"
 RESTORED = "written again, since the end of the file was missing"
@@ -176,7 +178,7 @@ class RowOutput(FileOutput):
     def _entry_of(self, row: Row, seen: set[int | None]) -> Entry | None:
         entries = self.state.with_row_name(row[NAME])
         if len(entries) <= 1:
-            return entries[0] if entries else self.state.named(self._name_in(row))
+            return entries[0] if entries else self._entry_named(self._name_in(row))
         # Photos have changed names, and the file may have the old ones or the new.
         name, text = row[NAME], self._rows.text(row)
         return max(
@@ -188,6 +190,16 @@ class RowOutput(FileOutput):
                 -entry.serial,
             ),
         )
+
+    def _entry_named(self, name: str) -> Entry | None:
+        """For a name that gatecap never wrote, as when the user renames a photo and its row."""
+        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
+            if entry := self.state.named(spelling):
+                return entry
+        content = Content(Photo(self.origin / name, name, stamp_of(self.origin / name)))
+        twins = content.twins(self.state, self._last_id)
+        moved = next((x for x in twins if has_left(x, self.origin, content.photo)), None)
+        return moved and self._settle(moved, content)
 
     def _name_in(self, row: Row) -> str:
         return Path(row[NAME].strip()).as_posix()
@@ -223,7 +235,11 @@ class RowOutput(FileOutput):
     def _new_entry(self, row: Row) -> Entry:
         """For a row that gatecap has no record of writing."""
         format, name = self._rows, self._name_in(row)
-        if "?" in name and not os.path.lexists(self.origin / name):
+        if (
+            "?" in name
+            and self.state.exists("stamp != ''")
+            and not os.path.lexists(self.origin / name)
+        ):
             raise RowError(f"the name {name} has lost some letters; save the file as UTF-8")
         caption, text = format.caption(row), format.plain(format.text(row) or "")
         review: Review | None = None

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gatecap import Caption, Captioner, Limits, OptionError, Options
+from gatecap import Caption, Captioner, OptionError, Options
+from gatecap.images import LOCAL_LIMITS
 from gatecap_client.job.settings import Settings
 
 MAX_ALTERNATIVES = 4
@@ -16,9 +17,9 @@ _BEAM_WIDTH = 4
 class Alternatives:
     """The model is loaded when it is first asked, so that a review needs none."""
 
-    def __init__(self, model: Path | None, settings: Settings, limits: Limits) -> None:
+    def __init__(self, model: Path | None, settings: Settings) -> None:
         fixed = settings.fixed
-        self._model, self._limits = model or settings.model_folder, limits
+        self._model = model or settings.model_folder
         self._precision = fixed.get("--precision", "auto")
         self._options = Options(
             max_words=fixed.get("--max-words"),
@@ -33,7 +34,7 @@ class Alternatives:
         """Texts that are not `known`, each with how it came about."""
         with self._lock:
             self._captioner = captioner = self._captioner or Captioner.load(
-                self._model, precision=self._precision, limits=self._limits
+                self._model, precision=self._precision, limits=LOCAL_LIMITS
             )
         first = captioner.caption(photo, self._options)
         found = {first.text: "captioned again"} if first.text not in {"", *known} else {}

@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from gatecap import GatecapError, ImageError, Limits, display
-from gatecap.images import open_file, read_thumbnail
+from gatecap import GatecapError, ImageError, display
+from gatecap.images import LOCAL_LIMITS, open_file, read_thumbnail
 from gatecap_client.escaping import json_line, printable
 from gatecap_client.job.state import StateInUseError
 from gatecap_client.review.alternatives import Alternatives
@@ -44,7 +44,7 @@ class Replacement(BaseModel):
     seen_count: int = 0  # from the preview
 
 
-def make_app(session: Session, alternatives: Alternatives, limits: Limits, key: str) -> FastAPI:
+def make_app(session: Session, alternatives: Alternatives, key: str) -> FastAPI:
     """Every address starts with `key`, which other sites and other users here cannot know."""
     app = FastAPI(openapi_url=None)
 
@@ -73,7 +73,7 @@ def make_app(session: Session, alternatives: Alternatives, limits: Limits, key: 
 
     app.include_router(_page_routes(), prefix=f"/{key}")
     app.include_router(_caption_routes(session), prefix=f"/{key}")
-    app.include_router(_photo_routes(session, alternatives, limits), prefix=f"/{key}")
+    app.include_router(_photo_routes(session, alternatives), prefix=f"/{key}")
     return app
 
 
@@ -167,7 +167,7 @@ def _caption_routes(session: Session) -> APIRouter:
     return router
 
 
-def _photo_routes(session: Session, alternatives: Alternatives, limits: Limits) -> APIRouter:
+def _photo_routes(session: Session, alternatives: Alternatives) -> APIRouter:
     router = APIRouter()
 
     @router.get("/photos/{id}/{size}")
@@ -175,8 +175,8 @@ def _photo_routes(session: Session, alternatives: Alternatives, limits: Limits) 
         with session.output() as output:
             path = output.origin / Captions(output).get(id).name
         try:
-            with open_file(path, limits) as file:
-                picture = read_thumbnail(file, _SIDES[size], limits)
+            with open_file(path, LOCAL_LIMITS) as file:
+                picture = read_thumbnail(file, _SIDES[size], LOCAL_LIMITS)
         except ImageError as error:
             return _json({"error": printable(f"{path}: {error}")}, 404)
         picture.save(encoded := BytesIO(), "JPEG", quality=88)

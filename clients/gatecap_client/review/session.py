@@ -14,8 +14,6 @@ from gatecap_client.outputs.stored import StoredOutput
 # A reply waits this long for the output, if it was written as quickly the last time.
 _QUICK_SECONDS = 0.5
 _RETRY_SECONDS = 5
-# A large file is written whole, so the writer rests this many times as long as it worked.
-_REST = 4
 
 
 class Session:
@@ -78,7 +76,8 @@ class Session:
                 self._write()
             if is_last:
                 return
-            rest = self._took * _REST if self._took > _QUICK_SECONDS else 0
+            # A large file is written whole, so the writer rests as long as it worked.
+            rest = self._took if self._took > _QUICK_SECONDS else 0
             self._closing.wait(_RETRY_SECONDS if self.problem else rest)
 
     def _write(self) -> None:

@@ -60,7 +60,7 @@ function showRow(item) {
   const mark = Object.assign(make("span", `mark ${item.status}`, MARKS[item.status]), { title: LABELS[item.status] });
   const text = make("span", "text", item.text || LABELS[item.status], make("small", "", item.name));
   const button = make("button", "", mark, text);
-  button.onclick = () => mayLeave() && (select(item), scrollTo(0, 0));
+  button.onclick = () => mayLeave() && select(item);
   button.tabIndex = -1; // The arrows move through the list.
   item.row.replaceChildren(button);
 }
@@ -78,6 +78,7 @@ function select(item) {
   show();
   if (!current) return;
 
+  scrollTo(0, 0);
   const { row } = current;
   row.setAttribute("aria-current", "true");
   for (const gone of items.splice(0, Math.max(0, items.indexOf(current) - KEPT_BEHIND))) gone.row.remove();
@@ -268,7 +269,10 @@ $("suggest").onclick = () => {
   suggests = !suggests;
   suggest();
 };
-$("photo").onload = () => ($("enlarge").hidden = false);
+$("photo").onload = ({ target }) => {
+  target.style.setProperty("--ratio", target.naturalWidth / target.naturalHeight);
+  $("enlarge").hidden = false;
+};
 $("photo").onerror = async () => {
   const item = current;
   const error = item && (await call(photoUrl(item)).then(() => null, (error) => error));
