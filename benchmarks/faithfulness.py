@@ -13,30 +13,27 @@ from scipy.stats import spearmanr
 
 from gatecap.backend import Perception, Stepper
 from gatecap.bundle.folder import Bundle
-from gatecap.decoding.search import Hypothesis
 from gatecap.images import read_pixels
 from gatecap.onnx_backend import OnnxBackend
-from gatecap.options import Options
 from gatecap.pipeline import Pipeline
+from gatecap.text.vocabulary import START
 from gatecap_trainer.data.photos import list_photos
 from gatecap_trainer.progress import track
 
 
 def faithfulness(pipeline: Pipeline, decoder: Stepper, photos: Sequence[Perception]) -> float:
-    def written(photo: Perception, options: Options | None = None) -> Hypothesis:
-        draft = pipeline.draft(photo, pipeline.plan(options))
-        pipeline.complete([draft], decoder)
-        return draft.search.best
-
     gates: list[float] = []
     drops: list[float] = []
     for photo, other in zip(photos, [*photos[1:], photos[0]], strict=True):
-        own = written(photo)
-        forced = written(
-            other, Options(prefix=pipeline.tokenizer.join(own.words), max_words=len(own.words))
-        )
-        gates += own.gates
-        drops += np.subtract(own.log_probs, forced.log_probs).tolist()
+        draft = pipeline.draft(photo, pipeline.plan())
+        pipeline.complete([draft], decoder)
+        state, previous = np.zeros((1, pipeline.manifest.decoder.state_size), np.float32), START
+        for word in draft.search.best.written:
+            if word.token != previous:  # the words of a name are one step
+                step = decoder.step(np.array([[previous]]), state, other.condition[None])
+                gates.append(word.gate)
+                drops.append(word.log_prob - step.log_probs[0, word.token])
+                state, previous = step.next_state, word.token
     return float(spearmanr(gates, drops).statistic)
 
 

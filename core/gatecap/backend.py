@@ -46,6 +46,11 @@ def perceive_in_batches(
 ) -> list[Perception]:
     """For a backend whose `run` gives the graphs' outputs for up to `max_batch` photos."""
     batches = (run(pixels[start : start + max_batch]) for start in range(0, len(pixels), max_batch))
+    return [perception for outputs in batches for perception in split_outputs(outputs, extras)]
+
+
+def split_outputs(outputs: Tensors, extras: Sequence[str]) -> list[Perception]:
+    """One for each row of the graphs' outputs."""
     return [
         Perception(
             condition,
@@ -53,6 +58,5 @@ def perceive_in_batches(
             float(outputs["familiarity"][row, 0]) if "familiarity" in outputs else None,
             {name: outputs[name][row] for name in extras},
         )
-        for outputs in batches
         for row, condition in enumerate(outputs["condition"])
     ]

@@ -1,6 +1,5 @@
 """From what a backend perceives to a caption record. Shared by library, gateway and trainer."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,20 +8,19 @@ import numpy as np
 from gatecap.arrays import Pixels
 from gatecap.backend import Backend, Perception, Stepper
 from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.recording import Recorder
 from gatecap.decoding.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
 from gatecap.decoding.search import Plan, Search, advance
+from gatecap.decoding.slot import Slot
 from gatecap.errors import OptionError
 from gatecap.images import Decoded, is_blank
 from gatecap.options import Options
-from gatecap.records import Caption, DetectedObject, Word
+from gatecap.records import Caption
 from gatecap.text.labels import LabelTable
 from gatecap.text.tokenizer import TOKENIZERS
 from gatecap.text.vocabulary import Vocabulary
 
-MAX_OBJECTS = 10
 BLANK_WARNING = "the image is one flat colour, so there is nothing to describe"
-UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a guess"
-_DIGITS = 4
 
 
 @dataclass
@@ -38,7 +36,7 @@ class Draft:
 class Pipeline:
     """`plan`, `begin`, then `complete`.
 
-    A step before decoding belongs in `draft`, and one after it in `_finish`. Every caller passes
+    A step before decoding belongs in `draft`, and one after it in `Recorder`. Every caller passes
     through both, even one that brings its own perceptions or calls `advance` word by word.
     """
 
@@ -47,6 +45,10 @@ class Pipeline:
         self.vocabulary = Vocabulary(manifest.vocabulary)
         self.tokenizer = TOKENIZERS[manifest.tokenizer]
         self.labels = LabelTable(manifest.labels, self.tokenizer)
+        self.recorder = Recorder(manifest, self.labels)
+        self._slot = None
+        if manifest.grammar and manifest.verification:
+            self._slot = Slot(self.labels, manifest.verification.kinds, manifest.grammar)
 
     def plan(self, options: Options | None = None) -> Plan:
         """Resolve options against this model, raising OptionError before any costly work."""
@@ -55,19 +57,23 @@ class Pipeline:
         rules: list[Rule] = [no_stutter]
         if defaults.unique if options.unique is None else options.unique:
             rules.append(UniqueObjects(self.labels))
+        if self.recorder.phrasing:
+            rules.append(self.recorder.phrasing)
 
         max_words = options.max_words or defaults.max_words
         prefix = self.tokenizer.split(options.prefix)
         if len(prefix) > max_words:
             raise OptionError(f"the prefix has {len(prefix)} words, but max_words is {max_words}")
         for position, word in enumerate(prefix):
-            if word not in self.vocabulary:
+            # A model with a slot writes names that are not in its vocabulary, so a prefix may too.
+            if word not in self.vocabulary and not self._slot:
                 raise OptionError(f'the prefix has "{word}", which this model does not know')
             if word in banned(prefix[:position]):
                 raise OptionError(f'the prefix has "{word}", which is also banned')
         beam_width = options.beam_width or defaults.beam_width
         vetoes = [banned] if banned.phrases else []
-        return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width)
+        overrun = max(defaults.max_words - max_words, 0) if self.recorder.phrasing else 0
+        return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width, overrun)
 
     def begin(
         self, images: Sequence[Decoded | Pixels], plan: Plan, backend: Backend
@@ -88,6 +94,10 @@ class Pipeline:
         unseen = perception.scores < self.manifest.veto_threshold
         if unseen.any():
             plan = replace(plan, vetoes=[*plan.vetoes, UnseenObjects(unseen, self.labels)])
+        if self.recorder.verifier:
+            plan = replace(plan, bias=self.recorder.verifier.bias(perception))
+        if self._slot:
+            plan = self._slot.fill(plan, int(perception.extras["subject"][0]))
         search = Search(plan, perception.condition, self.manifest.decoder.state_size)
         return Draft(search, perception)
 
@@ -103,28 +113,7 @@ class Pipeline:
         advance([draft.search for draft in drafts], decoder)
         for draft in drafts:
             if draft.search.done:
-                draft.caption = self._finish(draft)
-
-    def _finish(self, draft: Draft) -> Caption:
-        best = draft.search.best
-        scores, familiarity = draft.perception.scores, draft.perception.familiarity
-        flags = self.labels.object_flags(best.words)
-        gated = self.manifest.decoder.gated
-        words = tuple(
-            Word(word, round(gate, _DIGITS) if gated else None, round(math.exp(log), _DIGITS), flag)
-            for word, gate, log, flag in zip(
-                best.words, best.gates, best.log_probs, flags, strict=True
-            )
-        )
-        objects = tuple(
-            DetectedObject(self.labels.labels[index].name, round(score, _DIGITS))
-            for index in np.argsort(-scores, kind="stable")[:MAX_OBJECTS]
-            if (score := float(scores[index])) >= self.manifest.detection_threshold
-        )
-        warnings = draft.warnings
-        if familiarity is not None:
-            familiarity = round(familiarity, _DIGITS)
-            if familiarity < self.manifest.familiarity_threshold:
-                warnings += (UNFAMILIAR_WARNING,)
-        text = self.tokenizer.join(best.words)
-        return Caption(text, words, objects, warnings, self.manifest.model_id, familiarity)
+                seen, plan = draft.perception, draft.search.plan
+                written = self.recorder.edit(draft.search.best.written, seen, plan)
+                caption = self.recorder.record(written, seen, plan)
+                draft.caption = replace(caption, warnings=draft.warnings + caption.warnings)

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.decoding.recording import UNFAMILIAR_WARNING
 from gatecap.decoding.rules import BannedPhrases
-from gatecap.pipeline import UNFAMILIAR_WARNING, Pipeline
+from gatecap.pipeline import Pipeline
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import END, Vocabulary
 from support.toy_bundle import LABELS, WORDS

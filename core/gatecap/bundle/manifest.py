@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from gatecap.bundle.sections import Grammar, Verification
 from gatecap.errors import SetupError
 from gatecap.files import write_text
 from gatecap.text.labels import Label
@@ -73,6 +74,8 @@ _FORMAT_1: dict[str, Any] = {
         Graph("decoder_step"),
     ),
     "extra_outputs": (),
+    "verification": None,
+    "grammar": None,
 }
 
 
@@ -94,6 +97,8 @@ class Manifest:
     veto_threshold: float = 0.0
     # A photo less familiar than this gets a warning.
     familiarity_threshold: float = 0.0
+    verification: Verification | None = None
+    grammar: Grammar | None = None
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)

@@ -16,6 +16,14 @@ Rule = Callable[[Sequence[str]], Iterable[str]]
 _LIST_MARKS = re.compile(r"[,;|/\n\t，；、]")
 
 
+def forbidden_word(rules: Iterable[Rule], words: Sequence[str], phrase: Phrase) -> Rule | None:
+    """The first rule that forbids a word of `phrase`, were it to follow `words`."""
+    for rule in rules:
+        if any(word in set(rule([*words, *phrase[:at]])) for at, word in enumerate(phrase)):
+            return rule
+    return None
+
+
 def no_stutter(words: Sequence[str]) -> Iterator[str]:
     """No word twice in a row, and no three words again: both start loops."""
     yield from words[-1:]

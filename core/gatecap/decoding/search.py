@@ -1,19 +1,21 @@
 """The one decoding loop: beam search, which is greedy at width 1."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatecap.arrays import Floats
 from gatecap.backend import Step, Stepper
-from gatecap.decoding.rules import Rule
+from gatecap.decoding.rules import Rule, forbidden_word
+from gatecap.text.labels import Phrase
 from gatecap.text.vocabulary import END, START, UNKNOWN, Vocabulary
 
-# A veto strikes in mid-phrase, and greedy decoding would limp on: "a banana in his right". So it
-# starts again with a beam this wide, which can word the caption another way.
+# Banning a word mid-phrase leaves greedy decoding with no fluent way to go on ("a banana in his
+# right"), so the photo is decoded again with a beam this wide.
 _WIDTH_AFTER_VETO = 5
 
 
@@ -27,10 +29,38 @@ class Plan:
     prefix: Sequence[str]
     max_words: int
     beam_width: int
+    # Words that may be written past `max_words`, where the caption is then cut to a whole phrase.
+    overrun: int = 0
+    # For one photo: what is added to each token's log-probability, and the words of each slot.
+    bias: Floats | None = None
+    slots: Mapping[int, Phrase] = field(default_factory=dict)
+
+    def spell(self, token: int) -> Phrase:
+        return self.slots.get(token) or (self.vocabulary.tokens[token],)
+
+    def is_repeat(self, written: Sequence["Written"], token: int) -> bool:
+        words = [x.word for x in written]
+        if token not in self.slots:
+            return bool(forbidden_word(self.rules, words, self.spell(token)))
+        # A name is judged whole: "chow chow" is no stutter, and "dog collar" no second dog.
+        return any(
+            tuple(words[at : at + len(name)]) == name
+            for name in self.slots.values()
+            for at in range(len(words))
+        )
 
     @property
     def widest_beam(self) -> int:
         return _WIDTH_AFTER_VETO if self.vetoes and self.beam_width == 1 else self.beam_width
+
+
+class Written(NamedTuple):
+    """A word. Those of one slot share its token, gate and probability."""
+
+    word: str
+    token: int
+    gate: float
+    log_prob: float
 
 
 @dataclass(frozen=True)
@@ -39,15 +69,17 @@ class Hypothesis:
 
     state: Floats
     token: int = START
-    words: tuple[str, ...] = ()
-    gates: tuple[float, ...] = ()
-    log_probs: tuple[float, ...] = ()
+    written: tuple[Written, ...] = ()
     score: float = 0.0
+
+    @property
+    def words(self) -> list[str]:
+        return [x.word for x in self.written]
 
     @property
     def mean_score(self) -> float:
         """Per step, so that a beam does not favour short captions."""
-        return self.score / max(len(self.words) + (self.token == END), 1)
+        return self.score / max(len(self.written) + (self.token == END), 1)
 
 
 class Search:
@@ -73,19 +105,19 @@ class Search:
         """Take one step's output, with a row for each live hypothesis."""
         parents, self.live = self.live, []
         totals = self._totals(parents, step.log_probs)
-        # Asking about the few best words is far quicker than masking all that the rules forbid.
-        repeats = [self._forbidden(self.plan.rules, parent.words) for parent in parents]
-        vetoed = [self._forbidden(self.plan.vetoes, parent.words) for parent in parents]
         while len(self.live) + len(self._finished) < self._width:
             row, token = divmod(int(totals.argmax()), totals.shape[1])
             score, totals[row, token] = float(totals[row, token]), -np.inf
-            word = self.plan.vocabulary.tokens[token]
             if not math.isfinite(score):
                 break
-            if word in repeats[row]:
+            # Asking about the few best words is far quicker than masking all that rules forbid.
+            words, phrase = parents[row].words, self.plan.spell(token)
+            given = tuple(self.plan.prefix[len(words) : len(words) + 1])
+            if not given and self.plan.is_repeat(parents[row].written, token):
                 continue
-            if word not in vetoed[row]:
-                self._keep(parents[row], token, score, Step(*(output[row] for output in step)))
+            if given or not forbidden_word(self.plan.vetoes, words, phrase):
+                step_row = Step(*(output[row] for output in step))
+                self._keep(parents[row], token, given or phrase, score, step_row)
             elif self._width < self.plan.widest_beam:
                 self._width, self.live = self.plan.widest_beam, [self._start]
                 return
@@ -95,33 +127,27 @@ class Search:
     def _totals(self, parents: Sequence[Hypothesis], log_probs: Floats) -> NDArray[np.float64]:
         """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
         totals: NDArray[np.float64] = log_probs + np.array([[parent.score] for parent in parents])
-        written = len(parents[0].words)
+        written = len(parents[0].written)
         if forced := self.plan.vocabulary.encode(self.plan.prefix[written : written + 1]):
             totals[:, np.arange(totals.shape[1]) != forced[0]] = -np.inf
+            return totals
         totals[:, [START, UNKNOWN] if written else [START, UNKNOWN, END]] = -np.inf
+        if self.plan.bias is not None:
+            totals += self.plan.bias
         if self._width > self.plan.beam_width:
             # An unlikely end counts twice, or stopping short would be the easy way round a veto.
             totals[:, END] += log_probs[:, END]
         return totals
 
-    def _forbidden(self, rules: Sequence[Rule], words: Sequence[str]) -> set[str]:
-        if len(words) < len(self.plan.prefix):
-            return set()
-        return set().union(*(rule(words) for rule in rules))
-
-    def _keep(self, parent: Hypothesis, token: int, score: float, row: Step) -> None:
+    def _keep(self, parent: Hypothesis, token: int, words: Phrase, score: float, row: Step) -> None:
         if token == END:
             self._finished.append(replace(parent, token=token, score=score))
             return
-        child = Hypothesis(
-            row.next_state,
-            token,
-            (*parent.words, self.plan.vocabulary.tokens[token]),
-            (*parent.gates, float(row.gate[0])),
-            (*parent.log_probs, float(row.log_probs[token])),
-            score,
-        )
-        (self._finished if len(child.words) >= self.plan.max_words else self.live).append(child)
+        gate, log_prob = float(row.gate[0]), float(row.log_probs[token])
+        written = (*parent.written, *(Written(word, token, gate, log_prob) for word in words))
+        is_full = len(written) >= self.plan.max_words + self.plan.overrun
+        child = Hypothesis(row.next_state, token, written, score)
+        (self._finished if is_full else self.live).append(child)
 
 
 def advance(searches: Sequence[Search], decoder: Stepper) -> None:

@@ -1,6 +1,6 @@
 """Object labels, their word forms, and where a sentence names them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +23,13 @@ class Mention(NamedTuple):
     label: int
     start: int
     end: int
+
+
+def lineage(label: int, kinds: Sequence[int]) -> Iterator[int]:
+    """The label, then ever broader kinds. `kinds` has -1 for a label with none."""
+    while label >= 0:
+        yield label
+        label = kinds[label]
 
 
 class LabelTable:

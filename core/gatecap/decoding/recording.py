@@ -1,0 +1,110 @@
+"""From the words that a search wrote to the record that users get."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gatecap.backend import Perception
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.confidence import Verifier
+from gatecap.decoding.phrasing import Phrasing
+from gatecap.decoding.search import Plan, Written
+from gatecap.records import Box, Caption, DetectedObject, Word, as_box
+from gatecap.text.labels import LabelTable, Mention, lineage
+
+MAX_OBJECTS = 10
+UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a guess"
+DOUBTFUL_WARNING = "the model doubts its caption, so it is a guess"
+_DIGITS = 4
+_MAIN_SUBJECT = 0.7  # salience
+
+
+class Recorder:
+    def __init__(self, manifest: Manifest, labels: LabelTable) -> None:
+        self._manifest, self._labels = manifest, labels
+        self.verifier = manifest.verification and Verifier(manifest.verification)
+        self.phrasing = manifest.grammar and Phrasing(manifest.grammar, labels)
+
+    def edit(self, written: Sequence[Written], seen: Perception, plan: Plan) -> list[Written]:
+        """Keep the whole phrase that is sure and short enough, and mend its articles."""
+        if not self.phrasing or not self.verifier:
+            return list(written)
+        words, mentions = [x.word for x in written], self.mentions(written)
+        confidences = self.verifier.of_words(written, mentions, seen, plan)
+        sure = {x: confidences[x.start] or 0.0 for x in mentions}
+        subject = next((x for x in mentions if written[x.start].token in plan.slots), None)
+        anchor = subject or max(mentions, key=sure.__getitem__, default=None)
+        settings, named = self.verifier.settings, {x.start for x in mentions if x != anchor}
+        doubtful = [at for at in named if (confidences[at] or 0.0) < settings.stop_below]
+        if subject:  # the neighbours do not know this thing, so what follows it is often a guess
+            doubtful += [subject.end] * self.phrasing.misfits_tail(words, subject)
+            if self.phrasing.misfits_lead(words, subject):  # so keep only one of the two
+                is_minor = seen.extras["salience"][subject.label] < _MAIN_SUBJECT
+                if is_minor and (lead := [x for x in mentions if x.end <= subject.start]):
+                    anchor = max(lead, key=sure.__getitem__)
+                doubtful.append(0 if anchor == subject else subject.start)
+            later = range(subject.end, len(words))
+            doubtful += [x for x in later if (confidences[x] or 1.0) < settings.stop_after_slot]
+        prefix = len(plan.prefix)
+        span = self.phrasing.whole_span(words, mentions, anchor, doubtful, plan.max_words, prefix)
+        mended = [*plan.prefix, *self.phrasing.with_articles(words, subject)[prefix:]]
+        return [written[at]._replace(word=word) for at in range(*span) if (word := mended[at])]
+
+    def record(self, written: Sequence[Written], seen: Perception, plan: Plan) -> Caption:
+        manifest, mentions = self._manifest, self.mentions(written)
+        named = {at: x.label for x in mentions for at in range(x.start, x.end)}
+        confidences: Sequence[float | None] = [None] * len(written)
+        confidence, familiarity = None, _rounded(seen.familiarity)
+        warnings: tuple[str, ...] = ()
+        if familiarity is not None and familiarity < manifest.familiarity_threshold:
+            warnings = (UNFAMILIAR_WARNING,)
+        if self.verifier:
+            confidences = self.verifier.of_words(written, mentions, seen, plan)
+            confidence = round(self.verifier.of_caption(confidences, mentions, seen), _DIGITS)
+            if confidence < self.verifier.settings.warn_below:
+                warnings = warnings or (DOUBTFUL_WARNING,)
+            elif confidence > self.verifier.settings.unfamiliar_below:
+                warnings = ()
+        words = tuple(
+            Word(
+                x.word,
+                round(x.gate, _DIGITS) if manifest.decoder.gated else None,
+                round(math.exp(x.log_prob), _DIGITS),
+                at in named,
+                _rounded(confidences[at]),
+                _box(seen, named[at]) if at in named else None,
+            )
+            for at, x in enumerate(written)
+        )
+        text = self._labels.tokenizer.join(x.word for x in written)
+        objects, model = self._objects(seen), manifest.model_id
+        return Caption(text, words, objects, warnings, model, familiarity, confidence)
+
+    def mentions(self, written: Sequence[Written]) -> list[Mention]:
+        return self._labels.mentions([x.word for x in written])
+
+    def _objects(self, seen: Perception) -> tuple[DetectedObject, ...]:
+        """The likeliest first. A lion is not listed again as a big cat and an animal."""
+        scores = seen.scores.astype(float)
+        found = np.flatnonzero(scores >= self._manifest.detection_threshold).tolist()
+        if self.verifier:
+            kinds = self.verifier.settings.kinds
+            broader = {kind for label in found for kind in lineage(kinds[label], kinds)}
+            found = [label for label in found if label not in broader]
+        return tuple(
+            DetectedObject(
+                self._labels.labels[x].name, round(scores[x].item(), _DIGITS), _box(seen, x)
+            )
+            for x in sorted(found, key=lambda label: -scores[label])[:MAX_OBJECTS]
+        )
+
+
+def _box(seen: Perception, label: int) -> Box | None:
+    if "boxes" not in seen.extras:
+        return None
+    return as_box([round(edge, 3) for edge in seen.extras["boxes"][label].tolist()])
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, _DIGITS)
