@@ -123,12 +123,12 @@ def test_a_stream_has_a_chunk_for_each_word(api, library):
     assert_same(chunks[-1].caption, expected)
 
 
-def test_a_warned_caption_is_marked_since_front_ends_show_only_the_content():
+def test_a_warned_captions_reply_is_its_plain_text_and_its_record_has_the_warning():
     warned = Caption("a cat", (), (), ("a guess",), "model")
     answer = Answer("model", warned)
     reply = completion(answer)
-    assert reply["choices"][0]["message"]["content"] == "".join(answer.pieces) == "Uncertain: a cat"
-    assert reply["caption"]["text"] == "a cat"
+    assert reply["choices"][0]["message"]["content"] == "".join(answer.pieces) == "a cat"
+    assert reply["caption"]["warnings"] == ["a guess"]
 
 
 def test_the_clients_stream_helper_rebuilds_the_reply(api, library):

@@ -161,7 +161,9 @@ def test_a_batch_keeps_its_options_until_caption_again(page, library):
     wait_for(page, held, 4)
     page.get_by_text("Options").press("Enter")
     page.get_by_label("Never write").fill("dog; red cat")
-    expect(page.locator("#bans")).to_contain_text("Bans “dog” and the phrase “red cat”. To ban each")
+    expect(page.locator("#bans")).to_contain_text(
+        "Bans “dog” and the phrase “red cat”. To ban each"
+    )
     page.get_by_label("Start with").fill("th")
     for route in held:
         route.continue_()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatecap import Caption
-from gatecap.display import alt_text
 
 Json = dict[str, Any]
 
@@ -26,7 +25,7 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return alt_text(self.caption) if self.caption else ASK_FOR_IMAGE
+        return self.caption.text if self.caption else ASK_FOR_IMAGE
 
     @property
     def pieces(self) -> list[str]:
