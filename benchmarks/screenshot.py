@@ -12,7 +12,15 @@ import skimage.data
 import typer
 from playwright.sync_api import expect, sync_playwright
 
-SAMPLES = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
+SAMPLES: tuple[str, ...] = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "motorcycle_left.png",
+    "rocket.jpg",
+)
+# With one that the model has no good name for.
+SAMPLES += ("ihc.png",)
 _TIMEOUT_MS = 300_000
 
 

@@ -71,6 +71,6 @@ def test_the_committed_triton_configs_are_the_default_models(tmp_path):
     gatecap("export", "default", "--output", tmp_path / "made")
     committed = Path(__file__).parents[2] / "model_repository"
     configs = sorted((tmp_path / "made").glob("*/config.pbtxt"))
-    assert len(configs) == 5
+    assert len(configs) == 7
     for config in configs:
         assert config.read_text() == (committed / config.parent.name / config.name).read_text()

@@ -24,9 +24,9 @@ def test_the_papers_settings():
         assert (recipe.decoder.gate, recipe.fitting.gate_alpha) == ("constant", 16)
 
 
-def test_default_is_the_shipped_models_recipe():
+def test_the_default_model_is_the_recipe_shipped_exactly():
     shipped = Bundle.open().manifest.provenance["recipe"]
-    assert load_recipe("default") == parse_recipe(shipped, "the bundle")
+    assert load_recipe("shipped") == parse_recipe(shipped, "the bundle")
 
 
 @pytest.mark.parametrize("name", ["default", "consensus"])
@@ -83,7 +83,7 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
         ("decoder.cell=rnn", "'lstm' or 'gru'"),
         ("fitting.epochs", "KEY=VALUE"),
         ("encoder.name=timm/resnet18", "needs a SigLIP encoder"),
-        ("method=other", "Choose from consensus, objects"),
+        ("method=other", "Choose from consensus, naming, objects"),
         ("memory.hub_fotos=1", 'Did you mean "memory.hub_photos"'),
         ("decoder.tied=true", "embedding_width"),
     ],
@@ -120,5 +120,8 @@ def test_any_change_gives_a_recipe_or_a_clear_error(key, value):
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
     for name, value in load_recipe("default").model_dump().items():
+        is_fitted = isinstance(value, dict) and ("bias" in value or "whole" in value)
+        if is_fitted and name != "tagging":  # only the section is listed
+            value = None
         for key in value if isinstance(value, dict) else [name]:
             assert f"`{key}`" in manual, f"{name}.{key}"

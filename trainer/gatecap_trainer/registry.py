@@ -7,5 +7,6 @@ which takes seconds that a misspelt recipe should not wait for.
 
 METHODS = {
     "consensus": "gatecap_trainer.methods.consensus",
+    "naming": "gatecap_trainer.methods.naming",
     "objects": "gatecap_trainer.methods.honda",
 }

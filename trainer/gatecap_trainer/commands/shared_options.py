@@ -14,7 +14,8 @@ _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 RecipeName = Annotated[
     str,
     typer.Argument(
-        metavar="RECIPE", help="default, consensus, honda-small, honda-a, honda-b, or a TOML file."
+        metavar="RECIPE",
+        help="default, shipped, consensus, honda-small, honda-a, honda-b, or a TOML file.",
     ),
 ]
 TextFiles = Annotated[

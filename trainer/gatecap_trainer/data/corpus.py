@@ -1,5 +1,6 @@
 """The training text: read, shuffled, and filtered by length and by how common its words are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,18 @@ from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
 
 MIN_SENTENCES = 20
+
+# What people write when the picture to be described did not load.
+_PICTURE = "(?:image|picture|photo|photograph)s?"
+_NO_PICTURE = re.compile(
+    rf"^(?:there (?:is|are) )?no {_PICTURE}\b"
+    rf"|\bno {_PICTURE} (?:here|to|is|was|available|displayed|shown|on this|in this)\b"
+    rf"|^(?:the |this )?{_PICTURE} (?:did|does|is|was|will)(?: not|n't) "
+    r"(?:load|appear|show|display|available|have a photo)"
+    r"|\b(?:unable to|can ?not|can't|do not|don't) (?:see|view|load|describe) "
+    rf"(?:\w+ )?(?:{_PICTURE}|scene)\b"
+    rf"|\b{_PICTURE} (?:\w+ )?to (?:describe|provide a caption)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -30,12 +43,15 @@ class Corpus:
 def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
     counts: Counter[str] = Counter()
     distinct: dict[tuple[str, ...], Sentence] = {}
-    read = empty = 0
+    read = empty = pictureless = 0
     for text in texts:
         read += 1
         sentence = Sentence.of(text, TOKENIZERS[rules.tokenizer])
         if not sentence.tokens:
             empty += 1
+            continue
+        if rules.drop_non_descriptions and _NO_PICTURE.search(sentence.plain):
+            pictureless += 1
             continue
         counts.update(sentence.tokens)
         # Of several spellings, the same one whatever their order.
@@ -45,7 +61,8 @@ def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
     sentences = sorted(
         distinct.values(), key=lambda x: key_of(f"{rules.shuffle_seed}:{x.plain}".encode())
     )
-    dropped = {"no words": empty, "repeats of another": read - empty - len(sentences)}
+    dropped = {"no words": empty, "describing no picture": pictureless}
+    dropped["repeats of another"] = read - empty - pictureless - len(sentences)
 
     lengths = np.array([len(sentence.tokens) for sentence in sentences], np.int64)
     rules = _loosen_lengths(rules, lengths)

@@ -8,7 +8,6 @@ from gatecap.encoder.cache import prepare_encoder
 from gatecap.errors import SetupError
 from gatecap.runtime.sessions import Session
 from gatecap_trainer.methods.base import load_model
-from gatecap_trainer.methods.consensus.model import ConsensusModel
 from gatecap_trainer.runs.folder import Run
 
 _SHOWN = 10
@@ -22,10 +21,9 @@ def nearest_sentences(pixels: Pixels, bundle: Bundle, run: Run) -> list[tuple[st
             "Pass that run's bundle as --model."
         )
     model = load_model(run)
-    if not isinstance(model, ConsensusModel):
+    encoded = Session(prepare_encoder(bundle).path).run({"pixels": pixels[None]})
+    found = model.neighbours({name: torch.from_numpy(x) for name, x in encoded.items()})
+    if found is None:
         raise SetupError(f"{run.folder} has no memory of sentences. Leave out --run.")
-    memory = model.memory
-    features = Session(prepare_encoder(bundle).path).run({"pixels": pixels[None]})["features"]
-    query = memory.queries(memory.project(torch.from_numpy(features)))
-    rows, weights = (x[0, :_SHOWN].tolist() for x in memory.search(query, memory.vectors()))
+    rows, weights = (x[0, :_SHOWN].tolist() for x in found)
     return [(model.sentences[row], weight) for row, weight in zip(rows, weights, strict=True)]

@@ -31,14 +31,19 @@ def caption_conditions(
     decoder: GatedDecoder, manifest: Manifest, conditions: Floats, scores: Floats | None = None
 ) -> list[Caption]:
     """Without the detector's `scores`, no object is vetoed."""
+    if scores is None:
+        scores = np.broadcast_to(np.float32(1), (len(conditions), len(manifest.labels)))
+    return caption_perceptions(decoder, manifest, list(map(Perception, conditions, scores)))
+
+
+def caption_perceptions(
+    decoder: GatedDecoder, manifest: Manifest, perceptions: Sequence[Perception]
+) -> list[Caption]:
     pipeline = Pipeline(manifest)
     captions: list[Caption] = []
     plan = pipeline.plan()
-    if scores is None:
-        scores = np.ones((len(conditions), len(manifest.labels)), np.float32)
-    for start in range(0, len(conditions), _DECODED_TOGETHER):
-        rows = range(start, min(start + _DECODED_TOGETHER, len(conditions)))
-        drafts = [pipeline.draft(Perception(conditions[at], scores[at]), plan) for at in rows]
+    for start in range(0, len(perceptions), _DECODED_TOGETHER):
+        drafts = [pipeline.draft(x, plan) for x in perceptions[start : start + _DECODED_TOGETHER]]
         captions += pipeline.complete(drafts, TorchStepper(decoder))
     return captions
 

@@ -30,6 +30,11 @@ class ImageEncoder(nn.Module):
         self.register_buffer("deviation", 255 * torch.tensor(std).view(1, 3, 1, 1))
         self.eval().requires_grad_(False)
 
+    def with_tower(self, tower: nn.Module) -> "ImageEncoder":
+        """Another tower on the same pixels."""
+        mean, std = ((x.flatten() / 255).tolist() for x in (self.mean, self.deviation))
+        return ImageEncoder(tower, self.preprocessing, mean, std)
+
     def forward(self, pixels: Tensor) -> Tensor:
         images, size = pixels.permute(0, 3, 1, 2).float(), self.preprocessing.size
         if images.shape[-1] != size:  # a detector gets pixels that were sized for another encoder

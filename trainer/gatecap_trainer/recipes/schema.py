@@ -52,6 +52,7 @@ class Text(Section):
     min_count: Count = 15
     max_unknown: Share = 0.0
     keep_at_least: Share = 0.7
+    drop_non_descriptions: bool = False
     own_objects: bool = True
     shuffle_seed: CountOrNone = 0
 

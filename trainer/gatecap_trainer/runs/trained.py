@@ -64,6 +64,10 @@ class TrainedModel(ABC):
         """In the order that they run."""
         return [self.encoder(), *self.heads(), self.decoder_step()]
 
+    def neighbours(self, encoded: Tensors) -> tuple[Tensor, Tensor] | None:
+        """From the encoder's outputs, the places of the nearest `sentences`, and their weights."""
+        return None
+
     def pretrained(self) -> set[str]:
         """The published models that went into it."""
         return {self.recipe.encoder.name}

@@ -14,7 +14,7 @@ from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
 from gatecap_trainer.methods.consensus.student import Student, choose_teachers
 from gatecap_trainer.methods.consensus.text_map import Projection, TextMap
-from gatecap_trainer.models.detectors import LinearDetector, label_prompts, naming_matrix
+from gatecap_trainer.models.detectors import LinearDetector, naming_matrix
 from gatecap_trainer.runs.job import Job
 from gatecap_trainer.tokens import Sentence
 
@@ -22,22 +22,26 @@ C = TypeVar("C", bound=ConsensusRecipe)
 
 
 @dataclass(frozen=True)
-class Built:
+class Remembered:
     text_map: TextMap
     memory: Memory
-    tagger: LinearDetector
+    embeddings: Tensor  # the sentences', by the student
+    prompts: Tensor  # the labels', by the text tower
     photo_queries: Tensor | None  # the training photos
 
 
-def texts_to_embed(job: Job[C]) -> tuple[list[str], list[str]]:
-    """The teachers, and the labels' prompts."""
-    teachers = choose_teachers(job.corpus.sentences, job.recipe.consensus.teachers)
-    return [x.plain for x in teachers], label_prompts(job.labels.table.labels)
+def teachers_of(job: Job[C]) -> list[str]:
+    return [x.plain for x in choose_teachers(job.corpus.sentences, job.recipe.consensus.teachers)]
 
 
-def build_memory(job: Job[C], sentences: Sequence[Sentence], agreement: Agreement) -> Built:
-    recipe, settings = job.recipe, job.recipe.consensus
-    teachers, prompts = texts_to_embed(job)
+def build_memory(
+    job: Job[C],
+    sentences: Sequence[Sentence],
+    agreement: Agreement,
+    prompts: list[str],
+    bits: int = 8,
+) -> Remembered:
+    recipe, settings, teachers = job.recipe, job.recipe.consensus, teachers_of(job)
     taught = job.text_encoder(recipe.encoder).embed(teachers, "Embedding sentences")
     prompted = job.text_encoder(recipe.encoder).embed(prompts, "Embedding labels")
     # The prompts teach the student the objects that few sentences name.
@@ -47,17 +51,21 @@ def build_memory(job: Job[C], sentences: Sequence[Sentence], agreement: Agreemen
 
     enough = round(recipe.memory.neighbours_a_root * len(sentences) ** 0.5)
     neighbours = max(2, min(settings.neighbours, enough, len(sentences)))
+    vectors = projection(embeddings)
     memory = Memory.of_vectors(
-        projection(embeddings), projection.axes, neighbours, settings.temperature, recipe.memory
+        vectors, projection.axes, neighbours, settings.temperature, recipe.memory, bits
     )
     memory.add_bias(settings.typicality * torch.from_numpy(agreement.typicality()))
     queries = adapt_to_photos(job, memory)
+    text_map = TextMap(student, projection)
+    return Remembered(text_map, memory, embeddings, torch.from_numpy(prompted), queries)
 
-    named = naming_matrix(job.labels.table, sentences[: recipe.tagging.sampled_sentences])
-    tagger = LinearDetector.tagger(
-        torch.from_numpy(prompted), memory.photo_mean, named, recipe.tagging, embeddings
-    )
-    return Built(TextMap(student, projection), memory, tagger, queries)
+
+def build_tagger(job: Job[C], sentences: Sequence[Sentence], built: Remembered) -> LinearDetector:
+    settings = job.recipe.tagging
+    named = naming_matrix(job.labels.table, sentences[: settings.sampled_sentences])
+    mean = built.memory.photo_mean
+    return LinearDetector.tagger(built.prompts, mean, named, settings, built.embeddings)
 
 
 def adapt_to_photos(job: Job[C], memory: Memory) -> Tensor | None:

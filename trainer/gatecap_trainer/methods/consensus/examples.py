@@ -1,5 +1,6 @@
 """Training examples without pairs: simulated queries, their neighbours, and the consensus."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -49,15 +50,43 @@ def make_examples(
     count: int,
     recipe: ConsensusRecipe,
 ) -> Examples:
-    settings, simulation = recipe.consensus, recipe.simulation
-    generator = torch.Generator().manual_seed(recipe.seed)
-    vectors = memory.vectors()
-    directions = F.normalize(vectors, dim=1)
+    enough = max(1, memory.neighbours // recipe.simulation.neighbours_a_target)
+    queries, batches = (
+        _simulate(memory, photo_queries, count, recipe),
+        -(-count // _QUERIES_AT_ONCE),
+    )
+    targets = min(recipe.consensus.targets, enough)
+    return find_consensus(queries, batches, memory, agreement, recipe, targets)
+
+
+def find_consensus(
+    queries: Iterable[Tensor],
+    batches: int,
+    memory: Memory,
+    agreement: Agreement,
+    recipe: ConsensusRecipe,
+    targets: int,
+) -> Examples:
+    """`queries` come in this many batches."""
+    settings, vectors = recipe.consensus, memory.vectors()
     candidates = min(settings.candidates, memory.neighbours)
-    enough = max(1, memory.neighbours // simulation.neighbours_a_target)
-    targets = min(settings.targets, enough, candidates)
     parts = []
-    for start in track(range(0, count, _QUERIES_AT_ONCE), "Finding consensus"):
+    for _, batch in zip(track(range(batches), "Finding consensus"), queries, strict=True):
+        rows, weights = memory.search(batch, vectors)
+        scores = agreement.of_nearest(candidates, Neighbours(rows.numpy(), weights.numpy()))
+        nearness = settings.temperature * weights[:, :candidates].clamp(min=1e-30).log()
+        ranking = torch.from_numpy(scores) + settings.nearness_weight * nearness
+        best = rows.gather(1, ranking.topk(min(targets, candidates), dim=1).indices)
+        parts.append((memory.blend(vectors[rows], weights), rows.int(), weights, best))
+    return Examples(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _simulate(
+    memory: Memory, photo_queries: Tensor | None, count: int, recipe: ConsensusRecipe
+) -> Iterator[Tensor]:
+    simulation, generator = recipe.simulation, torch.Generator().manual_seed(recipe.seed)
+    directions = F.normalize(memory.vectors(), dim=1)
+    for start in range(0, count, _QUERIES_AT_ONCE):
         size = min(_QUERIES_AT_ONCE, count - start)
         queries = _mix_sentences(directions, size, simulation, generator)
         noise = F.normalize(torch.randn(queries.shape, generator=generator) * memory.spread, dim=1)
@@ -70,13 +99,7 @@ def make_examples(
                 photo_queries[picks],
                 noise[:real] * simulation.photo_noise,
             )
-        rows, weights = memory.search(F.normalize(queries + noise, dim=1), vectors)
-        scores = agreement.of_nearest(candidates, Neighbours(rows.numpy(), weights.numpy()))
-        nearness = settings.temperature * weights[:, :candidates].clamp(min=1e-30).log()
-        ranking = torch.from_numpy(scores) + settings.nearness_weight * nearness
-        best = rows.gather(1, ranking.topk(targets, dim=1).indices)
-        parts.append((memory.blend(vectors[rows], weights), rows.int(), weights, best))
-    return Examples(*map(torch.cat, zip(*parts, strict=True)))
+        yield F.normalize(queries + noise, dim=1)
 
 
 def _mix_sentences(

@@ -11,6 +11,7 @@ from gatecap_trainer.methods.consensus.byte_matrix import ByteMatrix
 from gatecap_trainer.methods.consensus.settings import MemorySettings
 
 _ROWS_AT_ONCE = 8192
+_CLIPPED_AT = 2.5  # standard deviations
 
 FAMILIARITY_THRESHOLD = 0.5
 
@@ -46,9 +47,13 @@ class Memory(nn.Module):
         neighbours: int,
         temperature: float,
         settings: MemorySettings,
+        bits: int = 8,
     ) -> Self:
         """From what a `Projection` with these axes makes of the sentences. Then `adapt` it."""
-        steps = vectors.abs().amax(dim=0).clamp(min=1e-9) / 127
+        largest = 2 ** (bits - 1) - 1
+        # With few levels, clipping the rare large values loses less than coarse steps would.
+        ranges = vectors.abs().amax(dim=0) if bits == 8 else _CLIPPED_AT * vectors.std(dim=0)
+        steps = ranges.clamp(min=1e-9) / largest
         spread = vectors.std(dim=0).clamp(min=1e-6).sqrt()
         return cls(
             {
@@ -56,7 +61,7 @@ class Memory(nn.Module):
                 "photo_mean": torch.zeros(len(axes)),
                 "axes": axes.contiguous(),
                 "whitening": torch.eye(axes.shape[1]),
-                "codes": (vectors / steps).round().to(torch.int8),
+                "codes": (vectors / steps).round().clamp(-largest - 1, largest).to(torch.int8),
                 "steps": steps,
                 "hubness": torch.zeros(len(vectors)),
                 "spread": spread,
@@ -119,12 +124,13 @@ class Memory(nn.Module):
         projected = self.project(features)
         rows, weights = self._nearest(self._packed.dot(self.queries(projected) * self.steps))
         neighbours = self._packed.take(rows) * self.steps  # (batch, neighbours, dimensions)
+        return self.blend(neighbours, weights), self.familiarity(projected, neighbours)
+
+    def familiarity(self, projected: Tensor, neighbours: Tensor) -> Tensor:
         low, typical = self.nearness_range[:1], self.nearness_range[1:]
         odds = torch.tensor(self.settings.typical_familiarity).logit().item()
-        familiarity = (
-            (self._nearness(projected, neighbours) - low) / (typical - low) * odds
-        ).sigmoid()
-        return self.blend(neighbours, weights), familiarity.unsqueeze(1)
+        nearness = self._nearness(projected, neighbours)
+        return ((nearness - low) / (typical - low) * odds).sigmoid().unsqueeze(1)
 
     def _nearness(self, projected: Tensor, neighbours: Tensor) -> Tensor:
         """The mean cosine to the nearest few of the neighbours."""

@@ -14,7 +14,13 @@ from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.loop.validation import caption_conditions, cider, distinct_share
 from gatecap_trainer.methods.base import Method
 from gatecap_trainer.methods.consensus.agreement import Agreement
-from gatecap_trainer.methods.consensus.building import C, build_memory, texts_to_embed
+from gatecap_trainer.methods.consensus.building import (
+    C,
+    Remembered,
+    build_memory,
+    build_tagger,
+    teachers_of,
+)
 from gatecap_trainer.methods.consensus.examples import Examples, make_examples
 from gatecap_trainer.methods.consensus.imitation import imitation_loss
 from gatecap_trainer.methods.consensus.memory import FAMILIARITY_THRESHOLD
@@ -24,6 +30,7 @@ from gatecap_trainer.methods.consensus.self_critical import self_critical_loss
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
 from gatecap_trainer.methods.consensus.targets import Targets
 from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.models.detectors import label_prompts
 from gatecap_trainer.models.losses import Losses
 from gatecap_trainer.runs.estimate import Cost, photo_costs, seconds_a_sentence, text_cost
 from gatecap_trainer.runs.folder import Run
@@ -40,22 +47,10 @@ class ConsensusMethod(Method[ConsensusRecipe]):
     work_files: tuple[str, ...] = ("examples", "imitation", "self-critical")
 
     def check(self, recipe: ConsensusRecipe, inputs: Inputs) -> None:
-        if inputs.images is None and shipped_statistics(recipe.encoder) is None:
-            raise SetupError(
-                f"nothing is known of where {recipe.encoder.name} puts photos. Pass --images with "
-                "a folder of photos; they need no captions."
-            )
+        check_photos(recipe, inputs)
 
     def estimate(self, job: Job[ConsensusRecipe]) -> Iterator[Cost]:
-        recipe, critical = job.recipe, job.recipe.self_critical
-        teachers, prompts = texts_to_embed(job)
-        yield text_cost(job.text_encoder(recipe.encoder), teachers + prompts)
-        yield from photo_costs(job)
-        each = recipe.fitting.epochs + critical.share * (critical.samples * _COST_OF_A_SAMPLE + 1)
-        share_of_memory = min(len(job.corpus.sentences) / recipe.consensus.memory_size, 1)
-        seconds = seconds_a_sentence(job, recipe.fitting.batch_size, recipe.consensus.vocabulary)
-        passes = each / job.world.size + _COST_OF_A_QUERY * share_of_memory
-        yield "fitting", seconds * query_count(job) * passes
+        return costs(job, label_prompts(job.labels.table.labels), query_count(job))
 
     def train(self, job: Job[ConsensusRecipe]) -> ConsensusModel:
         recipe, path = job.recipe, job.work_folder / "examples.safetensors"
@@ -65,13 +60,11 @@ class ConsensusMethod(Method[ConsensusRecipe]):
         trained_on = query_count(job)
         with job.world.leader_first():
             agreement = Agreement(rows, recipe.agreement)
-            built = build_memory(job, sentences, agreement)
-            if not path.exists():
-                count = trained_on + min(recipe.simulation.max_held_out, trained_on // 20 + 1)
-                make_examples(built.memory, agreement, built.photo_queries, count, recipe).write(
-                    path
-                )
-            examples = Examples.read(path)
+            built = build_memory(job, sentences, agreement, label_prompts(job.labels.table.labels))
+            tagger, examples = (
+                build_tagger(job, sentences, built),
+                stored_examples(job, built, agreement),
+            )
             scored = None
             if job.validation:
                 scored = torch.from_numpy(job.features(job.validation.photos))
@@ -92,12 +85,12 @@ class ConsensusMethod(Method[ConsensusRecipe]):
             scores = {"agreement": float(reward(written, examples.neighbours(queries))[0].mean())}
             if job.validation and scored is not None:
                 conditions = torch.cat([built.memory(x)[0] for x in scored.split(256)]).numpy()
-                found = built.tagger(scored).numpy()
+                found = tagger(scored).numpy()
                 real = caption_conditions(decoder, manifest, conditions, found)
                 scores = {"CIDEr": cider(real, job.validation.references)} | scores
             return scores | {"distinct": distinct_share(captions)}
 
-        scores = _fit_decoder(job, decoder, examples, reward, validate)
+        scores = fit_decoder(job, decoder, examples, reward, validate)
         if job.world.leads:
             path.unlink()
         return ConsensusModel(
@@ -107,7 +100,7 @@ class ConsensusMethod(Method[ConsensusRecipe]):
             scores=scores,
             sentences=[x.plain for x in sentences],
             memory=built.memory,
-            tagger=built.tagger,
+            tagger=tagger,
             text_map=built.text_map,
         )
 
@@ -118,30 +111,67 @@ class ConsensusMethod(Method[ConsensusRecipe]):
 METHOD = ConsensusMethod()
 
 
+def check_photos(recipe: ConsensusRecipe, inputs: Inputs) -> None:
+    if inputs.images is None and shipped_statistics(recipe.encoder) is None:
+        raise SetupError(
+            f"nothing is known of where {recipe.encoder.name} puts photos. Pass --images with "
+            "a folder of photos; they need no captions."
+        )
+
+
+def costs(job: Job[C], prompts: list[str], queries: int) -> Iterator[Cost]:
+    recipe, critical = job.recipe, job.recipe.self_critical
+    yield text_cost(job.text_encoder(recipe.encoder), teachers_of(job) + prompts)
+    yield from photo_costs(job)
+    each = recipe.fitting.epochs + critical.share * (critical.samples * _COST_OF_A_SAMPLE + 1)
+    share_of_memory = min(len(job.corpus.sentences) / recipe.consensus.memory_size, 1)
+    seconds = seconds_a_sentence(job, recipe.fitting.batch_size, recipe.consensus.vocabulary)
+    yield (
+        "fitting",
+        seconds * queries * (each / job.world.size + _COST_OF_A_QUERY * share_of_memory),
+    )
+
+
+def stored_examples(job: Job[C], built: Remembered, agreement: Agreement) -> Examples:
+    """Those to train on, and then a few to hold out."""
+    recipe, path, count = job.recipe, job.work_folder / "examples.safetensors", query_count(job)
+    if not path.exists():
+        count += min(recipe.simulation.max_held_out, count // 20 + 1)
+        make_examples(built.memory, agreement, built.photo_queries, count, recipe).write(path)
+    return Examples.read(path)
+
+
 def query_count(job: Job[C]) -> int:
     """Of those that are trained on. A few more are held out."""
     settings = job.recipe.consensus
     return min(settings.queries, settings.queries_a_sentence * len(job.corpus.sentences))
 
 
-def _fit_decoder(
+def fit_decoder(
     job: Job[C],
     decoder: GatedDecoder,
     examples: Examples,
     reward: Reward,
     validate: Callable[[], dict[str, float]],
+    only_imitated: int = 0,
 ) -> dict[str, float]:
+    """The `only_imitated` examples, after the usual ones, have no reward."""
     fitting, critical, count = job.recipe.fitting, job.recipe.self_critical, query_count(job)
 
     def imitation(context: StepContext) -> Losses:
-        queries = context.batch(count, fitting.batch_size)
+        queries = context.batch(count + only_imitated, fitting.batch_size)
         return imitation_loss(decoder, examples, reward.targets, fitting, queries, context)
 
     def self_critical(context: StepContext) -> Losses:
         queries = context.batch(count, critical.batch_size)
-        return self_critical_loss(decoder, examples, reward, fitting, queries, context)
+        losses = self_critical_loss(decoder, examples, reward, fitting, queries, context)
+        if only_imitated:  # or they would be forgotten
+            others = count + context.batch(only_imitated, critical.batch_size)
+            kept = imitation_loss(decoder, examples, reward.targets, fitting, others, context)
+            losses["rehearsal"] = critical.likelihood_weight * (kept["words"] + kept.get("gate", 0))
+        return losses
 
-    steps = max(math.ceil(count / fitting.batch_size), fitting.least_steps)
+    steps = max(math.ceil((count + only_imitated) / fitting.batch_size), fitting.least_steps)
     stages = [Stage("imitation", decoder, imitation, steps, fitting, validate)]
     if steps := math.ceil(critical.share * count / critical.batch_size / fitting.epochs):
         slower = fitting.model_copy(update={"learning_rate": critical.learning_rate})

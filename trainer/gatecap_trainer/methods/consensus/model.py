@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from torch import Tensor
+
 from gatecap.bundle.folder import CONDITION, DETECTOR
 from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
@@ -41,6 +43,10 @@ class ConsensusModel(TrainedModel):
             parts["student"] = self.text_map.student.tensors
             parts["projection"] = self.text_map.projection._asdict()
         return parts
+
+    def neighbours(self, encoded: Tensors) -> tuple[Tensor, Tensor]:
+        memory = self.memory
+        return memory.search(memory.queries(memory.project(encoded["features"])), memory.vectors())
 
     def heads(self) -> list[TorchGraph]:
         outputs = ("condition", "familiarity")
