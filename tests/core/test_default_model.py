@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from skimage import data
 
-from gatecap import Captioner
+from gatecap import Captioner, Options
 from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import prepare_encoder
 from support.commands import gatecap
@@ -20,21 +20,36 @@ def captioner():
 
 
 @pytest.mark.parametrize(
-    ("file", "name", "lowest_gate"),
+    ("file", "name"),
     [
-        ("chelsea.png", "cat", 0.1),
-        ("coffee.png", "cup", 0.2),
-        ("motorcycle_left.png", "motorcycle", 0.1),
+        ("chelsea.png", "cat"),
+        ("coffee.png", "cup"),
+        ("motorcycle_left.png", "motorcycle"),
+        ("rocket.jpg", "rocket"),
     ],
 )
-def test_it_names_the_subject_and_gates_it(captioner, file, name, lowest_gate):
+def test_it_names_the_subject_and_gates_verifies_and_boxes_it(captioner, file, name):
     caption = captioner.caption(SAMPLES / file)
-    words = {word.word: word for word in caption.words}
-    assert words[name].is_object
-    assert words[name].gate > 0.9
-    assert min(word.gate for word in caption.words) < lowest_gate
-    assert name in [found.label for found in caption.objects]
+    word = next(word for word in caption.words if word.word == name)
+    assert word.is_object
+    assert word.gate > 0.9 > 0.7 > caption.words[0].gate
+    assert word.confidence > 0.5
+    assert caption.words[0].confidence is None
+    left, top, right, bottom = word.box
+    assert left < 0.5 < right
+    assert top < bottom
+    assert name in [found.label.split()[-1] for found in caption.objects]
     assert caption.warnings == ()
+
+
+def test_the_gate_closes_where_a_word_follows_from_those_before_it(captioner):
+    words = captioner.caption(SAMPLES / "chelsea.png").words
+    assert min(word.gate for word in words) < 0.1
+
+
+def test_max_words_leaves_a_whole_phrase(captioner):
+    caption = captioner.caption(SAMPLES / "coffee.png", Options(max_words=5))
+    assert caption.text == "a cup of coffee"
 
 
 @pytest.mark.parametrize("file", ["page.png", "ihc.png"])

@@ -13,8 +13,8 @@ from gatecap_trainer.evaluation.references import read_references
 from gatecap_trainer.evaluation.scores import quick_cider
 from gatecap_trainer.evaluation.subjects import names_subject, read_subjects
 
-MIN_CIDER = 1.22  # it scores 1.34, on pycocoevalcap's scale
-MIN_SUBJECTS_NAMED = None  # a share
+MIN_CIDER = 1.24  # it scores 1.35, on pycocoevalcap's scale
+MIN_SUBJECTS_NAMED = 0.62  # it names 0.725
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,6 @@ def test_cider_on_coco(captioner, shared):
     assert cider >= MIN_CIDER
 
 
-@pytest.mark.skipif(MIN_SUBJECTS_NAMED is None, reason="this model promises no naming beyond COCO")
 def test_everyday_subjects_are_named(captioner, shared):
     subjects = read_subjects(shared / "data/subjects/everyday.tsv")
     sample = captioned_sample(captioner, shared / "data/subjects/everyday", subjects, 40)

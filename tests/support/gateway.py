@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import cache
 from pathlib import Path
 
@@ -166,8 +166,10 @@ def assert_same(actual: Caption | dict, expected: Caption):
 
     def flat(caption):
         parts = (*caption.words, *caption.objects)
-        fields = [value for part in parts for value in astuple(part)]
-        return [caption.text, caption.model, caption.familiarity, *caption.warnings, *fields]
+        fields = [value for part in parts for value in astuple(replace(part, box=None))]
+        edges = [edge for part in parts for edge in part.box or (None,)]
+        whole = [caption.text, caption.model, caption.familiarity, caption.confidence]
+        return [*whole, *caption.warnings, *fields, *edges]
 
     assert flat(actual) == pytest.approx(flat(expected), abs=2e-4)
 

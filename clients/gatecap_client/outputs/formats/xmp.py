@@ -23,7 +23,7 @@ from gatecap_client.outputs.formats.xmp_packet import (
 )
 
 # A keyword has no score beside it, so it must be nearly always right.
-MIN_KEYWORD_SCORE = 0.8
+MIN_KEYWORD_SCORE = 0.9
 _SEPARATORS = {TAGS_LIST: "/", HIERARCHY: "|"}
 _OUR_TEXTS, _OUR_KEYWORDS = ("text", "alt", "texts_inside"), ("keywords", "keywords_inside")
 
