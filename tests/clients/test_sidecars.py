@@ -44,7 +44,7 @@ def keywords(fields):
 
 
 def sure(record):
-    return [found["label"] for found in record["objects"] if found["score"] >= 0.8]
+    return [found["label"] for found in record["objects"] if found["score"] >= 0.9]
 
 
 def test_each_photo_gets_its_caption_after_the_trigger(caption, add_photos, odd_names, library):

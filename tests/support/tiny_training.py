@@ -33,7 +33,7 @@ class TinyWorld(NamedTuple):
     def arguments(self, recipe, *settings):
         """For `gatecap train`, less its --output."""
         tiny = ["decoder.width=32", "fitting.epochs=2", "text.min_count=1"]
-        if recipe == "default":
+        if recipe in ("default", "consensus"):
             tiny += [f"encoder.name={self.siglip}", "detector.builtin_labels=coco"]
             tiny += ["decoder.embedding_width=16", "fitting.batch_size=16"]
         else:

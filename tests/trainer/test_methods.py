@@ -28,7 +28,8 @@ def test_a_new_method_is_one_folder_and_one_line(world, tmp_path, in_process, mo
 
 
 def test_a_run_can_put_more_text_into_its_memory(world, tmp_path, in_process):
-    in_process("train", *world.arguments("default", "self_critical.share=0"), "--output", tmp_path)
+    arguments = world.arguments("consensus", "self_critical.share=0")
+    in_process("train", *arguments, "--output", tmp_path)
     model = load_model(Run.open(tmp_path))
     again = model.text_map(list(map(Sentence.of, model.sentences)))
     rounding = model.memory.steps / 2 + 1e-5
@@ -43,15 +44,16 @@ def test_a_run_can_put_more_text_into_its_memory(world, tmp_path, in_process):
 
 
 def test_the_command_that_began_a_run_of_format_1_resumes_it(world, tmp_path, in_process):
-    """There "default" meant 5 epochs."""
+    """There "default" meant the consensus method, with 5 epochs."""
     arguments = world.arguments("default", "self_critical.share=0", "consensus.queries=32")
     at = arguments.index("fitting.epochs=2")
     command = ["train", *arguments[: at - 1], *arguments[at + 1 :], "--output", tmp_path]
-    in_process(*command, "--set", "fitting.epochs=5")
+    as_then = ("--set", "fitting.epochs=5", "--set", "name=default")
+    in_process("train", "consensus", *command[2:], *as_then)
     for name in ("model.json", "imitation.safetensors"):
         (tmp_path / name).unlink()
     shutil.rmtree(tmp_path / "curves")
-    with pytest.raises(SetupError, match=r"fitting\.epochs = 5"):
+    with pytest.raises(SetupError, match="method = 'consensus'"):
         in_process(*command)
 
     record = json.loads((tmp_path / "run.json").read_text()) | {"format_version": 1}

@@ -8,6 +8,7 @@ from gatecap import Captioner
 from gatecap.text.labels import LabelTable, lineage
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
+from gatecap_trainer.methods.base import load_model
 from gatecap_trainer.methods.naming.catalogue import Catalogue
 from gatecap_trainer.methods.naming.model import region_encoder
 from gatecap_trainer.methods.naming.names import builtin_names, keep_only
@@ -17,6 +18,8 @@ from gatecap_trainer.methods.naming.settings import Slot
 from gatecap_trainer.methods.naming.slot_examples import Slotter
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.tokens import Sentence
 from support.tiny_training import SENTENCES
 
 NAMES = {name.label.name: name for name in builtin_names()}
@@ -126,4 +129,7 @@ def test_a_model_with_a_slot_trains_exports_and_gives_confidence(world, in_proce
     assert objects
     assert all(word.box and 0 < word.confidence < 1 for word in objects)
     assert "<" not in caption.text
+    model = load_model(Run.open(tmp_path / "a"))
+    again = model.text_map(list(map(Sentence.of, model.sentences)))
+    assert torch.cosine_similarity(again, model.memory.memory.vectors()).min() > 0.9
     assert "<name>" in (tmp_path / "b" / "manifest.json").read_text()
