@@ -15,6 +15,7 @@ from gatecap.decoding.recording import DOUBTFUL_WARNING, UNFAMILIAR_WARNING
 from gatecap.pipeline import Pipeline
 from gatecap.text.labels import Label
 from gatecap.text.vocabulary import END, Vocabulary
+from gatecap_trainer.explanation.words import explain_words
 
 # Each with its plural and its kind.
 NAMES = {
@@ -90,7 +91,7 @@ class Script:
         return Step(np.log(chances), (state + 1) / 100, state + 1)
 
 
-def caption(script, subject=None, scores=(), evidence=(), familiarity=None, **options):
+def perception(subject=None, scores=(), evidence=(), familiarity=None):
     found = np.array([dict(scores).get(name, 0.9) for name in NAMES], np.float32)
     extras = {
         "subject": np.array([PLACES.get(subject, -1)]),
@@ -98,7 +99,11 @@ def caption(script, subject=None, scores=(), evidence=(), familiarity=None, **op
         "evidence": np.array([dict(evidence).get(x, 0.8) for x in VOCABULARY.tokens], np.float32),
         "boxes": np.array([[at / 10, 0, 1, 1] for at in range(len(NAMES))], np.float32),
     }
-    seen = Perception(np.zeros(1, np.float32), found, familiarity, extras)
+    return Perception(np.zeros(1, np.float32), found, familiarity, extras)
+
+
+def caption(script, subject=None, scores=(), evidence=(), familiarity=None, **options):
+    seen = perception(subject, scores, evidence, familiarity)
     draft = PIPELINE.draft(seen, PIPELINE.plan(Options(**options)))
     return PIPELINE.complete([draft], Script(script))[0]
 
@@ -211,3 +216,16 @@ def test_the_manifest_is_format_2_and_reads_back(tmp_path):
     MANIFEST.write(path := tmp_path / "manifest.json")
     assert '"format_version": 2' in path.read_text()
     assert Manifest.read(path) == MANIFEST
+
+
+def test_explain_gives_the_reason_that_a_likelier_word_lost():
+    backend = Script("a dog|<name> next to each|a man|table")
+    backend.perceive = lambda _: [perception("chow chow", evidence={"man": 0.1})]
+    pixels = np.arange(8 * 8 * 3, dtype=np.uint8).reshape(8, 8, 3)
+    explained = explain_words(pixels, PIPELINE, backend)
+    assert explained.caption.text == "a chow chow next to a table"
+    assert {x.word: x.reason for step in explained.runners_up for x in step if x.reason} == {
+        "dog": "the subject has a more exact name",
+        "each": 'one thing has no "each other"',
+        "man": "the photo shows too little sign of it",
+    }
