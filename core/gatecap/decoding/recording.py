@@ -1,7 +1,7 @@
 """From the words that a search wrote to the record that users get."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -32,20 +32,18 @@ class Recorder:
             return list(written)
         words, mentions = [x.word for x in written], self.mentions(written)
         confidences = self.verifier.of_words(written, mentions, seen, plan)
-        sure = {x: confidences[x.start] or 0.0 for x in mentions}
+        settings, sure = self.verifier.settings, {x: confidences[x.start] or 0.0 for x in mentions}
         subject = next((x for x in mentions if written[x.start].token in plan.slots), None)
         anchor = subject or max(mentions, key=sure.__getitem__, default=None)
-        settings, named = self.verifier.settings, {x.start for x in mentions if x != anchor}
-        doubtful = [at for at in named if (confidences[at] or 0.0) < settings.stop_below]
+        doubtful = [x.start for x in mentions if x != anchor and sure[x] < settings.stop_below]
         if subject:  # the neighbours do not know this thing, so what follows it is often a guess
-            doubtful += [subject.end] * self.phrasing.misfits_tail(words, subject)
-            if self.phrasing.misfits_lead(words, subject):  # so keep only one of the two
-                is_minor = seen.extras["salience"][subject.label] < _MAIN_SUBJECT
-                if is_minor and (lead := [x for x in mentions if x.end <= subject.start]):
-                    anchor = max(lead, key=sure.__getitem__)
-                doubtful.append(0 if anchor == subject else subject.start)
             later = range(subject.end, len(words))
             doubtful += [x for x in later if (confidences[x] or 1.0) < settings.stop_after_slot]
+            if self.phrasing.misfits_tail(words, subject):
+                doubtful.append(subject.end)
+            if self.phrasing.misfits_lead(words, subject):
+                anchor = _name_or_lead(subject, sure, seen)
+                doubtful.append(0 if anchor == subject else subject.start)
         prefix = len(plan.prefix)
         span = self.phrasing.whole_span(words, mentions, anchor, doubtful, plan.max_words, prefix)
         mended = [*plan.prefix, *self.phrasing.with_articles(words, subject)[prefix:]]
@@ -98,6 +96,14 @@ class Recorder:
             )
             for x in sorted(found, key=lambda label: -scores[label])[:MAX_OBJECTS]
         )
+
+
+def _name_or_lead(subject: Mention, sure: Mapping[Mention, float], seen: Perception) -> Mention:
+    """Which to keep, where a name does not fit the objects before it."""
+    if seen.extras["salience"][subject.label] >= _MAIN_SUBJECT:
+        return subject
+    lead = (x for x in sure if x.end <= subject.start)
+    return max(lead, key=sure.__getitem__, default=subject)
 
 
 def _box(seen: Perception, label: int) -> Box | None:

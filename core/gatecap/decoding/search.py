@@ -19,6 +19,15 @@ from gatecap.text.vocabulary import END, START, UNKNOWN, Vocabulary
 _WIDTH_AFTER_VETO = 5
 
 
+class Written(NamedTuple):
+    """A word. Those of one slot share its token, gate and probability."""
+
+    word: str
+    token: int
+    gate: float
+    log_prob: float
+
+
 @dataclass(frozen=True)
 class Plan:
     """Options, resolved against one model. `rules` stop repeats, and `vetoes` rule out content."""
@@ -38,7 +47,7 @@ class Plan:
     def spell(self, token: int) -> Phrase:
         return self.slots.get(token) or (self.vocabulary.tokens[token],)
 
-    def is_repeat(self, written: Sequence["Written"], token: int) -> bool:
+    def is_repeat(self, written: Sequence[Written], token: int) -> bool:
         words = [x.word for x in written]
         if token not in self.slots:
             return bool(forbidden_word(self.rules, words, self.spell(token)))
@@ -52,15 +61,6 @@ class Plan:
     @property
     def widest_beam(self) -> int:
         return _WIDTH_AFTER_VETO if self.vetoes and self.beam_width == 1 else self.beam_width
-
-
-class Written(NamedTuple):
-    """A word. Those of one slot share its token, gate and probability."""
-
-    word: str
-    token: int
-    gate: float
-    log_prob: float
 
 
 @dataclass(frozen=True)
