@@ -68,10 +68,14 @@ def build_tagger(job: Job[C], sentences: Sequence[Sentence], built: Remembered) 
     return LinearDetector.tagger(built.prompts, mean, named, settings, built.embeddings)
 
 
+def stand_in_statistics(job: Job[C]) -> PhotoStatistics | None:
+    """The shipped ones, if they suit the encoder and the job has too few photos of its own."""
+    return shipped_statistics(job.recipe.encoder) if len(job.photos or ()) < MIN_PHOTOS else None
+
+
 def adapt_to_photos(job: Job[C], memory: Memory) -> Tensor | None:
     """To the job's photos, which are returned as queries; or else to the shipped statistics."""
-    shipped = shipped_statistics(job.recipe.encoder)
-    if shipped and len(job.photos or ()) < MIN_PHOTOS:
+    if shipped := stand_in_statistics(job):
         memory.photo_mean, memory.nearness_range = shipped
         return None
     assert job.photos

@@ -14,9 +14,8 @@ from torch.nn import functional as F
 from gatecap.arrays import Ints
 from gatecap.files import write_text
 from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.data.photo_statistics import MIN_PHOTOS, shipped_statistics
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.methods.consensus.building import Remembered
+from gatecap_trainer.methods.consensus.building import Remembered, stand_in_statistics
 from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.naming.catalogue import Catalogue
 from gatecap_trainer.methods.naming.heads import as_bytes
@@ -73,7 +72,9 @@ def detector_tensors(
 ) -> Tensors:
     similar = directions.similarities.topk(min(_CROWD + 1, len(directions.units))).values
     kinds = torch.tensor(catalogue.kinds)
-    return (means | as_bytes(directions.units) | _tree(catalogue)) | {
+    return (means | as_bytes(directions.units)) | {
+        "breadth": _breadth(catalogue),
+        "backdrop": torch.tensor(catalogue.backdrop).float(),
         "frequency": _frequency(named),
         "length": 10 * (directions.lengths - directions.lengths.mean()),
         "crowding": 5 * similar.mean(dim=1),
@@ -88,7 +89,8 @@ def chooser_tensors(
     flags = [[True, not x.plural, bool(x.plural) and not x.is_countable] for x in catalogue.names]
     codes = torch.cat([meanings * meanings.shape[1] ** 0.5, torch.tensor(flags) * _FLAG_SIZE], 1)
     steps = codes.abs().amax(dim=0).clamp(min=1e-9) / 127
-    return _tree(catalogue) | {
+    return {
+        "breadth": _breadth(catalogue),
         "ends": torch.from_numpy(catalogue.ends),
         "codes": (codes / steps).round().to(torch.int8),
         "steps": steps,
@@ -113,7 +115,7 @@ def verifier_tensors(
 def region_mean(job: Job[NamingRecipe]) -> Tensor:
     """Of the job's photos, or else of those that the default model was trained with."""
     photos, count = job.photos, job.recipe.regions.photos
-    if shipped_statistics(job.recipe.encoder) and len(photos or ()) < MIN_PHOTOS:
+    if stand_in_statistics(job):
         return torch.tensor(json.loads(Path(__file__).with_name(REGION_MEAN).read_bytes())["mean"])
     assert photos
     few = replace(photos, names=photos.names[:count], keys=photos.keys[:count])
@@ -146,9 +148,8 @@ class _Joined(nn.Module):
         return torch.cat([features, regions.flatten(1)], dim=1)
 
 
-def _tree(catalogue: Catalogue) -> Tensors:
-    covered = torch.from_numpy(catalogue.ends) - torch.arange(len(catalogue.names))
-    return {"breadth": covered.log(), "backdrop": torch.tensor(catalogue.backdrop).float()}
+def _breadth(catalogue: Catalogue) -> Tensor:
+    return (torch.from_numpy(catalogue.ends) - torch.arange(len(catalogue.names))).log()
 
 
 def _frequency(uses: sparse.csr_array) -> Tensor:
