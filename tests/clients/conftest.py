@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from gatecap import Captioner, GatecapError
 from gatecap_client.commands.caption import app
+from gatecap_client.outputs import file
+from support.outputs import FLAGS
 from support.pictures import encoded, picture
 
 
@@ -81,3 +83,23 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(file, "_QUIET_SECONDS", 0)
+
+
+@pytest.fixture
+def job(caption, add_photos):
+    """Runs a job over three photos, and gives a function that runs it again."""
+    add_photos("a.jpg", "trip/b.jpg", "trip/c.jpg")
+
+    def start(kind, *flags, **options):
+        def again(*more, folder="photos", **options):
+            return caption(folder, *FLAGS[kind], *flags, *more, **options).stderr
+
+        again(**options)
+        return again
+
+    return start

@@ -1,11 +1,9 @@
 """What people do to a job's output and photos between runs, and during them, is never lost."""
 
-import csv
 import json
 import os
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pandas
@@ -14,32 +12,13 @@ import pytest
 from gatecap import Captioner
 from gatecap_client.job.entry import Entry
 from gatecap_client.job.identity import has_left, stamp_of
-from gatecap_client.outputs import file
 from gatecap_client.results import Photo
-from support.outputs import FLAGS, METADATA, captions, edit
+from support.outputs import FLAGS, METADATA, MINE, captions, edit
 
-MINE = "Zoë's café, at dusk"
 ROWS = ["out.csv", "out.jsonl", "out.json", "out.txt", "metadata"]
 
 
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(file, "_QUIET_SECONDS", 0)
-
-
-@pytest.fixture
-def job(caption, add_photos):
-    """Runs a job over three photos, and gives a function that runs it again."""
-    add_photos("a.jpg", "trip/b.jpg", "trip/c.jpg")
-
-    def start(kind, *flags, **options):
-        def again(*more, folder="photos", **options):
-            return caption(folder, *FLAGS[kind], *flags, *more, **options).stderr
-
-        again(**options)
-        return again
-
-    return start
+pytestmark = pytest.mark.usefixtures("no_waiting")
 
 
 @pytest.fixture
@@ -278,93 +257,3 @@ def test_following_the_advice_for_a_damaged_state_loses_nothing(job, add_photos,
     add_photos("new.jpg", seed=9)
     assert "1 done" in again("--restart")
     assert captions(kind).items() > before.items()
-
-
-@pytest.mark.parametrize(
-    ("source", "target"),
-    [("out.csv", "xmp"), ("sidecar", "out.jsonl"), ("xmp", "metadata"), ("metadata", "sidecar")],
-)
-def test_another_format_gets_the_corrections_with_no_model(
-    job, caption, add_photos, monkeypatch, source, target
-):
-    job(source)
-    named = {"metadata": METADATA, "sidecar": "photos", "xmp": "photos/a.xmp"}.get(source, source)
-    add_photos("new.jpg", seed=9)
-    with monkeypatch.context() as patch:
-        patch.setattr(Captioner, "load", None)
-        for name in ("a.jpg", "trip/b.jpg"):
-            edit(source, name, MINE)
-            run = caption("photos", "--from", named, *FLAGS[target], model=None)
-            assert captions(target) == captions(source)
-        assert "1 done, 3 skipped" in run.stderr
-        assert "1 skipped: the other output has no caption" in run.stderr
-        edit(target, "a.jpg", "newer")
-        run = caption("photos", "--from", named, *FLAGS[target], model=None)
-        assert "a.jpg: this output has another review" in run.stderr
-    assert "1 done, 3 skipped" in caption("photos", *FLAGS[target]).stderr
-    assert captions(target)["a.jpg"] == "newer"
-
-
-def test_a_file_with_no_state_can_be_the_source(caption, add_photos):
-    folder = add_photos("a.jpg", "b.jpg")
-    Path("mine.csv").write_text(f'file_name;text\n./a.jpg;"{MINE}"\n')
-    assert caption(folder, "--from", "mine.csv", model=None).stdout == f"a.jpg\t{MINE}\n"
-    caption(folder, "--from", "mine.csv", "-o", "out.html", model=None)
-    assert "dusk" in Path("out.html").read_text()
-    assert not Path(".gatecap/mine.csv").exists()
-
-
-@pytest.fixture
-def confident(monkeypatch):
-    """Each photo is 0.3 surer than the one before."""
-    original, given = Captioner.caption, {}
-
-    def caption(self, image, options):
-        confidence = given.setdefault(image.name, round(0.3 * (len(given) + 1), 1))
-        return replace(original(self, image, options), confidence=confidence)
-
-    monkeypatch.setattr(Captioner, "caption", caption)
-    monkeypatch.setattr("gatecap_client.job.engines.in_order", lambda f, x, _: map(f, x))
-
-
-@pytest.mark.parametrize("kind", ["sidecar", "xmp", "metadata"])
-def test_doubtful_captions_are_held_back(job, caption, confident, kind):
-    def written():
-        return [name for name, text in captions(kind).items() if text]
-
-    job("out.csv")
-    with Path("out.csv").open(encoding="utf-8-sig") as table:
-        assert [row[-1] for row in csv.reader(table)] == ["confidence", "0.3", "0.6", "0.9"]
-    run = caption("photos", *FLAGS[kind], "--min-confidence", 0.6)
-    assert (
-        f"a.jpg: held back, with a confidence of 0.30: {captions('out.csv')['a.jpg']}" in run.stderr
-    )
-    assert written() == ["trip/b.jpg", "trip/c.jpg"]
-    run = caption("photos", *FLAGS[kind], "--min-confidence", 0.7)
-    assert "2 skipped: held back" in run.stderr
-    assert written() == ["trip/c.jpg"]
-    edit("out.csv", "a.jpg", MINE)
-    caption("photos", *FLAGS[kind], "--min-confidence", 0.7, "--from", "out.csv", model=None)
-    assert sorted(written()) == ["a.jpg", "trip/c.jpg"]
-    assert "0 done" in caption("photos", *FLAGS[kind]).stderr
-    assert captions(kind) == captions("out.csv")
-
-
-def test_a_model_with_no_confidence_is_refused(caption, add_photos):
-    flags = [add_photos("a.jpg"), "-f", "sidecar"]
-    for written in (False, True):
-        assert "gives none" in caption(*flags, "--min-confidence", 0.5, expect=2).stderr
-        assert Path("photos/a.txt").exists() == written
-        caption(*flags)
-
-
-def test_the_suffix_can_be_chosen(caption, add_photos, library):
-    folder = add_photos("a.jpg", "b.jpg")
-    (folder / "a.caption").write_text(MINE)
-    caption(folder, "-f", "sidecar", "--suffix", ".caption")
-    assert {path.name: path.read_text() for path in folder.glob("*.[ct]*")} == {
-        "a.caption": MINE,
-        "b.caption": library.caption(folder / "b.jpg").text + "\n",
-    }
-    for suffix in (".JPG", ".xmp", "/../x", "."):
-        assert "cannot end" in caption(folder, "-f", "sidecar", "--suffix", suffix, expect=2).stderr

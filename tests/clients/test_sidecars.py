@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from PIL import Image
 
+from support.outputs import MINE
 from support.toy_bundle import make_toy_bundle
 
 SIDECAR, XMP = ("-f", "sidecar"), ("-f", "xmp")
@@ -193,3 +194,15 @@ def test_a_sidecar_that_is_not_xmp_is_left_alone(caption, add_photos, content):
     (folder / "a.xmp").write_text(content)
     assert "was left as it is" in caption(folder, *XMP, "--overwrite", expect=1).stderr
     assert (folder / "a.xmp").read_text() == content
+
+
+def test_the_suffix_can_be_chosen(caption, add_photos, library):
+    folder = add_photos("a.jpg", "b.jpg")
+    (folder / "a.caption").write_text(MINE)
+    caption(folder, "-f", "sidecar", "--suffix", ".caption")
+    assert {path.name: path.read_text() for path in folder.glob("*.[ct]*")} == {
+        "a.caption": MINE,
+        "b.caption": library.caption(folder / "b.jpg").text + "\n",
+    }
+    for suffix in (".JPG", ".xmp", "/../x", "."):
+        assert "cannot end" in caption(folder, "-f", "sidecar", "--suffix", suffix, expect=2).stderr

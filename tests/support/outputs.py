@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 METADATA = Path("photos/metadata.jsonl")
+MINE = "Zoë's café, at dusk"
 FLAGS = {name: ("-o", name) for name in ("out.csv", "out.jsonl", "out.json", "out.txt")}
 FLAGS |= {name: ("-f", name) for name in ("metadata", "sidecar", "xmp")}
 _SUFFIXES = {"sidecar": ".txt", "xmp": ".xmp"}
