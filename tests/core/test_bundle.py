@@ -12,6 +12,7 @@ import pytest
 from gatecap import Caption, Captioner, OptionError, Options, SetupError
 from gatecap.bundle.folder import Bundle
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.bundle.sections import Spelling
 from gatecap.encoder import cache as encoder_cache
 from gatecap.files import atomic_file, atomic_folder
 from gatecap.text.labels import Label
@@ -69,7 +70,7 @@ def test_a_newer_format_is_refused(copy):
         Captioner.load(copy)
 
 
-def test_format_1_keeps_its_id_and_only_what_it_cannot_hold_is_format_2(tmp_path):
+def test_format_1_keeps_its_id_and_a_manifest_takes_the_oldest_format_that_holds_it(tmp_path):
     def written(manifest):
         manifest.write(path := tmp_path / "manifest.json")
         assert Manifest.read(path) == manifest
@@ -87,6 +88,16 @@ def test_format_1_keeps_its_id_and_only_what_it_cannot_hold_is_format_2(tmp_path
     version, model_id = written(replace(manifest, extra_outputs=("boxes",)))
     assert version == 2
     assert model_id != "old@404bee"
+    assert "spelling" not in (tmp_path / "manifest.json").read_text()
+    for change in ({"tokenizer": "scripts"}, {"spelling": Spelling({"cat": "Cat"})}):
+        version, model_id = written(replace(manifest, **change))
+        assert version == 3
+        assert model_id != "old@404bee"
+
+
+def test_newer_sections_leave_the_default_model_as_it_is():
+    manifest = Bundle.open().manifest
+    assert (manifest.format_version, manifest.derive_id()) == (2, manifest.model_id)
 
 
 @pytest.mark.parametrize("field", ["vocabulary", "labels"])

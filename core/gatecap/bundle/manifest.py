@@ -3,18 +3,18 @@
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from gatecap.bundle.sections import Grammar, Verification
+from gatecap.bundle.sections import Grammar, Spelling, Verification
 from gatecap.errors import SetupError
 from gatecap.files import write_text
 from gatecap.text.labels import Label
-from gatecap.text.tokenizer import TOKENIZERS, WORD_TOKENIZER
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER, TOKENIZERS, WORD_TOKENIZER
 
 # The newest that this release reads. A manifest is written in the oldest format that holds it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Triton's name for all the graphs before the decoder step.
 ENSEMBLE = "perception"
 # The encoder's graph without its weights, which `encoder_source` supplies.
@@ -77,6 +77,8 @@ _FORMAT_1: dict[str, Any] = {
     "verification": None,
     "grammar": None,
 }
+# Marks a field of format 3. At its default, it is in neither the JSON nor the model's id.
+_SECTION = {"since_format": 3}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +101,7 @@ class Manifest:
     familiarity_threshold: float = 0.0
     verification: Verification | None = None
     grammar: Grammar | None = None
+    spelling: Spelling | None = field(default=None, metadata=_SECTION)
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -123,12 +126,18 @@ class Manifest:
     def graph_names(self) -> list[str]:
         return [graph.name for graph in self.graphs]
 
+    @property
+    def format_version(self) -> int:
+        """The oldest that holds it."""
+        if self.tokenizer == SCRIPT_TOKENIZER.name or any(self._has_sections().values()):
+            return 3
+        return 1 if all(getattr(self, key) == value for key, value in _FORMAT_1.items()) else 2
+
     def derive_id(self) -> str:
-        return _id_of(_as_json(asdict(self)))
+        return _id_of(_as_json(self._stated()))
 
     def write(self, path: Path) -> None:
-        version = 1 if self._implied_by_format_1() == _FORMAT_1.keys() else FORMAT_VERSION
-        content = {"format_version": version, **asdict(self)}
+        content = {"format_version": self.format_version, **self._stated()}
         write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
     @classmethod
@@ -164,8 +173,12 @@ class Manifest:
             cause = str(error)
         raise SetupError(f"cannot read {path}: {cause}. Export the bundle again.")
 
-    def _implied_by_format_1(self) -> set[str]:
-        return {key for key, value in _FORMAT_1.items() if getattr(self, key) == value}
+    def _has_sections(self) -> dict[str, bool]:
+        return {x.name: getattr(self, x.name) != x.default for x in fields(self) if x.metadata}
+
+    def _stated(self) -> dict[str, Any]:
+        has = self._has_sections()
+        return {key: value for key, value in asdict(self).items() if has.get(key, True)}
 
 
 def _as_json(value: object) -> Any:

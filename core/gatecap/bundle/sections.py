@@ -47,3 +47,11 @@ class Verification:
     warn_below: float = 0.0
     # An unfamiliar photo gets its warning only under this: a rare thing may be named surely.
     unfamiliar_below: float = 1.0
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How the training text writes its tokens: see `gatecap.text.spelling`."""
+
+    # Each token's usual form, where that is not the token itself.
+    forms: dict[str, str]
