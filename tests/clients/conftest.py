@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from gatecap import Captioner, GatecapError
 from gatecap_client.commands.caption import app
+from gatecap_client.job import engines
 from gatecap_client.outputs import file
 from support.outputs import FLAGS
 from support.pictures import encoded, picture
@@ -88,6 +89,13 @@ def program():
 @pytest.fixture
 def no_waiting(monkeypatch):
     monkeypatch.setattr(file, "_QUIET_SECONDS", 0)
+
+
+@pytest.fixture
+def one_by_one(monkeypatch):
+    """Each photo is written before the next is read."""
+    monkeypatch.setattr(engines, "in_order", lambda work, items, _: (work(x) for x in items))
+    monkeypatch.setattr(engines, "_MAX_BATCH", 1)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import pytest
 from gatecap import ImageError, Limits, Options
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.images import read_pixels
-from gatecap_client.job.engines import Task, threaded
+from gatecap_client.job.engines import LocalModel, Remote, Task, threaded
 from gatecap_client.results import Photo
 from support.commands import GATECAP, gatecap
 from support.gateway import running_gateway
@@ -126,16 +126,35 @@ def test_heavy_packages_wait_until_they_are_needed():
 def test_photos_overlap_and_few_are_read_ahead(add_photos, library):
     path, together, taken = add_photos("a.jpg") / "a.jpg", threading.Barrier(2, timeout=60), []
 
-    class InPairs:
-        def caption(self, image, options):
-            together.wait()
-            return library.caption(image, options)
+    def in_pairs(image, options):
+        together.wait()
+        return library.caption(image, options)
 
     photos = (taken.append(index) or Photo(path, str(index)) for index in range(40))
-    engine = threaded(InPairs, Task(options=Options(), limits=Limits()), workers=2)
+    engine = threaded(lambda: Remote(in_pairs), Task(options=Options(), limits=Limits()), workers=2)
     for index, result in enumerate(engine(photos)):
         assert result.photo.name == str(index)
         assert len(taken) <= index + 8
+
+
+def test_photos_share_decoder_steps_and_each_gets_its_own_result(
+    add_photos, toy_bundle, library, monkeypatch
+):
+    folder = add_photos(*(f"{index:02}.jpg" for index in range(40)))
+    (folder / "07.jpg").write_text("not a photo")
+    model = LocalModel(folder=toy_bundle, precision="fp32", threads=1).load(Limits())
+    step, rows = model.backend.step, []
+    model.backend.step = lambda token, *rest: rows.append(len(token)) or step(token, *rest)
+    monkeypatch.setattr("gatecap_client.job.engines._MAX_BATCH_SECONDS", 600)
+
+    paths = sorted(folder.iterdir())
+    engine = threaded(lambda: model, Task(options=Options(), limits=Limits()), workers=2)
+    results = list(engine(Photo(path, path.name) for path in paths))
+    assert (rows[0], max(rows)) == (1, 31)  # The first waits for no other.
+    assert "not an image" in results.pop(7).error
+    for result in results:
+        assert result.caption == library.caption(result.photo.path)
+    assert [result.photo.path for result in results] == paths[:7] + paths[8:]
 
 
 def test_the_sample_files_give_their_expected_results_everywhere(

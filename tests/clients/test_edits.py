@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas
 import pytest
 
-from gatecap import Captioner
+from gatecap_client.job.engines import InProcess
 from gatecap_client.job.entry import Entry
 from gatecap_client.job.identity import has_left, stamp_of
 from gatecap_client.results import Photo
@@ -22,19 +22,18 @@ pytestmark = pytest.mark.usefixtures("no_waiting")
 
 
 @pytest.fixture
-def meanwhile(monkeypatch):
+def meanwhile(monkeypatch, one_by_one):
     """Has something done while the model is at work on its nth photo from now."""
 
     def arrange(count, action):
-        calls, original = iter(range(1, 99)), Captioner.caption
+        calls, original = iter(range(1, 99)), InProcess.begin
 
-        def caption(*arguments):
+        def begin(*arguments):
             if next(calls) == count:
                 action()
             return original(*arguments)
 
-        monkeypatch.setattr(Captioner, "caption", caption)
-        monkeypatch.setattr("gatecap_client.job.engines.in_order", lambda f, x, _: map(f, x))
+        monkeypatch.setattr(InProcess, "begin", begin)
 
     return arrange
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gatecap import Captioner
+from gatecap_client.job.engines import LocalModel
 from support.outputs import FLAGS, METADATA, MINE, captions, edit
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
@@ -21,7 +21,7 @@ def test_another_format_gets_the_corrections_with_no_model(
     named = {"metadata": METADATA, "sidecar": "photos", "xmp": "photos/a.xmp"}.get(source, source)
     add_photos("new.jpg", seed=9)
     with monkeypatch.context() as patch:
-        patch.setattr(Captioner, "load", None)
+        patch.setattr(LocalModel, "load", None)
         for name in ("a.jpg", "trip/b.jpg"):
             edit(source, name, MINE)
             run = caption("photos", "--from", named, *FLAGS[target], model=None)

@@ -6,23 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from gatecap import Captioner
+from gatecap_client.job.engines import InProcess
 from support.outputs import FLAGS, MINE, captions, edit
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 
 
 @pytest.fixture
-def confident(monkeypatch):
+def confident(monkeypatch, one_by_one):
     """Each photo is 0.3 surer than the one before."""
-    original, given = Captioner.caption, {}
+    original, given = InProcess.begin, {}
 
-    def caption(self, image, options):
+    def begin(self, image, options):
         confidence = given.setdefault(image.name, round(0.3 * (len(given) + 1), 1))
-        return replace(original(self, image, options), confidence=confidence)
+        return replace(*self.complete([original(self, image, options)]), confidence=confidence)
 
-    monkeypatch.setattr(Captioner, "caption", caption)
-    monkeypatch.setattr("gatecap_client.job.engines.in_order", lambda f, x, _: map(f, x))
+    monkeypatch.setattr(InProcess, "begin", begin)
 
 
 @pytest.mark.parametrize("kind", ["sidecar", "xmp", "metadata"])

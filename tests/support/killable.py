@@ -12,10 +12,11 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
-from gatecap import Caption, Captioner, Word
+from gatecap import Caption, Word
 from gatecap.bundle.folder import Bundle
 from gatecap.images.limits import read_whole
 from gatecap_client.commands.caption import app
+from gatecap_client.job.engines import LocalModel, Remote
 from gatecap_client.job.state import State
 from gatecap_client.outputs import file
 from gatecap_client.outputs.jobs import Job
@@ -45,14 +46,13 @@ def killed_at(moment, work, *arguments) -> bool:
 
 
 def caption(arm, model, *flags):
-    class Reader:
-        def caption(self, image, options):
-            text = read_whole(image).decode()
-            words = tuple(Word(word, 1.0, 1.0, False) for word in text.split())
-            return Caption(text, words, (), (), model_id)
+    def read(image, options):
+        text = read_whole(image).decode()
+        words = tuple(Word(word, 1.0, 1.0, False) for word in text.split())
+        return Caption(text, words, (), (), model_id)
 
     model_id = Bundle.open(model).manifest.model_id
-    Captioner.load = lambda *_, **__: Reader()
+    LocalModel.load = lambda *_: Remote(read)
     arm()
     done = CliRunner().invoke(
         app, ["photos", "--model", str(model), *flags], catch_exceptions=False

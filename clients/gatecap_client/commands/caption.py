@@ -12,14 +12,12 @@ from pathlib import Path
 import typer
 
 from gatecap import Limits, Options, SetupError
-from gatecap.bundle.folder import Bundle
 from gatecap.images import LOCAL_LIMITS
 from gatecap.images.formats import SUFFIXES
-from gatecap.pipeline import Pipeline
 from gatecap.runtime.cpu_pool import photos_at_once
 from gatecap_client.commands import caption_flags as flags
 from gatecap_client.escaping import printable
-from gatecap_client.job.engines import Engine, LocalModel, Task, threaded
+from gatecap_client.job.engines import Engine, LocalModel, Remote, Task, threaded
 from gatecap_client.job.output import Policy
 from gatecap_client.job.report import Report
 from gatecap_client.job.runner import (
@@ -154,7 +152,7 @@ def caption(
             client = Client(server, retries=retries, api_key=api_key, tls=tls, ca_file=ca_file)
             stack.callback(client.close)
             model_id = client.model
-            engine = threaded(lambda: client, task, workers or _REQUESTS_AT_ONCE)
+            engine = threaded(lambda: Remote(client.caption), task, workers or _REQUESTS_AT_ONCE)
         fixed = {
             MODEL: model_id,
             "--precision": precision if device == "cpu" else "fp32",
@@ -195,8 +193,8 @@ def _own_engine(
     model: LocalModel, task: Task, workers: int | None, ray: str | None
 ) -> tuple[str, Engine]:
     """The model's id and an engine for it. Nothing costly is loaded until a photo needs it."""
-    manifest = Bundle.open(model.folder).manifest
-    Pipeline(manifest).plan(task.options)  # Refuses options that do not suit the model.
+    manifest = model.bundle.manifest
+    model.pipeline.plan(task.options)  # Refuses options that do not suit the model.
     if ray is not None:
         from gatecap_client.job.ray_engine import on_ray
 

@@ -1,17 +1,23 @@
 """Captioning a stream of photos, in this process or through a gateway."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
-from functools import cache
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
-from gatecap import Caption, Captioner, ImageError, Limits, Options
+from gatecap import Caption, ImageError, Limits, Options
+from gatecap.backend import Backend
+from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import Precision
-from gatecap.images import open_file, read_thumbnail
+from gatecap.images import open_file, read_image, read_thumbnail
 from gatecap.images.limits import unreadable
+from gatecap.onnx_backend import OnnxBackend
+from gatecap.pipeline import Draft, Pipeline
 from gatecap.runtime.devices import Device
 from gatecap.runtime.parallel import in_order
 from gatecap_client.remote.errors import ServerError, UnavailableError
@@ -19,9 +25,42 @@ from gatecap_client.results import Photo, Result
 
 Engine = Callable[[Iterable[Photo]], Generator[Result, None, None]]
 
+# Photos share their decoder steps, but results still come steadily, and a killed job loses little.
+_MAX_BATCH, _MAX_BATCH_SECONDS = 32, 1.0
 
-class CanCaption(Protocol):
-    def caption(self, image: BinaryIO, options: Options | None = None) -> Caption: ...
+
+class Model(Protocol):
+    def begin(self, image: BinaryIO, options: Options) -> Draft | Caption:
+        """The work that a photo needs alone. Called from several threads at once."""
+
+    def complete(self, drafts: Sequence[Draft]) -> list[Caption]: ...
+
+
+@dataclass(frozen=True)
+class InProcess:
+    pipeline: Pipeline
+    backend: Backend
+    limits: Limits
+
+    def begin(self, image: BinaryIO, options: Options) -> Draft | Caption:
+        decoded = read_image(image, self.pipeline.manifest.preprocessing, self.limits)
+        return self.pipeline.begin([decoded], self.pipeline.plan(options), self.backend)[0]
+
+    def complete(self, drafts: Sequence[Draft]) -> list[Caption]:
+        return self.pipeline.complete(drafts, self.backend)
+
+
+class Remote:
+    """A gateway batches for itself, so it leaves no draft to complete."""
+
+    def __init__(self, caption: Callable[[BinaryIO, Options], Caption]) -> None:
+        self._caption = caption
+
+    def begin(self, image: BinaryIO, options: Options) -> Caption:
+        return self._caption(image, options)
+
+    def complete(self, drafts: Sequence[Draft]) -> list[Caption]:
+        return []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +72,22 @@ class LocalModel:
     threads: int
     device: Device = "cpu"
 
-    def load(self, limits: Limits) -> Captioner:
-        return Captioner.load(
-            self.folder,
-            device=self.device,
-            precision=self.precision,
-            threads=self.threads,
-            limits=limits,
-        )
+    @cached_property
+    def bundle(self) -> Bundle:
+        return Bundle.open(self.folder)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.bundle.manifest)
+
+    def load(self, limits: Limits) -> Model:
+        backend = OnnxBackend(self.bundle, self.precision, self.threads, self.device)
+        return InProcess(self.pipeline, backend, limits)
+
+
+class Begun(NamedTuple):
+    result: Result
+    draft: Draft | None = None  # if the result still lacks its caption
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,20 +98,23 @@ class Task:
     limits: Limits
     thumbnail_side: int | None = None
 
-    def run(self, captioner: CanCaption, photo: Photo) -> Result:
+    def begin(self, model: Model, photo: Photo) -> Begun:
         if photo.problem:
-            return Result(photo, error=photo.problem)
+            return Begun(Result(photo, error=photo.problem))
         try:
             with open_file(photo.path, self.limits) as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-                caption = captioner.caption(file, self.options)
-                return Result(photo, caption, thumbnail=self.thumbnail(file), digest=digest)
+                begun = model.begin(file, self.options)
+                result = Result(photo, thumbnail=self.thumbnail(file), digest=digest)
         except OSError as error:
-            return Result(photo, error=str(unreadable(error)))
+            return Begun(Result(photo, error=str(unreadable(error))))
         except UnavailableError:
             raise  # No photo would fare better, so the job stops and can be resumed.
         except (ImageError, ServerError) as error:
-            return Result(photo, error=str(error))
+            return Begun(Result(photo, error=str(error)))
+        if isinstance(begun, Draft):
+            return Begun(result, begun)
+        return Begun(replace(result, caption=begun))
 
     def thumbnail(self, file: BinaryIO) -> bytes | None:
         if self.thumbnail_side is None:
@@ -74,12 +124,31 @@ class Task:
         return encoded.getvalue()
 
 
-def threaded(load: Callable[[], CanCaption], task: Task, workers: int) -> Engine:
-    """Results come in order. One thread decodes while another is in the model or on the wire."""
+def complete(model: Model, batch: Sequence[Begun]) -> list[Result]:
+    captions = iter(model.complete([draft for _, draft in batch if draft]))
+    return [replace(result, caption=next(captions)) if draft else result for result, draft in batch]
+
+
+def threaded(load: Callable[[], Model], task: Task, workers: int) -> Engine:
+    """Results come in order. The workers go on to the next photos while a batch is decoded."""
 
     def run(photos: Iterable[Photo]) -> Generator[Result, None, None]:
         loaded = cache(load)  # late, so that a job with nothing left to do is quick
         jobs = ((loaded(), photo) for photo in photos)
-        yield from in_order(lambda job: task.run(*job), jobs, workers)
+        with closing(in_order(lambda job: task.begin(*job), jobs, workers)) as begun:
+            for batch in _batches(begun):
+                yield from complete(loaded(), batch)
 
     return run
+
+
+def _batches(photos: Iterable[Begun]) -> Iterator[list[Begun]]:
+    batch: list[Begun] = []
+    due = 0.0
+    for photo in photos:
+        batch.append(photo)
+        if not batch[0].draft or len(batch) == _MAX_BATCH or time.monotonic() >= due:
+            yield batch
+            batch, due = [], time.monotonic() + _MAX_BATCH_SECONDS
+    if batch:
+        yield batch

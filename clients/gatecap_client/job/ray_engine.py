@@ -13,7 +13,7 @@ from typing import Any
 from unittest import mock
 
 from gatecap import GatecapError, SetupError
-from gatecap_client.job.engines import Engine, LocalModel, Task
+from gatecap_client.job.engines import Engine, LocalModel, Task, complete
 from gatecap_client.results import Photo, Result
 
 LOCAL = "local"
@@ -30,7 +30,7 @@ class CaptionWorker:
         self._task = task
         self._failure: GatecapError | None = None
         try:
-            self._captioner = model.load(task.limits)
+            self._model = model.load(task.limits)
         except GatecapError as error:
             self._failure = error  # Raised from here, it would make Ray start the worker again.
 
@@ -40,7 +40,8 @@ class CaptionWorker:
             return {"result": pickle.dumps(self._failure)}
         if photo.stamp and not os.path.lexists(photo.path):
             photo = replace(photo, problem="a Ray worker cannot see the file at the same path")
-        return {"result": pickle.dumps(self._task.run(self._captioner, photo))}
+        (result,) = complete(self._model, [self._task.begin(self._model, photo)])
+        return {"result": pickle.dumps(result)}
 
 
 def on_ray(address: str, model: LocalModel, task: Task, workers: int | None) -> Engine:
