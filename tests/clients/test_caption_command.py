@@ -148,7 +148,8 @@ def test_photos_share_decoder_steps_and_each_gets_its_own_result(
     monkeypatch.setattr("gatecap_client.job.engines._MAX_BATCH_SECONDS", 600)
 
     paths = sorted(folder.iterdir())
-    engine = threaded(lambda: model, Task(options=Options(), limits=Limits()), workers=2)
+    task = Task(options=Options(), limits=Limits())
+    engine = threaded(lambda: model, task, workers=2, batched=True)
     results = list(engine(Photo(path, path.name) for path in paths))
     assert (rows[0], max(rows)) == (1, 31)  # The first waits for no other.
     assert "not an image" in results.pop(7).error

@@ -145,7 +145,7 @@ def caption(
             local_model = LocalModel(
                 folder=model, precision=precision, threads=threads, device=device
             )
-            model_id, engine = _own_engine(local_model, task, workers, ray)
+            model_id, engine = _own_engine(local_model, task, workers, ray, paths)
         else:
             from gatecap_client import Client
 
@@ -190,7 +190,7 @@ def _refuse(given: Mapping[str, object], why: str) -> None:
 
 
 def _own_engine(
-    model: LocalModel, task: Task, workers: int | None, ray: str | None
+    model: LocalModel, task: Task, workers: int | None, ray: str | None, paths: list[str]
 ) -> tuple[str, Engine]:
     """The model's id and an engine for it. Nothing costly is loaded until a photo needs it."""
     manifest = model.bundle.manifest
@@ -200,7 +200,9 @@ def _own_engine(
 
         return manifest.model_id, on_ray(ray, model, task, workers)
     workers = workers or max(2, photos_at_once(model.threads))
-    return manifest.model_id, threaded(lambda: model.load(task.limits), task, workers)
+    # Standard input may pause for any time, and a part-filled batch would wait with it.
+    engine = threaded(partial(model.load, task.limits), task, workers, batched=STDIN not in paths)
+    return manifest.model_id, engine
 
 
 def _run(

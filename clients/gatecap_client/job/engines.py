@@ -129,25 +129,27 @@ def complete(model: Model, batch: Sequence[Begun]) -> list[Result]:
     return [replace(result, caption=next(captions)) if draft else result for result, draft in batch]
 
 
-def threaded(load: Callable[[], Model], task: Task, workers: int) -> Engine:
+def threaded(
+    load: Callable[[], Model], task: Task, workers: int, *, batched: bool = False
+) -> Engine:
     """Results come in order. The workers go on to the next photos while a batch is decoded."""
 
     def run(photos: Iterable[Photo]) -> Generator[Result, None, None]:
         loaded = cache(load)  # late, so that a job with nothing left to do is quick
         jobs = ((loaded(), photo) for photo in photos)
         with closing(in_order(lambda job: task.begin(*job), jobs, workers)) as begun:
-            for batch in _batches(begun):
+            for batch in _batches(begun, _MAX_BATCH if batched else 1):
                 yield from complete(loaded(), batch)
 
     return run
 
 
-def _batches(photos: Iterable[Begun]) -> Iterator[list[Begun]]:
+def _batches(photos: Iterable[Begun], size: int) -> Iterator[list[Begun]]:
     batch: list[Begun] = []
     due = 0.0
     for photo in photos:
         batch.append(photo)
-        if not batch[0].draft or len(batch) == _MAX_BATCH or time.monotonic() >= due:
+        if len(batch) == size or time.monotonic() >= due:
             yield batch
             batch, due = [], time.monotonic() + _MAX_BATCH_SECONDS
     if batch:
