@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from gatecap import SetupError
@@ -15,12 +17,28 @@ def test_every_sentence_is_kept_or_counted():
     assert sorted(x.plain for x in corpus.sentences) == sorted(SENTENCES)
     assert corpus.dropped == {
         "no words": 1,
-        "repeats of another": 1,
         "under 5 words": 1,
         "over 16 words": 1,
         "words seen under 15 times": 1,
     }
     assert "gnu" not in corpus.words
+    assert [(x.place - len(SENTENCES), x.text) for x in corpus.dropped_lines] == [
+        (at, odd[at]) for at in (0, 2, 3, 4)
+    ]
+    weights = dict(zip((x.plain for x in corpus.sentences), corpus.weights, strict=True))
+    assert weights == dict.fromkeys(SENTENCES, 1) | {SENTENCES[0]: 2}
+
+
+def test_characters_are_tokens_and_two_count_as_a_word():
+    parts = product(("一只白色的小狗", "一只黑色的小猫"), "上下里外旁", ("睡觉", "玩耍", "休息"))
+    texts = [f"{who}在绿色的草地{where}安静地{what}。" for who, where, what in parts]
+    corpus = build_corpus([*texts, "狗" * 33], Text(tokenizer="auto", min_count=1))
+    assert corpus.tokenizer.name == "scripts"
+    assert {len(x.tokens) for x in corpus.sentences} == {19}
+    assert corpus.dropped == {"over 16 words": 1}
+    assert corpus.tokens_for(20) == 38
+    english = build_corpus(SENTENCES, Text(tokenizer="auto"))
+    assert (english.tokenizer.name, english.tokens_for(20)) == ("words", 20)
 
 
 def test_the_order_of_the_file_is_lost():

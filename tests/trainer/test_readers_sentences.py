@@ -46,6 +46,14 @@ FILES = {
     "one.jsonl": json.dumps({"id": 1, "captions": [A, B]}),
     "list.json": json.dumps([A, B]),
     "coco.json": json.dumps({"Annotations": [{"caption": A}, {"caption": B}]}, indent=1),
+    "karpathy.json": json.dumps(
+        {"images": [{"sentences": [{"tokens": ["a"], "raw": x} for x in (A, B)]}], "dataset": "x"}
+    ),
+    "described.json": json.dumps({"info": {"description": "x"}, "text": "x", "data": [A, B]}),
+    "by-photo.json": json.dumps({"a.b.jpg": [A], "c.PNG": B}),
+    "kohya.json": json.dumps({"a.jpg": {"caption": A, "tags": "x"}, "7": {"caption": B}}),
+    "foreign.csv": f"Beschreibung\n{A}\n{B}\n",
+    "titles.csv": f"Product Name\n{A}\n{B}\n",
     "coco.dat": json.dumps({"images": [], "annotations": [{"caption": A}, {"caption": B}]}),
 }
 
@@ -67,6 +75,18 @@ def test_a_column_is_chosen_by_name_or_number(read):
 def test_a_stray_quote_in_tsv_swallows_no_rows(read):
     lines = ['"Stop" says the sign', '"never closed at all', "a third row here"]
     assert read("a.tsv", "".join(f"{line}\thttp://a\n" for line in lines)) == lines
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.txt"])
+@pytest.mark.parametrize("lines", [["Tiramisu", "Apple pie", "Soup"], ["猫在玩耍", "小狗"]])
+def test_one_column_of_short_titles_needs_no_header(read, name, lines):
+    assert read(name, "\n".join(lines)) == lines
+
+
+@pytest.mark.parametrize("first", ["photo, text, red", "sign,text,red", "a sign; text; red"])
+def test_commas_never_make_a_txt_a_table(read, first):
+    lines = [first, *(first.replace("text", f"tag {n}") for n in range(9))]
+    assert read("a.txt", "\n".join(lines)) == lines
 
 
 def test_plain_text_stays_text(read):

@@ -22,9 +22,49 @@ def test_every_way_of_saving_gives_the_same_text(tmp_path, encoding, ending, pac
     assert read_text(path) == TEXT
 
 
-def test_files_joined_by_cat_keep_their_own_encodings(tmp_path):
-    path = tmp_path / "joined.txt"
-    path.write_bytes(TEXT.encode("utf-8-sig") + TEXT.encode("cp1252") + TEXT.encode("utf-8-sig"))
+LANGUAGES = {
+    "cs": "Černá kočka leze přes plot.\nMuž stojí před červeným můstkem.\n",
+    "tr": "Küçük bir çocuk dağın eteğinde yürüyor.\nYaşlı adam ağacın altında oturuyor.\n",
+    "ru": "Кошка спит на диване.\nДве собаки бегут по пляжу.\n",
+    "el": "Μια γάτα κοιμάται στον καναπέ.\nΈνα αγόρι παίζει με την μπάλα.\n",
+    "zh": "一只白色的小狗在草地上睡觉。\n两个孩子在海边放风筝。\n",
+    "ja": "ソファの上で猫が寝ている。\n二匹の犬が浜辺を走っている。\n",
+    "en": "A dog’s ball lies on the lawn.\nA man in a “new” hat.\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("language", "encoding"),
+    [
+        *(("cs", "cp1250"), ("cs", "iso8859-2"), ("tr", "cp1254"), ("el", "cp1253")),
+        *(("ru", "cp1251"), ("ru", "koi8-r"), ("zh", "gbk"), ("ja", "cp932"), ("en", "cp1252")),
+    ],
+)
+def test_a_code_page_is_read_and_named(tmp_path, caplog, language, encoding):
+    (path := tmp_path / "text.txt").write_bytes(LANGUAGES[language].encode(encoding))
+    assert read_text(path) == LANGUAGES[language]
+    assert f"{path} was read as" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1250"])
+def test_the_first_accent_may_come_late(tmp_path, encoding):
+    text = "a plain line\n" * 50_000 + LANGUAGES["cs"] * 3
+    (path := tmp_path / "text.txt").write_bytes(text.encode(encoding))
+    assert read_text(path) == text
+
+
+def test_a_named_encoding_overrules_the_guess(tmp_path):
+    (path := tmp_path / "text.txt").write_bytes(b"fine\n" + "café noir".encode("mac-roman"))
+    assert read_text(path, "MacRoman") == "fine\ncafé noir"
+    with pytest.raises(SetupError, match="line 2: not valid utf-8"):
+        read_text(path, "UTF8")
+    for name in ("klingon", "base64"):
+        with pytest.raises(SetupError, match=f'no encoding "{name}"'):
+            read_text(path, name)
+
+
+def test_files_joined_by_cat_lose_their_marks(tmp_path):
+    (path := tmp_path / "joined.txt").write_bytes(TEXT.encode("utf-8-sig") * 3)
     assert read_text(path) == TEXT * 3
 
 
@@ -44,15 +84,12 @@ def test_a_pipe_can_be_read(tmp_path):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ("fine\nКошка на диване".encode("cp1251"), "line 2: the encoding is neither"),
-        ("un café noir".encode("mac-roman"), "neither UTF-8 nor Windows-1252"),
-        ("ソファの上の猫".encode("shift-jis"), "neither UTF-8 nor Windows-1252"),
         (gzip.compress(TEXT.encode())[:-9], "cut-short gzip"),
-        (TEXT.encode("utf-16")[:-1], "damaged UTF-16"),
+        (TEXT.encode("utf-16")[:-1], "not valid utf-16"),
         (b"PK\x03\x04sheet", "Office file"),
         (b"a sentence of an ordinary length\0\n", "line 1: a NUL byte"),
     ],
-    ids=["cyrillic", "mac", "japanese", "gzip", "utf-16", "xlsx", "nul"],
+    ids=["gzip", "utf-16", "xlsx", "nul"],
 )
 def test_what_cannot_be_read_is_named(tmp_path, data, cause):
     path = tmp_path / "text.txt"

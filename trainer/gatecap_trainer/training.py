@@ -2,20 +2,19 @@
 
 import logging
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.photos import Photos, list_photos
-from gatecap_trainer.data.text_report import describe_text
+from gatecap_trainer.data.text_report import describe_files, describe_text
 from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.methods.base import method_named
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.progress import duration
 from gatecap_trainer.readers.labels import read_labels
-from gatecap_trainer.readers.sentences import read_sentences
+from gatecap_trainer.readers.texts import read_texts
 from gatecap_trainer.registry import METHODS
 from gatecap_trainer.runs.folder import claim, is_finished
 from gatecap_trainer.runs.inputs import Inputs, read_referenced
@@ -38,8 +37,8 @@ def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]
     if inputs.images:
         names = list_photos(inputs.images, recipe.photos.shuffle_seed)
         names = method.choose_photos(names, inputs, given)[: recipe.photos.most or None]
-    sentences = chain.from_iterable(read_sentences(path, inputs.column) for path in inputs.text)
-    corpus = build_corpus(sentences, recipe.text)
+    texts = read_texts(inputs.text, inputs.column, inputs.encoding)
+    corpus = build_corpus(texts.sentences, recipe.text)
     labels = method.choose_labels(recipe, corpus, given)
 
     encoder = load_image_encoder(recipe.encoder)
@@ -48,13 +47,12 @@ def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]
         photos = Photos.read(inputs.images, names, encoder.preprocessing)
     if inputs.val_images and inputs.val_captions:
         validation = read_referenced(inputs.val_images, inputs.val_captions, encoder.preprocessing)
-    text_names = [path.name for path in inputs.text]
-    return Job(recipe, text_names, corpus, labels, encoder, photos, validation, folder, world)
+    return Job(recipe, texts, corpus, labels, encoder, photos, validation, folder, world)
 
 
 def describe_job(job: Job[R]) -> str:
     """What it will train on and how long that may take."""
-    lines = list(describe_text(job.corpus, job.labels))
+    lines = [*describe_files(job.texts), *describe_text(job.corpus, job.labels)]
     if job.photos:
         lines.append(f"Photos: {len(job.photos):,}.")
     costs = [cost for cost in method_named(job.recipe.method).estimate(job) if cost[1] >= 1]
@@ -85,9 +83,10 @@ def train(job: Job[R], *, overwrite: bool = False) -> None:
 
 
 def _provenance(job: Job[R], model: TrainedModel) -> dict[str, Any]:
+    files = [path.name for path in dict.fromkeys(x.given_as for x in job.texts.files)]
     return {
         "recipe": job.recipe.model_dump(),
-        "text": {"files": job.text_names, "sentences": len(job.corpus.sentences)},
+        "text": {"files": files, "sentences": len(job.corpus.sentences)},
         "photos": len(job.photos or ()),
         "validation_pairs": len(job.validation.photos) if job.validation else 0,
         "detector": job.labels.detector,

@@ -1,5 +1,6 @@
 """The options that several commands have in common."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,9 +20,17 @@ RecipeName = Annotated[
     ),
 ]
 TextFiles = Annotated[
-    list[Path], typer.Option(help="One or more files of sentences: txt, gz, CSV, TSV or JSON.")
+    list[Path], typer.Option(help="Files or folders of sentences: txt, gz, CSV, TSV or JSON.")
 ]
 Column = Annotated[str | None, typer.Option(help="The column or field that holds the sentences.")]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of --text, such as cp1250.", show_default="detected"),
+]
+NotObjects = Annotated[
+    list[str] | None,
+    typer.Option(metavar="WORDS", help="Never treat these as objects. Commas part them."),
+]
 Images = Annotated[Path | None, typer.Option(help="A folder of photos. They need no captions.")]
 Labels = Annotated[Path | None, typer.Option(help="A list of object names, or tags per photo.")]
 ValImages = Annotated[Path | None, typer.Option(help="Photos to choose the best epoch on.")]
@@ -31,6 +40,12 @@ Changes = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe."),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA if it can.")]
+
+
+def listed_words(values: list[str] | None) -> list[str]:
+    """Of an option that may be repeated, and may hold several with commas between them."""
+    parts = (part.strip() for value in values or () for part in re.split("[,，、]", value))
+    return list(filter(None, parts))
 
 
 def check_figure(path: Path, overwrite: bool) -> None:
@@ -49,7 +64,7 @@ class SeveralTextFiles(TyperCommand):
         spelt_out: list[str] = []
         for argument in args:
             follows_file = spelt_out[-2:-1] == ["--text"] and not argument.startswith("-")
-            is_recipe = argument.endswith(".toml") or not Path(argument).is_file()
+            is_recipe = argument.endswith(".toml") or not Path(argument).exists()
             recipe_came_first = not args[0].startswith("-")
             repeat = follows_file and (recipe_came_first or not is_recipe)
             spelt_out += ["--text", argument] if repeat else [argument]

@@ -22,6 +22,7 @@ def train(
     text: shared.TextFiles,
     output: Annotated[Path, typer.Option(help="The run's folder. Training resumes from it.")],
     column: shared.Column = None,
+    encoding: shared.Encoding = None,
     images: shared.Images = None,
     labels: shared.Labels = None,
     val_images: shared.ValImages = None,
@@ -43,7 +44,7 @@ def train(
     from gatecap_trainer.runs.inputs import Inputs
 
     with join_world(device) as world:
-        inputs = Inputs(text, column, images, labels, val_images, val_captions)
+        inputs = Inputs(text, column, images, labels, val_images, val_captions, encoding)
         job = training.prepare_job(recipe, inputs, output, world)
         if world.leads:
             log.info("%s", training.describe_job(job))

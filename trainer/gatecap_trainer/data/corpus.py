@@ -1,20 +1,23 @@
 """The training text: read, shuffled, and filtered by length and by how common its words are."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from gatecap.errors import SetupError
 from gatecap.options import MAX_WORDS
-from gatecap.text.tokenizer import TOKENIZERS
-from gatecap_trainer.recipes.schema import Text
+from gatecap.text.tokenizer import TOKENIZERS, Tokenizer, is_character, tokenizer_for
+from gatecap_trainer.recipes.schema import AUTO, Text
 from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
 
 MIN_SENTENCES = 20
+_CHARACTERS_A_WORD = 2  # in a script without spaces, for the limits on length
 
 # What people write when the picture to be described did not load.
 _PICTURE = "(?:image|picture|photo|photograph)s?"
@@ -29,66 +32,107 @@ _NO_PICTURE = re.compile(
 )
 
 
+class Dropped(NamedTuple):
+    place: int  # among the texts that were given, from 0
+    text: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Corpus:
-    sentences: list[Sentence]
+    sentences: list[Sentence]  # each once
+    weights: list[int]  # how often each was given
     words: list[str]  # the vocabulary, commonest first
-    dropped: dict[str, int]  # how many sentences, by reason
-    rules: Text  # as applied, after any loosening
+    dropped_lines: list[Dropped] = field(compare=False)
+    rules: Text  # as applied, after any loosening, and with the tokenizer chosen
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return TOKENIZERS[self.rules.tokenizer]
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many lines, by reason, the commonest first."""
+        return dict(Counter(line.reason for line in self.dropped_lines).most_common())
+
+    def tokens_for(self, words: int) -> int:
+        """A limit on a caption's words as one on its tokens, where those are characters."""
+        tokens = sum(len(sentence.tokens) for sentence in self.sentences)
+        return min(round(words * tokens / sum(map(_length, self.sentences))), MAX_WORDS)
 
     def digest(self) -> str:
         return key_of("\n".join(x.plain for x in self.sentences).encode()).hex()
 
 
 def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
-    counts: Counter[str] = Counter()
-    distinct: dict[tuple[str, ...], Sentence] = {}
-    read = empty = pictureless = 0
-    for text in texts:
-        read += 1
-        sentence = Sentence.of(text, TOKENIZERS[rules.tokenizer])
-        if not sentence.tokens:
-            empty += 1
-            continue
-        if rules.drop_non_descriptions and _NO_PICTURE.search(sentence.plain):
-            pictureless += 1
-            continue
-        counts.update(sentence.tokens)
-        # Of several spellings, the same one whatever their order.
-        if text <= distinct.get(sentence.tokens, sentence).text:
-            distinct[sentence.tokens] = sentence
+    texts = list(texts)
+    if rules.tokenizer == AUTO:
+        rules = rules.model_copy(update={"tokenizer": tokenizer_for(texts).name})
+    distinct, keys = _distinct(texts, TOKENIZERS[rules.tokenizer])
     # Sorting by hash shuffles the same way whatever order the files were in.
-    sentences = sorted(
-        distinct.values(), key=lambda x: key_of(f"{rules.shuffle_seed}:{x.plain}".encode())
-    )
-    dropped = {"no words": empty, "describing no picture": pictureless}
-    dropped["repeats of another"] = read - empty - pictureless - len(sentences)
+    sentences = sorted(distinct, key=lambda x: key_of(f"{rules.shuffle_seed}:{x.plain}".encode()))
+    weights = Counter(keys)
+    reasons: dict[tuple[str, ...], str] = {}
 
-    lengths = np.array([len(sentence.tokens) for sentence in sentences], np.int64)
-    rules = _loosen_lengths(rules, lengths)
-    dropped[f"under {rules.min_words} words"] = int((lengths < rules.min_words).sum())
-    dropped[f"over {rules.max_words} words"] = int((lengths > rules.max_words).sum())
-    fitting = np.flatnonzero((lengths >= rules.min_words) & (lengths <= rules.max_words))
-    sentences = [sentences[at] for at in fitting]
+    def drop(reason: str, flags: Iterable[object]) -> list[Sentence]:
+        reasons.update((x.tokens, reason) for x, flag in zip(sentences, flags, strict=True) if flag)
+        return [x for x in sentences if x.tokens not in reasons]
+
+    sentences = drop("no words", (not x.tokens for x in sentences))
+    if rules.drop_non_descriptions:
+        sentences = drop("describing no picture", (_NO_PICTURE.search(x.plain) for x in sentences))
+    counts = Counter(word for x in sentences for word in x.tokens * weights[x.tokens])
+
+    rules = _loosen_lengths(rules, np.array(list(map(_length, sentences)), np.int64))
+    shortest, longest = rules.min_words, rules.max_words
+    sentences = drop(f"under {shortest} words", (_length(x) < shortest for x in sentences))
+    sentences = drop(f"over {longest} words", (_length(x) > longest for x in sentences))
+    sentences = drop(f"over {MAX_WORDS} characters", (len(x.tokens) > MAX_WORDS for x in sentences))
 
     passes = np.array([_highest_count_passed(x, counts, rules.max_unknown) for x in sentences])
     if sentences and rules.keep_at_least:
         needed = int(np.quantile(passes, 1 - rules.keep_at_least, method="lower"))
         rules = rules.model_copy(update={"min_count": min(rules.min_count, needed)})
-    kept = [sentences[at] for at in np.flatnonzero(passes >= rules.min_count)]
-    dropped[f"words seen under {rules.min_count} times"] = len(sentences) - len(kept)
-    dropped = {reason: count for reason, count in dropped.items() if count}
+    sentences = drop(f"words seen under {rules.min_count} times", passes < rules.min_count)
 
-    if len(kept) < MIN_SENTENCES:
-        reasons = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
+    used = {word for sentence in sentences for word in sentence.tokens}
+    common = (word for word in used if counts[word] >= rules.min_count)
+    corpus = Corpus(
+        sentences,
+        [weights[x.tokens] for x in sentences],
+        sorted(common, key=lambda word: (-counts[word], word)),
+        [Dropped(at, texts[at], reasons[key]) for at, key in enumerate(keys) if key in reasons],
+        rules,
+    )
+    if len(sentences) < MIN_SENTENCES:
+        dropped = ", ".join(f"{count:,} for {reason}" for reason, count in corpus.dropped.items())
         raise SetupError(
-            f"only {len(kept)} of {read:,} sentences can be used, and training needs "
-            f"{MIN_SENTENCES} at the very least. Dropped: {reasons or 'none'}. "
+            f"only {len(sentences)} different sentences of the {len(texts):,} given can be used, "
+            f"and training needs {MIN_SENTENCES} at the very least. Dropped: {dropped or 'none'}. "
             "Give more text, or loosen the recipe's [text] settings."
         )
-    used = {word for sentence in kept for word in sentence.tokens}
-    common = (word for word in used if counts[word] >= rules.min_count)
-    return Corpus(kept, sorted(common, key=lambda word: (-counts[word], word)), dropped, rules)
+    return corpus
+
+
+def _distinct(
+    texts: Sequence[str], tokenizer: Tokenizer
+) -> tuple[list[Sentence], list[tuple[str, ...]]]:
+    """The different sentences, and each text's tokens."""
+    distinct: dict[tuple[str, ...], Sentence] = {}
+    keys = []
+    for text in texts:
+        sentence = Sentence.of(text, tokenizer)
+        first = distinct.setdefault(sentence.tokens, sentence)
+        if text < first.text:  # of several spellings, the same one whatever their order
+            distinct[first.tokens] = Sentence(first.tokens, text)
+        keys.append(first.tokens)
+    return list(distinct.values()), keys
+
+
+def _length(sentence: Sentence) -> int:
+    """In words."""
+    characters = 0 if sentence.text.isascii() else sum(map(is_character, sentence.tokens))
+    return len(sentence.tokens) - characters + math.ceil(characters / _CHARACTERS_A_WORD)
 
 
 def _loosen_lengths(rules: Text, lengths: np.ndarray) -> Text:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label, LabelTable
-from gatecap.text.tokenizer import TOKENIZERS
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.models.detectors import box_label_names
@@ -24,7 +23,7 @@ def choose_labels(
     recipe: Recipe, corpus: Corpus, given: LabelFile | None, *, with_builtin: bool = True
 ) -> LabelChoice:
     settings, has_tags = recipe.detector, given is not None and given.tags is not None
-    kind, tokenizer = settings.kind, TOKENIZERS[recipe.text.tokenizer]
+    kind, tokenizer = settings.kind, corpus.tokenizer
     if kind == "auto":
         kind = "head" if has_tags else "tagger" if given else "box"
     if kind == "head":

@@ -1,20 +1,62 @@
 """What became of a user's sentences and labels."""
 
+import csv
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
 
+from gatecap.errors import SetupError
+from gatecap.files import atomic_file, cause_of
+from gatecap.text.encoding import is_code_page
 from gatecap.text.labels import LabelTable
+from gatecap.text.spreadsheets import as_text
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
+from gatecap_trainer.readers.text import encoding_example, tidy
+from gatecap_trainer.readers.texts import Texts
 from gatecap_trainer.tokens import Sentence
 
 _MAX_LISTED = 20
 
 
-def describe_text(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
-    dropped = sum(corpus.dropped.values())
-    yield f"Sentences: {len(corpus.sentences):,} kept, {dropped:,} dropped."
+def describe_files(texts: Texts) -> Iterator[str]:
+    """A line for each file or folder given. A code page gets an example, to check it by."""
+    for given, group in groupby(texts.files, lambda file: file.given_as):
+        files = list(group)
+        count = sum(len(file.places) for file in files)
+        within = f" in {len(files):,} files" if files[0].path != given else ""
+        encodings = Counter(file.encoding for file in files)
+        yield f"Read {given}: {count:,} sentences{within}, as {' and '.join(encodings)}."
+        for encoding in filter(is_code_page, encodings):
+            places = (at for file in files if file.encoding == encoding for at in file.places)
+            if example := encoding_example(texts.sentences[at] for at in places):
+                yield f'  {encoding} gives "{example}". If that is wrong, pass --encoding.'
+
+
+def describe_sentences(corpus: Corpus) -> Iterator[str]:
+    kept, different = sum(corpus.weights), len(corpus.sentences)
+    repeats = f" ({different:,} different)" if different < kept else ""
+    yield f"Sentences: {kept:,} kept{repeats}, {len(corpus.dropped_lines):,} dropped."
     for reason, count in corpus.dropped.items():
         yield f"  {count:>9,}  {reason}"
+
+
+def write_dropped(path: Path, corpus: Corpus, texts: Texts) -> None:
+    """As CSV for a spreadsheet. `corpus` was built from `texts.sentences`."""
+    try:
+        with atomic_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+            table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            table.writerow(["file", "line", "reason", "text"])
+            for place, text, reason in corpus.dropped_lines:
+                source, line = texts.origin(place)
+                table.writerow([as_text(tidy(str(source))), line, reason, as_text(text)])
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {cause_of(error, path)}.") from error
+
+
+def describe_text(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
+    yield from describe_sentences(corpus)
     yield f"Vocabulary: {len(corpus.words):,} words, seen {corpus.rules.min_count} times or more."
     yield f"Labels: {len(labels.table):,}, found by the {labels.detector} detector."
     if labels.own:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ijson
 
@@ -13,6 +13,13 @@ from gatecap_trainer.readers.text import format_suffix, whole_lines
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
+
+
+class Item(NamedTuple):
+    line: int
+    value: Any
+    key: str | None  # what it stands under, if the file is one object
+    in_list: bool
 
 
 def is_json(path: Path, head: Sequence[str]) -> bool:
@@ -48,13 +55,26 @@ def parse_json(path: Path, text: str) -> Any:
     return _parse(path, text, 1)
 
 
-def stream_items(path: Path, pieces: Iterable[str], place: str) -> Iterator[tuple[int, Any]]:
-    """The values at an ijson prefix such as "annotations.item", each with its line number."""
+def stream_items(path: Path, pieces: Iterable[str]) -> Iterator[Item]:
+    """The items of a list; or an object's values, with those that are lists taken item by item."""
     source = _PieceReader(pieces)
-    events = ((prefix.lower(), event, value) for prefix, event, value in ijson.parse(source))
+    key, depth, builder = None, 0, ijson.ObjectBuilder()
     try:
-        for item in ijson.items(events, place):
-            yield source.line, item
+        events = ijson.basic_parse(source)
+        in_list = next(events)[0] == "start_array"
+        for event, value in events:
+            if depth == 0 and event == "map_key":
+                key = value
+            elif depth == 0 and event == "start_array" and not in_list:
+                in_list = True
+            elif depth == 0 and event.startswith("end_"):
+                in_list = False
+            else:
+                builder.event(event, value)
+                depth += event.startswith("start_") - event.startswith("end_")
+                if depth == 0:
+                    yield Item(source.line, builder.value, key, in_list)
+                    builder = ijson.ObjectBuilder()
     except (ijson.JSONError, UnicodeError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise _invalid(f"{path}, line {source.line}", cause) from error

@@ -19,7 +19,7 @@ from gatecap_trainer.readers.photo_index import (
     Photo,
     PhotoIndex,
 )
-from gatecap_trainer.readers.tables import TABLE_SUFFIXES, has_header, read_table
+from gatecap_trainer.readers.tables import TABLE_SUFFIXES, find_header, read_table
 from gatecap_trainer.readers.tags import TAG_FIELDS, Tags, tags_from_json, tags_from_table
 from gatecap_trainer.readers.text import format_suffix, read_text, tidy
 
@@ -89,7 +89,7 @@ def _is_table(path: Path, head: Sequence[str]) -> bool:
     if format_suffix(path) in TABLE_SUFFIXES:
         return True
     has_forms = any(re.match(r"[^,;\t]*:(?![/\\])", line) for line in head)
-    return not has_forms and has_header(path, head, _COLUMNS)
+    return not has_forms and bool(find_header(path, head, _COLUMNS))
 
 
 def _from_table(path: Path, text: Sequence[str]) -> LabelFile:

@@ -1,65 +1,92 @@
-"""Sentences from plain text, tables, JSON Lines and COCO files, streamed."""
+"""Sentences from plain text, tables and JSON, streamed."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
+from gatecap.text.tokenizer import is_character
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
-from gatecap_trainer.readers.tables import TABLE_SUFFIXES, Table, has_header, read_table
-from gatecap_trainer.readers.text import format_suffix, read_pieces, tidy, whole_lines
+from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, PHOTO_SUFFIX
+from gatecap_trainer.readers.tables import TABLE_SUFFIXES, Table, find_header, read_table
+from gatecap_trainer.readers.text import format_suffix, open_text, tidy, whole_lines
 
 SENTENCE_FIELDS = (
     *("caption", "captions", "sentence", "sentences", "text"),
     *("description", "descriptions", "comment", "alt_text"),
 )
+# These head a file's only column. Beside others, they need not hold the sentences.
+_TITLE_FIELDS = ("title", "titles", "name", "names", "product_name", "product_title", "0")
+_RECORD_LISTS = ("annotations", "data", "items", "records", "rows")
+_PHOTO_FIELDS = (*NAME_FIELDS, *ID_FIELDS, "url", "image_url")
+
+Numbered = Iterator[tuple[int, str]]
 
 
-def read_sentences(path: Path, column: str | None = None) -> Iterator[str]:
+def read_sentences(
+    path: Path, column: str | None = None, encoding: str | None = None
+) -> Iterator[str]:
     """Each sentence in the file's order, on one line. Empty ones are left out.
 
     `column` names a table's column (or counts it from 1) or a JSON field. Plain text has none and
     ignores it, so one `column` can serve a mix of files.
     """
     found = False
-    for text in _texts(path, column):
-        if sentence := tidy(text):
+    with open_text(path, encoding) as file:
+        for _, sentence in numbered_sentences(path, file.pieces, column):
             found = True
             yield sentence
     if not found:
-        raise SetupError(
-            f"{path} holds no sentences. Give one a line, a table, JSON Lines, a JSON list, or "
-            'a COCO file with "annotations".'
-        )
+        raise no_sentences(path)
 
 
-def _texts(path: Path, column: str | None) -> Iterator[str]:
-    rest = read_pieces(path)
+def numbered_sentences(path: Path, pieces: Iterator[str], column: str | None) -> Numbered:
+    """Each with its line number."""
+    for line, text in _texts(path, pieces, column):
+        if sentence := tidy(text):
+            yield line, sentence
+
+
+def no_sentences(path: Path) -> SetupError:
+    return SetupError(
+        f"{path} holds no sentences. Give one a line, a table, JSON Lines, a JSON list, JSON by "
+        "photo, or a COCO or Karpathy file."
+    )
+
+
+def _texts(path: Path, rest: Iterator[str], column: str | None) -> Numbered:
     head = list(islice(rest, 50))
     pieces = chain(head, rest)
     names = (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
-    if not "".join(head).strip():
-        return whole_lines(pieces)
-    if json_files.is_json(path, head):
-        if json_files.is_json_lines(path, head):
-            return _from_records(path, json_files.json_lines(path, whole_lines(pieces)), column)
-        place = "item" if "".join(head).lstrip().startswith("[") else "annotations.item"
-        return _from_records(path, json_files.stream_items(path, pieces, place), column)
-    if (
-        format_suffix(path) in TABLE_SUFFIXES
-        or all("\t" in line.strip() for line in whole_lines(head) if line.strip())
-        or has_header(path, whole_lines(head), names)
-    ):
-        table = read_table(path, whole_lines(pieces), names)
-        return _from_table(path, table, column)
-    return whole_lines(pieces)
+    if "".join(head).strip():
+        if json_files.is_json(path, head):
+            if json_files.is_json_lines(path, head):
+                return _from_records(path, json_files.json_lines(path, whole_lines(pieces)), column)
+            return _from_document(path, json_files.stream_items(path, pieces), column)
+        if _is_table(path, list(whole_lines(head)), names, column):
+            return _from_table(path, read_table(path, whole_lines(pieces), names), column)
+    return enumerate(whole_lines(pieces), 1)
 
 
-def _from_table(path: Path, table: Table, column: str | None) -> Iterator[str]:
+def _is_table(path: Path, head: list[str], names: Sequence[str], column: str | None) -> bool:
+    """Prose has commas too, so a .txt needs tabs, or a header such as Flickr8k's image,caption."""
+    has_tabs = all("\t" in line.strip() for line in head if line.strip())
+    if has_tabs or format_suffix(path) in TABLE_SUFFIXES:
+        return True
+    if (header := find_header(path, head, names)) is None:
+        return False
+    line = head[header.line - 1]
+    is_asked_for = column and places(header.cells, [column])
+    names_photos = ", " not in line and places(header.cells, _PHOTO_FIELDS)
+    return bool("\t" in line or is_asked_for or names_photos)
+
+
+def _from_table(path: Path, table: Table, column: str | None) -> Numbered:
     if not table.sample:
         return
+    rows = table.rows
     if column and column.isdecimal() and not places(table.header, [column]):
         place = int(column) - 1
         if not 0 <= place < table.width:
@@ -68,10 +95,23 @@ def _from_table(path: Path, table: Table, column: str | None) -> Iterator[str]:
             )
     elif table.header or column:
         place = _choose(str(path), "column", table.header or table.sample[0].cells, column)
+    elif table.width == 1:
+        place, rows = 0, islice(rows, int(_starts_with_heading(table)), None)
     else:
         place = _prose_column(path, table)
-    for row in table.rows:
-        yield row.cell(place)
+    for row in rows:
+        yield row.line, row.cell(place)
+
+
+def _word_count(cell: str) -> int:
+    return max(len(cell.split()), sum(map(is_character, cell)) // 2)
+
+
+def _starts_with_heading(table: Table) -> bool:
+    """In any language, one word above rows that all have more is a heading and not a title."""
+    first, *others = (row.cell(0) for row in table.sample)
+    is_alone = _word_count(first) == 1 < min(map(_word_count, others), default=0)
+    return is_alone or bool(places([first], _TITLE_FIELDS))
 
 
 def _prose_column(path: Path, table: Table) -> int:
@@ -79,11 +119,11 @@ def _prose_column(path: Path, table: Table) -> int:
     prose = [
         place
         for place in range(table.width)
-        if sum(len(row.cell(place).split()) > 2 for row in table.sample) > len(table.sample) / 2
+        if sum(_word_count(row.cell(place)) > 2 for row in table.sample) > len(table.sample) / 2
     ]
     first = table.sample[0]
     # A short first cell may be a header that is not among the usual names.
-    if len(prose) != 1 or len(first.cell(prose[0]).split()) <= 2:
+    if len(prose) != 1 or _word_count(first.cell(prose[0])) <= 2:
         raise SetupError(
             f"cannot tell which column of {path} holds the sentences; line {first.line} has "
             f"{quoted(first.cells)}. Pass --column with its name, or its number if there is "
@@ -107,9 +147,21 @@ def _choose(where: str, noun: str, names: Sequence[str], column: str | None) -> 
     )
 
 
-def _from_records(
-    path: Path, records: Iterable[tuple[int, Any]], column: str | None
-) -> Iterator[str]:
+def _from_document(path: Path, items: Iterable[json_files.Item], column: str | None) -> Numbered:
+    """What stands under other keys, such as COCO's "info", describes the data set."""
+    lists = (*_RECORD_LISTS, *SENTENCE_FIELDS, *filter(None, [column]))
+    in_images = [column] if column else ["sentences", "captions", "caption"]
+    for (key, in_list), group in groupby(items, lambda item: (item.key, item.in_list)):
+        records = ((item.line, item.value) for item in group)
+        is_photo = key is not None and (key.isdecimal() or PHOTO_SUFFIX.search(key))
+        if key is None or is_photo or (in_list and places([key], lists)):
+            yield from _from_records(path, records, column)
+        elif places([key], ["images"]):  # Karpathy's hold the sentences, and COCO's none
+            captioned = (x for x in records if isinstance(x[1], dict) and places(x[1], in_images))
+            yield from _from_records(path, captioned, column)
+
+
+def _from_records(path: Path, records: Iterable[tuple[int, Any]], column: str | None) -> Numbered:
     name = None
     for line, record in records:
         value = record
@@ -119,11 +171,17 @@ def _from_records(
             value = record[name] if name in record else field(record, name)
             if value is None and (others := places(record, SENTENCE_FIELDS)) and column is None:
                 value = list(record.values())[others[0]]
-        for text in value if isinstance(value, list) else [value]:
+        for text in map(sentence_in, value if isinstance(value, list) else [value]):
             if isinstance(text, str):
-                yield text
+                yield line, text
             elif text is not None:
                 raise SetupError(
                     f"{path}, line {line}: {str(text)[:40]} is not text. "
                     "Pass --column with the field that holds the sentences."
                 )
+
+
+def sentence_in(value: Any) -> Any:
+    """Karpathy's files wrap each sentence as {"raw": ..., "tokens": ...}."""
+    inner = field(value, "raw", *SENTENCE_FIELDS) if isinstance(value, dict) else None
+    return value if inner is None else inner

@@ -50,22 +50,22 @@ def read_table(path: Path, lines: Iterable[str], names: Collection[str]) -> Tabl
     layout = max(layouts, key=lambda layout: layout.merit)
     body = (line for line in chain(head, numbered) if line[0] >= layout.first_line)
     rows = _rows(path, body, layout.delimiter)
-    header = [name.strip() for name in next(rows).cells] if layout.has_header else []
+    header = [name.strip() for name in next(rows).cells] if layout.header else []
     fitted = _fit(path, rows, layout, header)
     sample = list(islice(fitted, _SAMPLE_LINES))
     return Table(header, layout.width, sample, chain(sample, fitted))
 
 
-def has_header(path: Path, head: Iterable[str], names: Collection[str]) -> bool:
-    """Whether these lines start a table of several columns, one of them in `names`."""
+def find_header(path: Path, head: Iterable[str], names: Collection[str]) -> Row | None:
+    """The header, if these lines start a table of several columns, one of them in `names`."""
     lines = list(enumerate(head, 1))
     layouts = (_layout(path, lines, delimiter, names) for delimiter in _DELIMITERS)
-    return any(found.has_header and found.width > 1 and found.agreement > 0.8 for found in layouts)
+    return next((x.header for x in layouts if x.header and x.width > 1 and x.agreement > 0.8), None)
 
 
 class _Layout(NamedTuple):
     delimiter: str
-    has_header: bool
+    header: Row | None
     first_line: int
     width: int
     agreement: float  # the share of rows that are `width` cells wide
@@ -73,7 +73,7 @@ class _Layout(NamedTuple):
     @property
     def merit(self) -> tuple[bool, bool, float, bool]:
         split = self.width > 1
-        return self.has_header, split, self.agreement if split else 0, self.delimiter == ","
+        return bool(self.header), split, self.agreement if split else 0, self.delimiter == ","
 
 
 def _layout(
@@ -99,7 +99,7 @@ def _layout(
         tight = sum(bool(re.search(rf"{re.escape(delimiter)}\S", line)) for _, line in head)
         if agreement < 0.8 or tight < len(rows) / 2:
             width, first_line = 1, 0
-    return _Layout(delimiter, header is not None, first_line, width, agreement)
+    return _Layout(delimiter, header, first_line, width, agreement)
 
 
 def _holds_data(row: Row) -> bool:

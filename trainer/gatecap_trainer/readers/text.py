@@ -1,24 +1,28 @@
-"""Text from a file however it was saved: gzip, a BOM, UTF-16, Windows-1252, any line ending."""
+"""Text from a file however it was saved: gzip, any usual encoding, any line ending."""
 
 import codecs
 import gzip
 import io
+import logging
 import re
+import shutil
+import tempfile
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import IO, NamedTuple, cast
 
 from gatecap.errors import SetupError
+from gatecap.text.encoding import detect_encoding, is_code_page
+
+log = logging.getLogger(__name__)
 
 _PIECE_LENGTH = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16's mark, which it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BLOCK_SIZE, _SAMPLE_BLOCKS = 128, 2048
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office file. Unpack it, or save it as CSV or text",
     b"\xd0\xcf\x11\xe0": "an Office file. Save it as CSV or text",
@@ -30,34 +34,37 @@ _NOT_TEXT = {
 }
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f\xad\u200b\ufeff\ud800-\udfff]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-# Nearly any bytes decode as Windows-1252. These patterns arise when they were something else:
-# Cyrillic or East Asian text gives long accented runs, Mac and DOS text gives symbols in words.
-_NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[a-z][ƒˆŽŠŸŒ‡‰˜]|[a-z][‚„†‹›¡¢£¤¥§][a-z]|\ufffd")
 
 
-def read_text(path: Path) -> str:
+class OpenText(NamedTuple):
+    encoding: str
+    pieces: Iterator[str]  # line by line, with a very long line cut into several pieces
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
     """The whole file, with every line ending as "\\n"."""
-    return "".join(read_pieces(path))
+    with open_text(path, encoding) as file:
+        text = "".join(file.pieces)
+    if encoding is None and is_code_page(file.encoding):
+        log.warning(
+            'Warning: %s was read as %s, as in "%s". If that is wrong, save it as UTF-8.',
+            path,
+            file.encoding,
+            encoding_example(text.split("\n")),
+        )
+    return text
 
 
-def read_pieces(path: Path) -> Iterator[str]:
-    """The file line by line, with a very long line cut into several pieces."""
-    line = 1
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[OpenText]:
+    """The encoding is detected, unless `encoding` names it."""
     try:
         with ExitStack() as stack:
-            text = _open(path, stack)
-            while piece := text.readline(_PIECE_LENGTH):
-                if "\0" in piece:
-                    raise SetupError(
-                        f"{path}, line {line}: a NUL byte, as in binary data. "
-                        "Remove it, or pass a text file."
-                    )
-                if not piece.isascii():
-                    if _UNDECODED.search(piece):
-                        piece = _as_windows_1252(piece, f"{path}, line {line}")
-                    piece = piece.lstrip("\ufeff")  # files joined by `cat` keep each one's BOM
-                yield piece
-                line += piece.endswith("\n")
+            file = _open(path, stack)
+            encoding = _codec(encoding) if encoding else detect_encoding(_sample(file))
+            file.seek(0)
+            text = stack.enter_context(io.TextIOWrapper(file, encoding, "surrogateescape"))
+            yield OpenText(encoding, _pieces(path, text))
     except FileNotFoundError as error:
         raise SetupError(f"{path} does not exist. Check the path.") from error
     except IsADirectoryError as error:
@@ -67,13 +74,19 @@ def read_pieces(path: Path) -> Iterator[str]:
             f"{path} is a damaged or cut-short gzip file. Copy or compress it again."
         ) from error
     except UnicodeError as error:
-        raise SetupError(f"{path} is damaged UTF-16 or UTF-32. Save it again as UTF-8.") from error
+        raise SetupError(f"{path} is not valid {encoding}. Save it again as UTF-8.") from error
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}.") from error
 
 
+def encoding_example(lines: Iterable[str]) -> str:
+    """A few words that would show a wrong encoding."""
+    found = (re.search(r"\S{0,12}[^\0-\x7f].{0,24}", line) for line in lines)
+    return next((tidy(match[0]) for match in found if match), "")
+
+
 def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
-    """Put back together the lines that `read_pieces` cut."""
+    """Put back together the lines that `open_text` cut."""
     parts: list[str] = []
     for piece in pieces:
         parts.append(piece)
@@ -97,37 +110,62 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def _open(path: Path, stack: ExitStack) -> io.TextIOWrapper:
-    # Peeking in place of seeking lets the path be a pipe.
-    file: io.BufferedReader | gzip.GzipFile = stack.enter_context(path.open("rb"))
-    if file.peek(2).startswith(b"\x1f\x8b"):
-        file = stack.enter_context(gzip.GzipFile(fileobj=file))
-    start = file.peek(1024)[:1024]
+def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+    file: IO[bytes] = stack.enter_context(path.open("rb"))
+    if not file.seekable():  # a pipe, whose start is needed twice
+        pipe, file = file, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(pipe, file)
+    if _start(file).startswith(b"\x1f\x8b"):
+        file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")))
+    start = _start(file)
     for signature, what in _NOT_TEXT.items():
         if start.startswith(signature):
             raise SetupError(f"{path} is {what}.")
-    encoding = _encoding(start)
-    errors = "surrogateescape" if encoding == "utf-8" else "strict"
-    return stack.enter_context(io.TextIOWrapper(file, encoding, errors))
+    return file
 
 
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # UTF-16 with no mark shows itself by the zero half of each space and Latin letter.
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 20 + 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+def _start(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    start = file.read(8)
+    file.seek(0)
+    return start
 
 
-def _as_windows_1252(piece: str, where: str) -> str:
-    text = piece.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-    if odd := _NOT_WESTERN.search(text):
-        shown = text[max(odd.start() - 15, 0) : odd.end() + 15].strip()
+def _sample(file: IO[bytes]) -> bytes:
+    """The start, and the next blocks that are not ASCII: the first accent may come very late."""
+    blocks = iter(partial(file.read, _BLOCK_SIZE), b"")
+    first = next(blocks, b"")
+    # The second byte of a Chinese or Japanese character may be ASCII, and begin a block.
+    telling = (
+        x for before, x in pairwise(chain([first], blocks)) if not (before[-1:] + x).isascii()
+    )
+    return first + b"".join(islice(telling, _SAMPLE_BLOCKS))
+
+
+def _codec(name: str) -> str:
+    try:
+        "".encode(name)  # unlike `lookup`, it refuses "base64"
+    except (LookupError, ValueError):
         raise SetupError(
-            f'{where}: the encoding is neither UTF-8 nor Windows-1252, which gives "{shown}". '
-            "Save the file as UTF-8."
-        )
-    return text
+            f'there is no encoding "{name}". Give a name such as utf-8, cp1250 or gbk.'
+        ) from None
+    return codecs.lookup(name).name
+
+
+def _pieces(path: Path, text: io.TextIOWrapper) -> Iterator[str]:
+    line = 1
+    while piece := text.readline(_PIECE_LENGTH):
+        if "\0" in piece:
+            raise SetupError(
+                f"{path}, line {line}: a NUL byte, as in binary data. "
+                "Remove it, or pass a text file."
+            )
+        if not piece.isascii():
+            if _UNDECODED.search(piece):
+                raise SetupError(
+                    f"{path}, line {line}: not valid {text.encoding}. Save the file as UTF-8. "
+                    "For a file of sentences, --encoding can name another encoding."
+                )
+            piece = piece.lstrip("\ufeff")  # files joined by `cat` keep each one's BOM
+        yield piece
+        line += piece.endswith("\n")

@@ -17,6 +17,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
+AUTO = "auto"
 SIGLIP = "google/siglip2-base-patch16-224"
 # A pinned revision lets a bundle leave the weights out, and fetch exactly the same ones later.
 _REVISIONS = {
@@ -193,8 +194,8 @@ class Recipe(Section):
     def contradiction(self) -> str | None:
         """What is wrong with settings that are each allowed alone."""
         decoder = self.decoder
-        if self.text.tokenizer not in TOKENIZERS:
-            return f"text.tokenizer is none of: {', '.join(TOKENIZERS)}"
+        if self.text.tokenizer not in (AUTO, *TOKENIZERS):
+            return f"text.tokenizer is none of: {AUTO}, {', '.join(TOKENIZERS)}"
         if self.text.min_words > self.text.max_words:
             return "text.min_words is more than text.max_words"
         if decoder.embedding_width not in (0, decoder.width) and (

@@ -1,5 +1,6 @@
 """The files that a user names for training."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ class Inputs:
     labels: Path | None = None
     val_images: Path | None = None
     val_captions: Path | None = None
+    encoding: str | None = None  # of the text
+    not_objects: Sequence[str] = ()
 
 
 def read_referenced(images: Path, captions: Path, preprocessing: Preprocessing) -> Referenced:

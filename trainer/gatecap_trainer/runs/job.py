@@ -15,6 +15,7 @@ from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.models.text_encoder import TextEncoder
+from gatecap_trainer.readers.texts import Texts
 from gatecap_trainer.recipes.schema import Pretrained, Recipe
 from gatecap_trainer.vector_cache import key_of
 
@@ -32,7 +33,7 @@ class Referenced:
 @dataclass(frozen=True)
 class Job(Generic[R]):
     recipe: R
-    text_names: list[str]
+    texts: Texts
     corpus: Corpus
     labels: LabelChoice
     encoder: ImageEncoder
@@ -52,11 +53,13 @@ class Job(Generic[R]):
     def manifest(self, vocabulary: Vocabulary, decoder: GatedDecoder) -> Manifest:
         recipe = self.recipe
         gated = decoder.settings.gate != "none"
+        decoding = recipe.decoding.model_dump()
+        decoding["max_words"] = self.corpus.tokens_for(recipe.decoding.max_words)
         return Manifest(
             name=recipe.name,
             preprocessing=self.encoder.preprocessing,
-            decoder=DecoderInfo(decoder.state_size, gated, **recipe.decoding.model_dump()),
-            tokenizer=recipe.text.tokenizer,
+            decoder=DecoderInfo(decoder.state_size, gated, **decoding),
+            tokenizer=self.corpus.tokenizer.name,
             vocabulary=vocabulary.words,
             labels=self.labels.table.labels,
             detection_threshold=recipe.detector.threshold,

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Any
 
 from gatecap import Caption, DetectedObject, Word
+from gatecap.text.spreadsheets import FORMULA, as_text
 from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.base import NAME, REVIEW_STATE, Row, RowError, RowFormat
 from gatecap_client.outputs.formats.reading import decoded
@@ -22,7 +23,6 @@ FORMAT_1_COLUMNS = (
 _COLUMNS = (*FORMAT_1_COLUMNS, "confidence")
 # A file that lacks one of these gets it when there is something to put in it.
 _ADDED_WHEN_NEEDED = ("confidence", REVIEW_STATE)
-_FORMULA = re.compile(r"\s*[-+=@－＋＝＠]")
 _HEADER = re.compile(rf'^(?:.*([,;\t|]))?[ "]*{NAME}[ "]*([,;\t|])?', re.IGNORECASE | re.MULTILINE)
 
 
@@ -41,7 +41,7 @@ class Csv(RowFormat):
     def row(self, result: Result) -> Row:
         name = result.photo.name
         # Unlike the usual apostrophe, "./" leaves the cell a path that still opens the photo.
-        cells: Row = {NAME: f"./{name}" if _FORMULA.match(name) else name, "error": result.error}
+        cells: Row = {NAME: f"./{name}" if FORMULA.match(name) else name, "error": result.error}
         if caption := result.caption:
             cells |= {
                 "text": caption.text,
@@ -95,7 +95,7 @@ class Csv(RowFormat):
         return super().text(row) or ""
 
     def plain(self, text: str) -> str:
-        return super().plain(text[1:] if text[:1] == "'" and _FORMULA.match(text, 1) else text)
+        return super().plain(text[1:] if text[:1] == "'" and FORMULA.match(text, 1) else text)
 
     def caption(self, row: Row) -> Caption | None:
         """The file does not say which words are objects, nor the objects' scores."""
@@ -140,4 +140,4 @@ def _numbers(cell: Any) -> list[float]:
 def _inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
-    return printable(f"'{cell}" if _FORMULA.match(cell) else cell)
+    return printable(as_text(cell))

@@ -8,7 +8,6 @@ import numpy as np
 
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label, LabelTable, lineage
-from gatecap.text.tokenizer import TOKENIZERS
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.data.own_objects import find_own_objects
@@ -22,7 +21,7 @@ MAX_LABELS = 32_000  # the memory holds them as int16
 
 def choose_names(recipe: NamingRecipe, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
     """The user's labels, then the built-in names, then the text's own object words."""
-    tokenizer = TOKENIZERS[recipe.text.tokenizer]
+    tokenizer = corpus.tokenizer
     taken = LabelTable(given.labels if given else (), tokenizer)
     listed = recipe.detector.builtin_labels
     builtin = [x.label for x in builtin_names()] if listed == "everyday" else []
