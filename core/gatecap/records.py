@@ -1,7 +1,7 @@
 """The result of captioning one photo, the same on every interface."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 # Left, top, right and bottom, from 0 to 1, in the upright photo.
@@ -95,4 +95,4 @@ def as_box(edges: Sequence[float] | None) -> Box | None:
 
 
 def _to_json(part: Word | DetectedObject) -> dict[str, Any]:
-    return asdict(part) | {"box": part.box and list(part.box)}
+    return vars(part) | {"box": part.box and list(part.box)}

@@ -19,8 +19,9 @@ _LIST_MARKS = re.compile(r"[,;|/\n\t，；、]")
 def forbidden_word(rules: Iterable[Rule], words: Sequence[str], phrase: Phrase) -> Rule | None:
     """The first rule that forbids a word of `phrase`, were it to follow `words`."""
     for rule in rules:
-        if any(word in set(rule([*words, *phrase[:at]])) for at, word in enumerate(phrase)):
-            return rule
+        for at, word in enumerate(phrase):
+            if word in rule([*words, *phrase[:at]]):
+                return rule
     return None
 
 
@@ -28,7 +29,7 @@ def no_stutter(words: Sequence[str]) -> Iterator[str]:
     """No word twice in a row, and no three words again: both start loops."""
     yield from words[-1:]
     for start in range(len(words) - 2):
-        if words[start : start + 2] == words[-2:]:
+        if words[start] == words[-2] and words[start + 1] == words[-1]:
             yield words[start + 2]
 
 
@@ -40,10 +41,12 @@ class UniqueObjects:
 
     def __call__(self, words: Sequence[str]) -> Iterator[str]:
         named = {mention.label for mention in self._labels.mentions(words)}
+        if not named:
+            return
         completing = self._labels.completing(words)
         for label in named:
             yield from self._labels.single_words[label] - completing
-        for word in completing if named else ():
+        for word in completing:
             # The word may lengthen a name ("teddy bear") or end another ("hot dog").
             *earlier, last = self._labels.mentions([*words, word])
             if last.end > len(words) and any(other.label == last.label for other in earlier):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -63,8 +63,7 @@ class Plan:
         return _WIDTH_AFTER_VETO if self.vetoes and self.beam_width == 1 else self.beam_width
 
 
-@dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(NamedTuple):
     """A caption in the making."""
 
     state: Floats
@@ -92,6 +91,10 @@ class Search:
         self._width = plan.beam_width
         self.live = [self._start]
         self._finished: list[Hypothesis] = []
+        self._bias = (
+            np.zeros(len(plan.vocabulary)) if plan.bias is None else plan.bias.astype(float)
+        )
+        self._bias[[START, UNKNOWN]] = -np.inf
 
     @property
     def done(self) -> bool:
@@ -107,17 +110,16 @@ class Search:
         totals = self._totals(parents, step.log_probs)
         while len(self.live) + len(self._finished) < self._width:
             row, token = divmod(int(totals.argmax()), totals.shape[1])
-            score, totals[row, token] = float(totals[row, token]), -np.inf
+            score, totals[row, token] = totals.item(row, token), -np.inf
             if not math.isfinite(score):
                 break
             # Asking about the few best words is far quicker than masking all that rules forbid.
-            words, phrase = parents[row].words, self.plan.spell(token)
-            given = tuple(self.plan.prefix[len(words) : len(words) + 1])
-            if not given and self.plan.is_repeat(parents[row].written, token):
+            parent, phrase, vetoes = parents[row], self.plan.spell(token), self.plan.vetoes
+            given = tuple(self.plan.prefix[len(parent.written) : len(parent.written) + 1])
+            if not given and self.plan.is_repeat(parent.written, token):
                 continue
-            if given or not forbidden_word(self.plan.vetoes, words, phrase):
-                step_row = Step(*(output[row] for output in step))
-                self._keep(parents[row], token, given or phrase, score, step_row)
+            if given or not vetoes or not forbidden_word(vetoes, parent.words, phrase):
+                self._keep(parent, token, given or phrase, score, step, row)
             elif self._width < self.plan.widest_beam:
                 self._width, self.live = self.plan.widest_beam, [self._start]
                 return
@@ -126,27 +128,32 @@ class Search:
 
     def _totals(self, parents: Sequence[Hypothesis], log_probs: Floats) -> NDArray[np.float64]:
         """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
-        totals: NDArray[np.float64] = log_probs + np.array([[parent.score] for parent in parents])
+        totals = log_probs.astype(np.float64)
+        for row, parent in enumerate(parents):
+            totals[row] += parent.score
         written = len(parents[0].written)
-        if forced := self.plan.vocabulary.encode(self.plan.prefix[written : written + 1]):
-            totals[:, np.arange(totals.shape[1]) != forced[0]] = -np.inf
+        if written < len(self.plan.prefix):
+            (forced,) = self.plan.vocabulary.encode([self.plan.prefix[written]])
+            totals[:, np.arange(totals.shape[1]) != forced] = -np.inf
             return totals
-        totals[:, [START, UNKNOWN] if written else [START, UNKNOWN, END]] = -np.inf
-        if self.plan.bias is not None:
-            totals += self.plan.bias
+        totals += self._bias
+        if not written:
+            totals[:, END] = -np.inf
         if self._width > self.plan.beam_width:
             # An unlikely end counts twice, or stopping short would be the easy way round a veto.
             totals[:, END] += log_probs[:, END]
         return totals
 
-    def _keep(self, parent: Hypothesis, token: int, words: Phrase, score: float, row: Step) -> None:
+    def _keep(
+        self, parent: Hypothesis, token: int, words: Phrase, score: float, step: Step, row: int
+    ) -> None:
         if token == END:
-            self._finished.append(replace(parent, token=token, score=score))
+            self._finished.append(Hypothesis(parent.state, token, parent.written, score))
             return
-        gate, log_prob = float(row.gate[0]), float(row.log_probs[token])
-        written = (*parent.written, *(Written(word, token, gate, log_prob) for word in words))
+        gate, log_prob = step.gate.item(row, 0), step.log_probs.item(row, token)
+        written = (*parent.written, *[Written(word, token, gate, log_prob) for word in words])
         is_full = len(written) >= self.plan.max_words + self.plan.overrun
-        child = Hypothesis(row.next_state, token, written, score)
+        child = Hypothesis(step.next_state[row], token, written, score)
         (self._finished if is_full else self.live).append(child)
 
 
@@ -155,15 +162,16 @@ def advance(searches: Sequence[Search], decoder: Stepper) -> None:
     rows = [(search, hypothesis) for search in searches for hypothesis in search.live]
     if not rows:
         return
-    step = decoder.step(
+    log_probs, gate, next_state = decoder.step(
         np.array([[hypothesis.token] for _, hypothesis in rows], np.int64),
-        np.stack([hypothesis.state for _, hypothesis in rows]),
-        np.stack([search.condition for search, _ in rows]),
+        np.array([hypothesis.state for _, hypothesis in rows]),
+        np.array([search.condition for search, _ in rows]),
     )
     start = 0
     for search in searches:
         if count := len(search.live):
-            search.extend(Step(*(output[start : start + count] for output in step)))
+            own = slice(start, start + count)
+            search.extend(Step(log_probs[own], gate[own], next_state[own]))
             start += count
 
 

@@ -84,7 +84,8 @@ def is_large(data: bytes, preprocessing: Preprocessing, limits: Limits) -> bool:
 
 def is_blank(pixels: Pixels) -> bool:
     """Whether the picture is one flat colour, give or take the noise of lossy coding."""
-    return all(np.ptp(pixels[..., channel]) <= 2 for channel in range(3))
+    parts = (pixels[::16, ::16], pixels)  # a few pixels settle it for nearly every photo
+    return all(np.ptp(part[..., channel]) <= 2 for part in parts for channel in range(3))
 
 
 def _side(preprocessing: Preprocessing) -> int:

@@ -66,17 +66,21 @@ class LabelTable:
 
     def completing(self, words: Sequence[str]) -> set[str]:
         """The words that, put after these, would end a form of several words."""
-        tails = (tuple(words[start:]) for start in range(len(words)))
-        return {word for tail in tails for word in self._last_words.get(tail, ())}
+        found: set[str] = set()
+        for start, word in enumerate(words):
+            if len(words) - start < self._longest_from.get(word, 0):
+                found.update(self._last_words.get(tuple(words[start:]), ()))
+        return found
 
     def mentions(self, words: Sequence[str]) -> list[Mention]:
         """Left to right, longest form first, so that "hot dog" does not name a dog."""
         found: list[Mention] = []
+        words = tuple(words)
         for start, word in enumerate(words):
             if word not in self._longest_from or (found and start < found[-1].end):
                 continue
             for end in range(min(start + self._longest_from[word], len(words)), start, -1):
-                if (label := self.find(words[start:end])) is not None:
+                if (label := self._owners.get(words[start:end])) is not None:
                     found.append(Mention(label, start, end))
                     break
         return found
