@@ -31,11 +31,11 @@ class OnnxBackend:
         path, self.precision = prepare_encoder(bundle, precision)
         encoder = SharedCores(path, threads) if on_cpu else Session(path, threads, device)
         self._graphs: list[Session | SharedCores] = [encoder, *middle]
-        self._max_photos = CPU_MAX_PHOTOS if on_cpu else GPU_MAX_PHOTOS
+        self.max_photos = CPU_MAX_PHOTOS if on_cpu else GPU_MAX_PHOTOS
         self._extras = bundle.manifest.extra_outputs
 
     def perceive(self, pixels: Pixels) -> list[Perception]:
-        return perceive_in_batches(self._run, pixels, self._max_photos, self._extras)
+        return perceive_in_batches(self._run, pixels, self.max_photos, self._extras)
 
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._decoder.run({"token": token, "state": state, "condition": condition}))

@@ -76,9 +76,10 @@ class Pipeline:
         return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width, overrun)
 
     def begin(
-        self, images: Sequence[Decoded | Pixels], plan: Plan, backend: Backend
+        self, images: Sequence[Decoded | Pixels], plan: Plan | Sequence[Plan], backend: Backend
     ) -> list[Draft | Caption]:
-        """Perceive the photos. A blank one needs no model, and gets its caption at once."""
+        """Perceive the photos, under one plan or one each. A blank one is captioned at once."""
+        plans = [plan] * len(images) if isinstance(plan, Plan) else plan
         photos = [image if isinstance(image, Decoded) else Decoded(image) for image in images]
         begun: list[Draft | Caption] = [
             Caption("", (), (), (BLANK_WARNING, *photo.warnings), self.manifest.model_id)
@@ -87,7 +88,8 @@ class Pipeline:
         if rows := [row for row, photo in enumerate(photos) if not is_blank(photo.pixels)]:
             perceptions = backend.perceive(np.stack([photos[row].pixels for row in rows]))
             for row, perception in zip(rows, perceptions, strict=True):
-                begun[row] = replace(self.draft(perception, plan), warnings=photos[row].warnings)
+                draft = self.draft(perception, plans[row])
+                begun[row] = replace(draft, warnings=photos[row].warnings)
         return begun
 
     def draft(self, perception: Perception, plan: Plan) -> Draft:
