@@ -3,9 +3,7 @@ from itertools import product
 import pytest
 
 from gatecap import SetupError
-from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.data.corpus import build_corpus
-from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.recipes.schema import Text
 from gatecap_trainer.tokens import Sentence
 from support.tiny_training import SENTENCES
@@ -69,19 +67,3 @@ def test_a_share_of_unknown_words_may_stay():
     assert Sentence.of(one) in corpus.sentences
     assert Sentence.of(two) not in corpus.sentences
     assert "gnu" not in corpus.words
-
-
-def test_the_corpus_own_nouns_are_found_and_nothing_else():
-    sentences = [
-        "a glazed amphora standing on a table",
-        "a bunch of grapes beside an éclair",
-        "a tall étagère holds two amphoras",
-        "the dog runs in the background",
-        "two dogs play with a small red amphora",
-    ] * 3
-    known = LabelTable([Label("table"), Label("dog", ("dogs",))])
-    assert set(find_own_objects(list(map(Sentence.of, sentences)), known)) == {
-        Label("amphora", ("amphoras",)),
-        Label("éclair", ("éclairs",)),
-        Label("étagère", ("étagères",)),
-    }

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import product
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,6 +17,7 @@ from gatecap import Captioner, SetupError
 from gatecap_trainer.methods.honda.method import METHOD as HONDA
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.tensor_files import read_tensors
 from support.commands import GATECAP, gatecap
 from support.tiny_training import COLOURS, SENTENCES
@@ -39,6 +42,7 @@ def test_the_default_recipe_trains_exports_and_captions(default_run, world, tmp_
     report, _, training = messages.partition("Time to expect")
     assert "Sentences: 108 kept" in report
     assert "labels that no sentence mentions: person" in report
+    assert "Photos: 36." in report
     assert "imitation, epoch 1" in training
     curves = EventAccumulator(str(run / "curves" / "imitation")).Reload()
     assert len(curves.Scalars("validation/agreement")) == 2
@@ -109,6 +113,50 @@ def test_a_run_is_never_mixed_with_another_nor_put_among_other_files(
         in_process(*command, "--output", tmp_path)
     with pytest.raises(SetupError, match="no part of a bundle"):
         in_process("export", run, "--output", tmp_path, "--overwrite")
+
+
+def test_the_report_says_what_can_be_written_and_what_was_dropped(
+    world, tmp_path, in_process, caplog
+):
+    (more := tmp_path / "more.txt").write_text(f"{SENTENCES[0]}\n???\n")
+    (labels := tmp_path / "labels.txt").write_text("cat\ngnu\n")
+    tiny = world.arguments("default", "consensus.vocabulary=9", "self_critical.share=0")
+    command = ["train", *tiny, "--text", more, "--labels", labels, "--output", tmp_path / "run"]
+    in_process(*command, "--dry-run")
+    assert "109 kept (108 different), 1 dropped" in caplog.text
+    assert "able to write at most 9." in caplog.text
+    listed = Path(caplog.messages[-1].partition(" are in ")[2]).read_bytes()
+    assert b'2,"no words","???"' in listed
+    assert not (tmp_path / "run").exists()
+
+    in_process(*command, "--not-objects", "Dogs, sofa")
+    assert (tmp_path / "run/dropped.csv").read_bytes() == listed
+    manifest = Run.open(tmp_path / "run").manifest
+    assert f"The model can write {len(manifest.vocabulary)} words." in caplog.text
+    assert "Your labels that it cannot write: " in caplog.text
+    assert {"cat", "bed", "dog", "couch"} & {x.name for x in manifest.labels} == {"cat", "bed"}
+    more.write_text(f"{SENTENCES[1]}\n???\n")
+    with pytest.raises(SetupError, match="a run with other text"):
+        in_process(*command, "--not-objects", "dog,couch")
+
+
+def test_chinese_with_no_object_words_is_written_without_spaces(
+    world, tmp_path, in_process, caplog
+):
+    parts = product(
+        ("白色的小狗", "黑色的小猫"), ("草地", "沙发", "雪地", "窗台"), ("睡觉", "玩耍", "休息")
+    )
+    sentences = [f"一只{who}在{where}上{what}。" for who, where, what in parts]
+    (text := tmp_path / "text.txt").write_bytes("\n".join(sentences).encode("gbk"))
+    tiny = world.arguments("default", "fitting.learning_rate=0.03", "fitting.epochs=5")
+    tiny[tiny.index(world.text)] = text
+    in_process("train", *tiny, "--output", tmp_path / "run")
+    assert "To have them, pass --labels" in caplog.text
+    in_process("export", tmp_path / "run", "--output", tmp_path / "bundle")
+    caption = Captioner.load(tmp_path / "bundle").caption(world.photos / "0.png")
+    assert caption.text.startswith("一只")
+    assert " " not in caption.text
+    assert caption.objects == ()
 
 
 def test_collapsed_captions_get_a_warning(world, tmp_path, in_process, caplog):

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
+from gatecap.files import absolute, cache_folder
+from gatecap_trainer.data import text_report
 from gatecap_trainer.data.corpus import build_corpus
+from gatecap_trainer.data.labels import without
 from gatecap_trainer.data.photos import Photos, list_photos
-from gatecap_trainer.data.text_report import describe_files, describe_text
 from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.methods.base import method_named
 from gatecap_trainer.models.image_encoder import load_image_encoder
@@ -16,10 +18,11 @@ from gatecap_trainer.progress import duration
 from gatecap_trainer.readers.labels import read_labels
 from gatecap_trainer.readers.texts import read_texts
 from gatecap_trainer.registry import METHODS
-from gatecap_trainer.runs.folder import claim, is_finished
+from gatecap_trainer.runs.folder import DROPPED, claim, is_finished
 from gatecap_trainer.runs.inputs import Inputs, read_referenced
 from gatecap_trainer.runs.job import Job, R
 from gatecap_trainer.runs.trained import TrainedModel
+from gatecap_trainer.vector_cache import key_of
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +35,16 @@ def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]
     method.check(recipe, inputs)
     if (inputs.val_images is None) != (inputs.val_captions is None):
         raise SetupError("--val-images and --val-captions go together.")
-    given = read_labels(inputs.labels) if inputs.labels else None
+    texts = read_texts(inputs.text, inputs.column, inputs.encoding)
+    corpus = build_corpus(texts.sentences, recipe.text)
+    given = read_labels(inputs.labels, english=corpus.is_english) if inputs.labels else None
+    labels = without(method.choose_labels(recipe, corpus, given), inputs.not_objects)
+    if labels.is_empty and method.needs_objects(recipe):
+        raise SetupError("this recipe has no object labels. Pass --labels with a list of names.")
     names = []
     if inputs.images:
         names = list_photos(inputs.images, recipe.photos.shuffle_seed)
         names = method.choose_photos(names, inputs, given)[: recipe.photos.most or None]
-    texts = read_texts(inputs.text, inputs.column, inputs.encoding)
-    corpus = build_corpus(texts.sentences, recipe.text)
-    labels = method.choose_labels(recipe, corpus, given)
 
     encoder = load_image_encoder(recipe.encoder)
     photos = validation = None
@@ -52,13 +57,27 @@ def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]
 
 def describe_job(job: Job[R]) -> str:
     """What it will train on and how long that may take."""
-    lines = [*describe_files(job.texts), *describe_text(job.corpus, job.labels)]
-    if job.photos:
-        lines.append(f"Photos: {len(job.photos):,}.")
-    costs = [cost for cost in method_named(job.recipe.method).estimate(job) if cost[1] >= 1]
+    method = method_named(job.recipe.method)
+    lines = [
+        *text_report.describe_files(job.texts),
+        *text_report.describe_sentences(job.corpus),
+        *method.describe(job),
+        *text_report.describe_labels(job.corpus, job.labels),
+    ]
+    costs = [cost for cost in method.estimate(job) if cost[1] >= 1]
     parts = ", ".join(f"{name} {duration(seconds)}" for name, seconds in costs)
     total = duration(sum(seconds for _, seconds in costs)) + f" ({parts})" * bool(parts)
     return "\n".join([*lines, f"Time to expect on {job.world.device.type}: about {total}."])
+
+
+def list_dropped(job: Job[R], *, dry_run: bool = False) -> None:
+    """A dry run leaves the run's folder alone, and writes in the cache."""
+    if job.world.leads and job.corpus.dropped_lines:
+        path = job.work_folder / DROPPED
+        if dry_run:
+            path = cache_folder("dry-runs", key_of(bytes(absolute(path))).hex()[:12]) / DROPPED
+        text_report.write_dropped(path, job.corpus, job.texts)
+        log.info("The dropped lines and their reasons are in %s", path)
 
 
 def train(job: Job[R], *, overwrite: bool = False) -> None:
@@ -71,6 +90,7 @@ def train(job: Job[R], *, overwrite: bool = False) -> None:
         if world.leaders(is_finished(folder)):
             log.info("%s has already finished.", folder)
             return
+        list_dropped(job)
         model = method_named(job.recipe.method).train(job)
         if model.scores.get("distinct", 1) < _COLLAPSED:
             log.warning(
@@ -80,6 +100,9 @@ def train(job: Job[R], *, overwrite: bool = False) -> None:
             )
         if world.leads:
             model.save(folder, _provenance(job, model))
+            log.info(
+                "%s", "\n".join(text_report.describe_writable(model.manifest, job.labels.given))
+            )
 
 
 def _provenance(job: Job[R], model: TrainedModel) -> dict[str, Any]:

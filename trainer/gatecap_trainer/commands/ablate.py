@@ -40,6 +40,7 @@ def ablate(
     test_images: Annotated[Path, typer.Option(help="Photos to score on.")],
     test_captions: Annotated[Path, typer.Option(help="Their reference captions.")],
     column: shared.Column = None,
+    encoding: shared.Encoding = None,
     images: shared.Images = None,
     labels: shared.Labels = None,
     val_images: shared.ValImages = None,
@@ -64,7 +65,7 @@ def ablate(
     with join_world(device) as world:
         if world.size > 1:
             raise SetupError("ablate runs in one process. Give each machine its own --only.")
-        inputs = Inputs(text, column, images, labels, val_images, val_captions)
+        inputs = Inputs(text, column, images, labels, val_images, val_captions, encoding)
         job = prepare_job(recipe, inputs, output, world)
         test = read_referenced(test_images, test_captions, job.encoder.preprocessing)
         scores: Scores = {variant: [] for variant in variants}

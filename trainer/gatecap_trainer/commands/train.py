@@ -25,6 +25,7 @@ def train(
     encoding: shared.Encoding = None,
     images: shared.Images = None,
     labels: shared.Labels = None,
+    not_objects: shared.NotObjects = None,
     val_images: shared.ValImages = None,
     val_captions: shared.ValCaptions = None,
     changes: shared.Changes = None,
@@ -44,10 +45,13 @@ def train(
     from gatecap_trainer.runs.inputs import Inputs
 
     with join_world(device) as world:
-        inputs = Inputs(text, column, images, labels, val_images, val_captions, encoding)
+        removed = shared.listed_words(not_objects)
+        inputs = Inputs(text, column, images, labels, val_images, val_captions, encoding, removed)
         job = training.prepare_job(recipe, inputs, output, world)
         if world.leads:
             log.info("%s", training.describe_job(job))
-        if not dry_run:
+        if dry_run:
+            training.list_dropped(job, dry_run=True)
+        else:
             training.train(job, overwrite=overwrite)
             log.info("Next: gatecap export %s --output BUNDLE", shlex.quote(str(output)))

@@ -12,6 +12,7 @@ import numpy as np
 from gatecap.errors import SetupError
 from gatecap.options import MAX_WORDS
 from gatecap.text.tokenizer import TOKENIZERS, Tokenizer, is_character, tokenizer_for
+from gatecap_trainer.data.language import is_english
 from gatecap_trainer.recipes.schema import AUTO, Text
 from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
@@ -44,11 +45,15 @@ class Corpus:
     weights: list[int]  # how often each was given
     words: list[str]  # the vocabulary, commonest first
     dropped_lines: list[Dropped] = field(compare=False)
-    rules: Text  # as applied, after any loosening, and with the tokenizer chosen
+    rules: Text  # as applied, after any loosening, and with each "auto" decided
 
     @property
     def tokenizer(self) -> Tokenizer:
         return TOKENIZERS[self.rules.tokenizer]
+
+    @property
+    def is_english(self) -> bool:
+        return bool(self.rules.english)
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -95,6 +100,8 @@ def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
         rules = rules.model_copy(update={"min_count": min(rules.min_count, needed)})
     sentences = drop(f"words seen under {rules.min_count} times", passes < rules.min_count)
 
+    if rules.english == AUTO:
+        rules = rules.model_copy(update={"english": is_english(sentences)})
     used = {word for sentence in sentences for word in sentence.tokens}
     common = (word for word in used if counts[word] >= rules.min_count)
     corpus = Corpus(

@@ -1,14 +1,22 @@
 """Which objects a model knows, and which detector finds them."""
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.models.detectors import box_label_names
+from gatecap_trainer.readers.fields import quoted
 from gatecap_trainer.readers.labels import LabelFile, builtin_labels, usual_forms
 from gatecap_trainer.recipes.schema import Recipe
+
+log = logging.getLogger(__name__)
+
+# Graphs cannot have an empty axis, so a model with no object words has this. No text names it.
+NO_OBJECT = Label("?")
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,31 @@ class LabelChoice:
     table: LabelTable
     given: LabelFile | None
     own: list[Label]  # found in the corpus
+
+    @property
+    def is_empty(self) -> bool:
+        return self.table.labels == (NO_OBJECT,)
+
+
+def labels_named(words: Sequence[str], table: LabelTable) -> set[Label]:
+    """By any of their forms. A word that names none gets a warning."""
+    found = {word: table.find(table.tokenizer.split(word)) for word in words}
+    if others := [word for word, index in found.items() if index is None]:
+        log.warning("Warning: --not-objects has %s, not among the object words.", quoted(others))
+    return {table.labels[index] for index in found.values() if index is not None}
+
+
+def without(choice: LabelChoice, words: Sequence[str]) -> LabelChoice:
+    """Less the labels that these words name."""
+    if not (removed := labels_named(words, choice.table)):
+        return choice
+    if choice.detector == "box":
+        raise SetupError("the box detector has its own labels. Leave out --not-objects.")
+    if both := [x.name for x in (choice.given.labels if choice.given else ()) if x in removed]:
+        raise SetupError(f"--labels and --not-objects both have {quoted(both)}. Keep it in one.")
+    kept = [label for label in choice.table.labels if label not in removed]
+    table = LabelTable(kept or [NO_OBJECT], choice.table.tokenizer)
+    return replace(choice, table=table, own=[x for x in choice.own if x not in removed])
 
 
 def choose_labels(
@@ -42,7 +75,7 @@ def choose_labels(
         return LabelChoice(kind, LabelTable(labels, tokenizer), None, [])
 
     labels = list(given.labels if given else ())
-    if settings.builtin_labels != "none" and with_builtin:
+    if settings.builtin_labels != "none" and with_builtin and corpus.is_english:
         taken = LabelTable(labels, tokenizer)
         labels += [
             label
@@ -50,7 +83,5 @@ def choose_labels(
             if taken.find(label.name.split()) is None
         ]
     known = LabelTable(labels, tokenizer)
-    own = find_own_objects(corpus.sentences, known) if recipe.text.own_objects else []
-    if not labels + own:
-        raise SetupError("this recipe has no object labels. Pass --labels with a list of names.")
-    return LabelChoice(kind, LabelTable(labels + own, tokenizer), given, own)
+    own = find_own_objects(corpus, known)
+    return LabelChoice(kind, LabelTable(labels + own or [NO_OBJECT], tokenizer), given, own)

@@ -1,12 +1,18 @@
-"""Find the object words of a corpus that no label list has, from where they stand in English.
+"""Find the object words of a corpus that no label list has, without a parser.
 
-It needs no parser: a noun for a thing ends a phrase that an article began ("a blue amphora on").
+In English, a noun for a thing ends a phrase that an article began ("a blue amphora on"). German
+gives its nouns capitals. In other languages nothing marks them, and none is offered.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from gatecap.text.labels import Label, LabelTable
+from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.readers.labels import usual_forms
 from gatecap_trainer.tokens import Sentence, Tokens
 
@@ -32,32 +38,83 @@ _ABSTRACT = _words(
     "right scene setting side sides something space style surface thing things time top view way "
     "year years call case couple female game jump male moment pitch place pose show task trick"
 )
+_NEVER_NOUNS = ENGLISH_STOP_WORDS - {"bill", "fire", "mill"}
 _MIN_SIGHTINGS = 3
 _MIN_SHARE_OF_SENTENCES = 0.001
+_MIN_CLEAR_SHARE = 0.25  # of a word's sightings at the end of a phrase
+# Of the words after a sentence's first. Names alone give less, and titles more.
+_CAPITALS_OF_NOUNS = (0.15, 0.45)
+_MIN_CAPITAL_SHARE = 0.8  # of a noun's sightings
 _MAX_LABELS = 300
 _MAX_SENTENCES = 200_000
 
 
-def find_own_objects(sentences: Sequence[Sentence], known: LabelTable) -> list[Label]:
-    """The commonest first, each with its plural."""
-    sentences = sentences[:_MAX_SENTENCES]
+def find_own_objects(corpus: Corpus, known: LabelTable) -> list[Label]:
+    """The commonest first."""
+    if not corpus.rules.own_objects:
+        return []
+    sentences = corpus.sentences[:_MAX_SENTENCES]
+    fewest = max(_MIN_SIGHTINGS, _MIN_SHARE_OF_SENTENCES * len(sentences))
+    if corpus.is_english:
+        names = _english_nouns(sentences, known, fewest, corpus.rules.own_objects == "strict")
+        return [Label(name, usual_forms(name)) for name in names[:_MAX_LABELS]]
+    names = [x for x in _capitalised_nouns(sentences, known, fewest) if known.find([x]) is None]
+    return list(map(Label, names[:_MAX_LABELS]))
+
+
+def _capitalised_nouns(
+    sentences: Sequence[Sentence], known: LabelTable, fewest: float
+) -> list[str]:
     seen: Counter[str] = Counter()
-    as_head: Counter[str] = Counter()
+    capitals: Counter[str] = Counter()
+    for sentence in sentences:
+        for before, written in pairwise(sentence.text.split()):
+            if before[-1] not in ".!?:" and len(tokens := known.tokenizer.split(written)) == 1:
+                seen[tokens[0]] += 1
+                capitals[tokens[0]] += written[0].isupper() and not written.isupper()
+    least, most = _CAPITALS_OF_NOUNS
+    if not least * seen.total() < capitals.total() < most * seen.total():
+        return []
+    found = (x for x in seen if capitals[x] >= max(fewest, _MIN_CAPITAL_SHARE * seen[x]))
+    return sorted(found, key=lambda word: (-capitals[word], word))
+
+
+def _english_nouns(
+    sentences: Sequence[Sentence], known: LabelTable, fewest: float, strict: bool
+) -> list[str]:
+    seen: Counter[str] = Counter()
+    sightings: defaultdict[str, list[tuple[Tokens, int, bool]]] = defaultdict(list)
     for sentence in sentences:
         words = sentence.tokens
         is_known = known.object_flags(words)
         seen.update(words)
-        as_head.update(words[at] for at in _heads(words, is_known) if not is_known[at])
+        for at in _heads(words, is_known):
+            if not is_known[at]:
+                sightings[words[at]].append((words, at, is_known[at - 1]))
 
-    fewest = max(_MIN_SIGHTINGS, _MIN_SHARE_OF_SENTENCES * len(sentences))
     found = {
         word
-        for word, count in as_head.items()
-        if count >= max(fewest, 0.4 * seen[word]) and word not in _ABSTRACT and word[0].isalpha()
+        for word, places in sightings.items()
+        if len(places) >= max(fewest, 0.4 * seen[word])
+        and word not in _ABSTRACT
+        and word[0].isalpha()
     }
+    if strict:
+        found = {
+            word
+            for word in found - _NEVER_NOUNS
+            if len(word) > 1
+            and fmean(_is_clear(*place, found) for place in sightings[word]) >= _MIN_CLEAR_SHARE
+        }
     plurals = {form for word in found for form in usual_forms(word)}
-    names = sorted(found - plurals, key=lambda word: (-as_head[word], word))
-    return [Label(name, usual_forms(name)) for name in names[:_MAX_LABELS]]
+    return sorted(found - plurals, key=lambda word: (-len(sightings[word]), word))
+
+
+def _is_clear(words: Tokens, at: int, follows_label: bool, nouns: set[str]) -> bool:
+    """Not so a verb, as in "a road go across", or an adjective, as in "a medium sized bird"."""
+    after = words[at + 1] if at + 1 < len(words) else ""
+    may_qualify = after in ("and", "but") or (_is_inflected(after) and after.endswith("ed"))
+    return not (follows_label or words[at - 1] in nouns or may_qualify)
 
 
 def _heads(words: Tokens, is_known: list[bool]) -> Iterator[int]:

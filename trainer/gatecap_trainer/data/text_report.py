@@ -6,13 +6,17 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from gatecap.bundle.manifest import Manifest
+from gatecap.bundle.sections import PLURAL_SLOT, SLOT
 from gatecap.errors import SetupError
 from gatecap.files import atomic_file, cause_of
 from gatecap.text.encoding import is_code_page
 from gatecap.text.labels import LabelTable
 from gatecap.text.spreadsheets import as_text
+from gatecap.text.tokenizer import TOKENIZERS
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
+from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.readers.text import encoding_example, tidy
 from gatecap_trainer.readers.texts import Texts
 from gatecap_trainer.tokens import Sentence
@@ -55,12 +59,38 @@ def write_dropped(path: Path, corpus: Corpus, texts: Texts) -> None:
         raise SetupError(f"cannot write {path}: {cause_of(error, path)}.") from error
 
 
-def describe_text(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
-    yield from describe_sentences(corpus)
-    yield f"Vocabulary: {len(corpus.words):,} words, seen {corpus.rules.min_count} times or more."
+def describe_vocabulary(corpus: Corpus, most: int) -> str:
+    """Before training, which keeps only the words of the sentences that it imitates."""
+    count, times = len(corpus.words), corpus.rules.min_count
+    return (
+        f"Words: {count:,} are seen {times} times or more. "
+        f"The model will be able to write at most {min(count, most):,}."
+    )
+
+
+def describe_writable(manifest: Manifest, given: LabelFile | None = None) -> Iterator[str]:
+    words = set(manifest.vocabulary) - {SLOT, PLURAL_SLOT}
+    if manifest.grammar:
+        yield f"The model can write {len(words):,} words and {len(manifest.labels):,} names."
+        return
+    yield f"The model can write {len(words):,} words."
+    table = LabelTable(given.labels if given else (), TOKENIZERS[manifest.tokenizer])
+    forms = zip(table.labels, table.phrases, strict=True)
+    if lacking := [x.name for x, phrases in forms if not any(map(words.issuperset, phrases))]:
+        yield f"  Your labels that it cannot write: {_listed(lacking)}"
+
+
+def describe_labels(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
+    if not corpus.is_english:
+        yield "The text is not English, so no built-in name or plural is used (text.english)."
+    if labels.is_empty:
+        yield "Labels: none, so captions will have no object words, and records no objects."
+        yield '  To have them, pass --labels with one a line, as "name: other form, other form".'
+        return
     yield f"Labels: {len(labels.table):,}, found by the {labels.detector} detector."
     if labels.own:
-        yield f"  Object words from your text: {_listed([label.name for label in labels.own])}"
+        yield f"  Object words from your text: {', '.join(label.name for label in labels.own)}"
+        yield "  Add others with --labels, and remove any with --not-objects."
     unmentioned = _unmentioned(labels.table, corpus.sentences)
     given = {label.name for label in labels.given.labels} if labels.given else set()
     if yours := [name for name in unmentioned if name in given]:

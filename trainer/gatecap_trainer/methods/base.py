@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice, choose_labels
+from gatecap_trainer.data.text_report import describe_vocabulary
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.registry import METHODS
 from gatecap_trainer.runs.estimate import Cost
@@ -16,7 +17,7 @@ from gatecap_trainer.runs.trained import TrainedModel
 
 
 class Method(Protocol[R]):
-    """`R` is the class of its recipes. A subclass inherits the usual labels and photos."""
+    """`R` is the class of its recipes. A subclass inherits the usual labels, photos and report."""
 
     # The stems of its checkpoints and other tensor files, which --overwrite removes.
     work_files: tuple[str, ...]
@@ -39,6 +40,15 @@ class Method(Protocol[R]):
 
     def choose_labels(self, recipe: R, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
         return choose_labels(recipe, corpus, given)
+
+    def needs_objects(self, recipe: R) -> bool:
+        return True
+
+    def describe(self, job: Job[R]) -> Iterator[str]:
+        """For the report: how much of the text and the photos it can use."""
+        yield describe_vocabulary(job.corpus, len(job.corpus.words))
+        if job.photos:
+            yield f"Photos: {len(job.photos):,}."
 
     def choose_photos(self, names: list[str], inputs: Inputs, given: LabelFile | None) -> list[str]:
         """Those that it can learn from."""

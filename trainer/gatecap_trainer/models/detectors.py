@@ -109,6 +109,11 @@ def label_prompts(labels: Sequence[Label]) -> list[str]:
     ]
 
 
+def as_label_prompts(texts: Sequence[str]) -> list[str]:
+    """Texts with no English around them, in the shape that `label_prompts` gives."""
+    return [text for text in texts for _ in _PROMPTS]
+
+
 def naming_matrix(labels: LabelTable, sentences: Sequence[Sentence]) -> Tensor:
     """(labels, sentences): 1 where the sentence names the label."""
     named = np.zeros((len(sentences), len(labels)), np.float32)

@@ -26,10 +26,12 @@ from gatecap_trainer.readers.text import format_suffix, read_text, tidy
 _BUILTIN_FOLDER = Path(__file__).with_name("label_lists")
 _LABEL_FIELDS = ("name", "names", *TAG_FIELDS)
 _FORM_FIELDS = ("forms", "synonyms", "plural", "plurals")
+_WIDE_MARKS = str.maketrans("：，、；", ":,,;")
 _COLUMNS = NAME_FIELDS + ID_FIELDS + _LABEL_FIELDS
 
 # Each name with its forms, or with None where the file leaves them to us.
 _Entries = dict[str, tuple[str, ...] | None]
+_Found = tuple[_Entries, PhotoIndex[tuple[str, ...]] | None]  # with the tags, if any
 
 
 @dataclass(frozen=True)
@@ -54,30 +56,33 @@ def builtin_labels(name: str) -> tuple[Label, ...]:
     return tuple(Label(label, forms or ()) for label, forms in entries.items())
 
 
-def read_labels(path: Path) -> LabelFile:
+def read_labels(path: Path, *, english: bool = True) -> LabelFile:
+    """In English, a name that the file gives no forms gets the usual ones."""
     text = read_text(path)
     lines = [f"{line}\n" for line in text.split("\n")]
     if json_files.is_json(path, lines[:50]):
-        found = _from_json(path, json_files.parse_json(path, text))
+        entries, tags = _from_json(path, json_files.parse_json(path, text))
     elif _is_table(path, lines[:50]):
-        found = _from_table(path, lines)
+        entries, tags = _from_table(path, lines)
     else:
-        found = LabelFile(_complete(path, _from_lines(path, enumerate(lines, 1))))
-    if not found.labels:
+        entries, tags = _from_lines(path, enumerate(lines, 1)), None
+    if not entries:
         raise SetupError(f"{path} holds no labels. Give one name a line, or tags for each photo.")
-    return found
+    if not english:
+        entries = {name: forms or () for name, forms in entries.items()}
+    return LabelFile(_complete(path, entries), tags)
 
 
-def _from_json(path: Path, value: Any) -> LabelFile:
+def _from_json(path: Path, value: Any) -> _Found:
     if isinstance(value, dict) and len(value) == 1 and places(value, _LABEL_FIELDS):
         (value,) = value.values()
     if not isinstance(value, list | dict):
         raise SetupError(f"{path} holds one JSON value. Give a list of names, or tags by photo.")
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return LabelFile(_complete(path, _from_lines(path, enumerate(value, 1), "entry")))
+        return _from_lines(path, enumerate(value, 1), "entry"), None
     if isinstance(value, list) and all(map(_is_label_record, value)):
         lines = [_line(field(item, "name"), field(item, *_FORM_FIELDS)) for item in value]
-        return LabelFile(_complete(path, _from_lines(path, enumerate(lines, 1), "entry")))
+        return _from_lines(path, enumerate(lines, 1), "entry"), None
     return _with_tags(path, tags_from_json(path, value))
 
 
@@ -92,12 +97,12 @@ def _is_table(path: Path, head: Sequence[str]) -> bool:
     return not has_forms and bool(find_header(path, head, _COLUMNS))
 
 
-def _from_table(path: Path, text: Sequence[str]) -> LabelFile:
+def _from_table(path: Path, text: Sequence[str]) -> _Found:
     table = read_table(path, text, _COLUMNS)
     if table.width == 1:  # in a plain list, "picture" is a label and not a heading
         table = read_table(path, text, _LABEL_FIELDS)
     if not table.sample:
-        return LabelFile(())
+        return {}, None
     names, forms = places(table.header, _LABEL_FIELDS), places(table.header, _FORM_FIELDS)
     # "id,name" numbers the labels, where "id,tags" numbers the photos.
     has_photos = places(table.header, set(NAME_FIELDS + ID_FIELDS) - {"id"}) or (
@@ -109,7 +114,7 @@ def _from_table(path: Path, text: Sequence[str]) -> LabelFile:
         (row.line, _line(row.cell((names or [0])[0]), [row.cell(place) for place in forms]))
         for row in table.rows
     )
-    return LabelFile(_complete(path, _from_lines(path, lines)))
+    return _from_lines(path, lines), None
 
 
 def _line(name: Any, forms: Any) -> str:
@@ -120,7 +125,7 @@ def _line(name: Any, forms: Any) -> str:
 def _from_lines(path: Path, lines: Iterable[tuple[int, str]], unit: str = "line") -> _Entries:
     entries: _Entries = {}
     for number, line in lines:
-        if not (line := tidy(re.sub(r"(^|\s)#.*", "", line))):
+        if not (line := tidy(re.sub(r"(^|\s)#.*", "", line)).translate(_WIDE_MARKS)):
             continue
         where = f"{path}, {unit} {number}"
         written, colon, listed = line.partition(":")
@@ -138,12 +143,11 @@ def _from_lines(path: Path, lines: Iterable[tuple[int, str]], unit: str = "line"
     return entries
 
 
-def _with_tags(path: Path, tags: Tags) -> LabelFile:
+def _with_tags(path: Path, tags: Tags) -> _Found:
     written = {tag: photo for photo, listed in tags.items() for tag in listed}
     names = {tag: _name(f'{path}, photo "{photo}"', tag) for tag, photo in written.items()}
     tidied = {photo: tuple(sorted({names[tag] for tag in tags[photo]})) for photo in tags}
-    labels = _complete(path, dict.fromkeys(sorted(names.values())))
-    return LabelFile(labels, PhotoIndex(path, tidied))
+    return dict.fromkeys(sorted(names.values())), PhotoIndex(path, tidied)
 
 
 def _phrase(text: str) -> str:

@@ -54,7 +54,8 @@ class Text(Section):
     max_unknown: Share = 0.0
     keep_at_least: Share = 0.7
     drop_non_descriptions: bool = False
-    own_objects: bool = True
+    english: bool | Literal["auto"] = True
+    own_objects: bool | Literal["strict"] = True
     shuffle_seed: CountOrNone = 0
 
 
@@ -97,6 +98,7 @@ class Consensus(Section):
     temperature: Positive = 0.06
     hub_penalty: Weight = 0.5
     typicality: Weight = 0.006
+    repeat_weight: Weight = 0.0  # a sentence counts as its repeats to this power
     queries: Count = 120_000
     queries_a_sentence: Count = 6
     candidates: Count = 80

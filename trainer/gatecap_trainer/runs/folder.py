@@ -19,6 +19,7 @@ from gatecap_trainer.recipes.schema import Recipe
 FORMAT_VERSION = 2
 RECORD, MODEL = "run.json", "model.json"
 WEIGHTS, SENTENCES = "weights.safetensors", "sentences.txt"
+DROPPED = "dropped.csv"
 _LOCK = ".lock"
 
 
@@ -97,7 +98,7 @@ def claim(
 
 def _clear(folder: Path, work_files: Iterable[str]) -> None:
     """Remove what training wrote, and leave whatever else was put here."""
-    for name in (MODEL, WEIGHTS, SENTENCES, "photo_statistics.json"):
+    for name in (MODEL, WEIGHTS, SENTENCES, DROPPED, "photo_statistics.json"):
         (folder / name).unlink(missing_ok=True)
     for name in work_files:
         (folder / f"{name}.safetensors").unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.data.photos import Photos
 from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.models.detectors import as_label_prompts, label_prompts
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.readers.texts import Texts
@@ -20,6 +21,7 @@ from gatecap_trainer.recipes.schema import Pretrained, Recipe
 from gatecap_trainer.vector_cache import key_of
 
 R = TypeVar("R", bound=Recipe)
+_NEUTRAL_WORDS = 30
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,17 @@ class Job(Generic[R]):
     def features(self, photos: Photos) -> Floats:
         return photos.through(self.encoder, identity(self.recipe.encoder), self.world.device)
 
+    def label_prompts(self) -> list[str]:
+        if self.corpus.is_english:
+            return label_prompts(self.labels.table.labels)
+        return as_label_prompts(self.bare_prompts(_NEUTRAL_WORDS))
+
+    def bare_prompts(self, neutral: int) -> list[str]:
+        """The labels' names, and then some of the text's words, to centre them on."""
+        words = self.corpus.words
+        others = words[:: max(len(words) // neutral, 1)][:neutral]
+        return [*(label.name for label in self.labels.table.labels), *others]
+
     def manifest(self, vocabulary: Vocabulary, decoder: GatedDecoder) -> Manifest:
         recipe = self.recipe
         gated = decoder.settings.gate != "none"
@@ -77,8 +90,11 @@ class Job(Generic[R]):
 
         given, photos, validation = self.labels.given, self.photos, self.validation
         tags = [given.tags_for(name) for name in photos.names] if given and photos else None
+        is_weighted = self.recipe.consensus.repeat_weight and max(self.corpus.weights) > 1
         return {
-            "text": self.corpus.digest(),
+            "text": of([self.corpus.digest(), self.corpus.weights])
+            if is_weighted
+            else self.corpus.digest(),
             "labels": of([[asdict(label) for label in self.labels.table.labels], tags]),
             "photos": of_photos(photos) if photos else None,
             "validation": of([of_photos(validation.photos), validation.references])

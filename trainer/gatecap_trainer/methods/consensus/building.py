@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gatecap.text.tokenizer import WORD_TOKENIZER
 from gatecap_trainer.data.photo_statistics import MIN_PHOTOS, PhotoStatistics, shipped_statistics
 from gatecap_trainer.methods.consensus.agreement import Agreement
 from gatecap_trainer.methods.consensus.memory import Memory
@@ -31,7 +32,9 @@ class Remembered:
 
 
 def teachers_of(job: Job[C]) -> list[str]:
-    return [x.plain for x in choose_teachers(job.corpus.sentences, job.recipe.consensus.teachers)]
+    """As the text tower reads them, which is with no spaces in Chinese."""
+    chosen = choose_teachers(job.corpus.sentences, job.recipe.consensus.teachers)
+    return [job.corpus.tokenizer.join(x.tokens) for x in chosen]
 
 
 def build_memory(
@@ -45,7 +48,10 @@ def build_memory(
     taught = job.text_encoder(recipe.encoder).embed(teachers, "Embedding sentences")
     prompted = job.text_encoder(recipe.encoder).embed(prompts, "Embedding labels")
     # The prompts teach the student the objects that few sentences name.
-    student = Student.fit(teachers + prompts, np.concatenate([taught, prompted]), recipe.student)
+    texts = teachers + prompts
+    if (tokenizer := job.corpus.tokenizer) is not WORD_TOKENIZER:  # the student splits on spaces
+        texts = [Sentence.of(text, tokenizer).plain for text in texts]
+    student = Student.fit(texts, np.concatenate([taught, prompted]), recipe.student)
     embeddings = torch.from_numpy(student.embed([x.plain for x in sentences]))
     projection = Projection.fit(embeddings, settings.dimensions, recipe.memory.length_kept)
 
@@ -56,6 +62,9 @@ def build_memory(
         vectors, projection.axes, neighbours, settings.temperature, recipe.memory, bits
     )
     memory.add_bias(settings.typicality * torch.from_numpy(agreement.typicality()))
+    # In the softmax over the neighbours, this equals having the sentence that many times.
+    repeats = torch.tensor(job.corpus.weights[: len(sentences)]).log()
+    memory.add_bias(settings.repeat_weight * settings.temperature * repeats)
     queries = adapt_to_photos(job, memory)
     text_map = TextMap(student, projection)
     return Remembered(text_map, memory, embeddings, torch.from_numpy(prompted), queries)

@@ -9,7 +9,8 @@ import torch
 
 from gatecap.errors import SetupError
 from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.data.photo_statistics import shipped_statistics
+from gatecap_trainer.data.photo_statistics import MIN_PHOTOS, shipped_statistics
+from gatecap_trainer.data.text_report import describe_vocabulary
 from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.loop.validation import caption_conditions, cider, distinct_share
 from gatecap_trainer.methods.base import Method
@@ -19,6 +20,7 @@ from gatecap_trainer.methods.consensus.building import (
     Remembered,
     build_memory,
     build_tagger,
+    stand_in_statistics,
     teachers_of,
 )
 from gatecap_trainer.methods.consensus.examples import Examples, make_examples
@@ -30,7 +32,6 @@ from gatecap_trainer.methods.consensus.self_critical import self_critical_loss
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
 from gatecap_trainer.methods.consensus.targets import Targets
 from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.detectors import label_prompts
 from gatecap_trainer.models.losses import Losses
 from gatecap_trainer.runs.estimate import Cost, photo_costs, seconds_a_sentence, text_cost
 from gatecap_trainer.runs.folder import Run
@@ -49,8 +50,11 @@ class ConsensusMethod(Method[ConsensusRecipe]):
     def check(self, recipe: ConsensusRecipe, inputs: Inputs) -> None:
         check_photos(recipe, inputs)
 
+    def describe(self, job: Job[ConsensusRecipe]) -> Iterator[str]:
+        return describe_limits(job)
+
     def estimate(self, job: Job[ConsensusRecipe]) -> Iterator[Cost]:
-        return costs(job, label_prompts(job.labels.table.labels), query_count(job))
+        return costs(job, job.label_prompts(), query_count(job))
 
     def train(self, job: Job[ConsensusRecipe]) -> ConsensusModel:
         recipe, path = job.recipe, job.work_folder / "examples.safetensors"
@@ -60,7 +64,7 @@ class ConsensusMethod(Method[ConsensusRecipe]):
         trained_on = query_count(job)
         with job.world.leader_first():
             agreement = Agreement(rows, recipe.agreement)
-            built = build_memory(job, sentences, agreement, label_prompts(job.labels.table.labels))
+            built = build_memory(job, sentences, agreement, job.label_prompts())
             tagger, examples = (
                 build_tagger(job, sentences, built),
                 stored_examples(job, built, agreement),
@@ -117,6 +121,20 @@ def check_photos(recipe: ConsensusRecipe, inputs: Inputs) -> None:
             f"nothing is known of where {recipe.encoder.name} puts photos. Pass --images with "
             "a folder of photos; they need no captions."
         )
+
+
+def describe_limits(job: Job[C]) -> Iterator[str]:
+    settings, corpus = job.recipe.consensus, job.corpus
+    yield describe_vocabulary(corpus, settings.vocabulary)
+    if len(corpus.sentences) > settings.memory_size:
+        yield f"Only {settings.memory_size:,} sentences are used. Raise consensus.memory_size."
+    if max(corpus.weights) > 1:
+        counts = "as weight" if settings.repeat_weight else "once: consensus.repeat_weight is 0"
+        yield f"Repeated sentences count {counts}."
+    if job.photos and stand_in_statistics(job):
+        yield f"Photos: {len(job.photos):,}, too few to be used. Give {MIN_PHOTOS} or more."
+    elif job.photos:
+        yield f"Photos: {len(job.photos):,}."
 
 
 def costs(job: Job[C], prompts: list[str], queries: int) -> Iterator[Cost]:

@@ -11,7 +11,6 @@ from gatecap_trainer.data.photos import Photos
 from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.detectors import (
     LinearDetector,
-    label_prompts,
     load_box_detector,
     naming_matrix,
 )
@@ -41,7 +40,7 @@ class Detection:
             tags = tag_matrix(job, labels.given, photos)
             return cls(job, LinearDetector.head(inputs, tags, recipe.detector.head_penalty))
         texts, encoder = (
-            label_prompts(labels.table.labels),
+            job.label_prompts(),
             job.text_encoder(recipe.detector.tagger),
         )
         prompts = torch.from_numpy(encoder.embed(texts, "Embedding labels"))

@@ -32,7 +32,7 @@ from gatecap_trainer.methods.honda.pairs import PARTS, PairBatches
 from gatecap_trainer.methods.honda.parser import AdjectiveParser
 from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.detectors import label_prompts, load_box_detector
+from gatecap_trainer.models.detectors import load_box_detector
 from gatecap_trainer.models.losses import caption_losses
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.estimate import (
@@ -89,7 +89,7 @@ class HondaMethod(Method[HondaRecipe]):
     def estimate(self, job: Job[HondaRecipe]) -> Iterator[Cost]:
         recipe, photos, labels = job.recipe, job.photos, len(job.labels.table)
         if job.labels.detector == "tagger":
-            prompts = label_prompts(job.labels.table.labels)
+            prompts = job.label_prompts()
             yield text_cost(job.text_encoder(recipe.detector.tagger), prompts)
         yield from photo_costs(job)
         if photos and job.labels.detector == "box":

@@ -32,8 +32,10 @@ _SHARE_RANGE = (1e-5, 0.1)
 _FLAG_SIZE = 3.0  # beside components of unit size
 
 
-def name_prompts(catalogue: Catalogue) -> list[str]:
+def name_prompts(job: Job[NamingRecipe], catalogue: Catalogue) -> list[str]:
     """Prompts are centred on their mean. Where labels are few, other names keep it neutral."""
+    if not job.corpus.is_english:
+        return job.bare_prompts(_NEUTRAL_NAMES)
     builtin = builtin_names()
     others = builtin[:: len(builtin) // _NEUTRAL_NAMES][: max(0, 500 - len(catalogue.names))]
     return [name.prompt for name in (*catalogue.names, *others)]

@@ -9,7 +9,7 @@ import numpy as np
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label, LabelTable, lineage
 from gatecap_trainer.data.corpus import Corpus
-from gatecap_trainer.data.labels import LabelChoice
+from gatecap_trainer.data.labels import NO_OBJECT, LabelChoice
 from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.methods.naming.names import Name, builtin_names, keep_only, regular_plural
 from gatecap_trainer.methods.naming.settings import NamingRecipe
@@ -23,7 +23,7 @@ def choose_names(recipe: NamingRecipe, corpus: Corpus, given: LabelFile | None) 
     """The user's labels, then the built-in names, then the text's own object words."""
     tokenizer = corpus.tokenizer
     taken = LabelTable(given.labels if given else (), tokenizer)
-    listed = recipe.detector.builtin_labels
+    listed = recipe.detector.builtin_labels if corpus.is_english else "none"
     builtin = [x.label for x in builtin_names()] if listed == "everyday" else []
     if recipe.names.use == "used":
         table = LabelTable(builtin, tokenizer)
@@ -32,13 +32,13 @@ def choose_names(recipe: NamingRecipe, corpus: Corpus, given: LabelFile | None) 
     builtin += builtin_labels(listed) if listed == "coco" else ()
     labels = [*taken.labels, *(x for x in builtin if taken.find(tokenizer.split(x.name)) is None)]
     known = LabelTable(labels, tokenizer)
-    own = find_own_objects(corpus.sentences, known) if recipe.text.own_objects else []
-    if not 0 < len(labels + own) <= MAX_LABELS:
+    own = find_own_objects(corpus, known)
+    if len(labels + own) > MAX_LABELS:
         raise SetupError(
-            f"this recipe has {len(labels + own):,} object labels, and needs from 1 to "
-            f"{MAX_LABELS:,}. Pass --labels with a list of names."
+            f"this recipe has {len(labels + own):,} object labels, and the most is "
+            f"{MAX_LABELS:,}. Pass --labels with fewer names."
         )
-    return LabelChoice("tagger", LabelTable(labels + own, tokenizer), given, own)
+    return LabelChoice("tagger", LabelTable(labels + own or [NO_OBJECT], tokenizer), given, own)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, choice: LabelChoice, recipe: NamingRecipe) -> "Catalogue":
-        if recipe.detector.builtin_labels != "everyday":
+        if recipe.detector.builtin_labels != "everyday" or choice.is_empty:
             return cls(list(map(_plain, choice.table.labels)))
         first = len(choice.given.labels) if choice.given else 0
         labels, last = choice.table.labels, len(choice.table) - len(choice.own)

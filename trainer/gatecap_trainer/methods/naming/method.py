@@ -27,6 +27,7 @@ from gatecap_trainer.methods.consensus.memory import FAMILIARITY_THRESHOLD, Memo
 from gatecap_trainer.methods.consensus.method import (
     check_photos,
     costs,
+    describe_limits,
     fit_decoder,
     query_count,
     stored_examples,
@@ -65,8 +66,15 @@ class NamingMethod(Method[NamingRecipe]):
     ) -> LabelChoice:
         return choose_names(recipe, corpus, given)
 
+    def needs_objects(self, recipe: NamingRecipe) -> bool:
+        return recipe.has_slot or recipe.names.use == "all"
+
+    def describe(self, job: Job[NamingRecipe]) -> Iterator[str]:
+        return describe_limits(job)
+
     def estimate(self, job: Job[NamingRecipe]) -> Iterator[Cost]:
-        slot, prompts = job.recipe.slot, building.name_prompts(Catalogue.of(job.labels, job.recipe))
+        slot = job.recipe.slot
+        prompts = building.name_prompts(job, Catalogue.of(job.labels, job.recipe))
         more = slot.renamed_queries + slot.queries_a_name * len(job.labels.table)
         return costs(job, prompts, query_count(job) + more)
 
@@ -80,7 +88,7 @@ class NamingMethod(Method[NamingRecipe]):
         named = find_objects(rows, words, labels)[1].sign()
         with job.world.leader_first():
             agreement = Agreement(rows, recipe.agreement)
-            prompts = building.name_prompts(catalogue)
+            prompts = building.name_prompts(job, catalogue)
             built = build_memory(job, sentences, agreement, prompts, _MEMORY_BITS)
             memory, directions = built.memory, building.Directions.of(built, named, recipe)
             means = {"photo_mean": memory.photo_mean, "region_mean": building.region_mean(job)}
@@ -175,9 +183,11 @@ def _manifest(
     common = {word for word in common if labels.find([word]) is None}
     verification = Verification(
         kinds=tuple(catalogue.kinds),
-        function_words=tuple(sorted(FUNCTION_WORDS | common)),
+        function_words=tuple(sorted(common | FUNCTION_WORDS if job.corpus.is_english else common)),
         **trust_settings(recipe),
     )
+    if job.labels.is_empty:  # a caption's confidence rests on its objects, so all would be doubted
+        verification = replace(verification, warn_below=0.0)
     grammar = None
     if SLOT in bare.vocabulary:
         grammar = grammar_of(sentences, bare.vocabulary, labels, catalogue)
