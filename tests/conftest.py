@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from support.toy_bundle import make_toy_bundle
+from gatecap.bundle.sections import Spelling
+from support.toy_bundle import WORDS, make_toy_bundle, respelt
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +21,20 @@ def toy_bundle(tmp_path_factory) -> Path:
 @pytest.fixture(scope="session")
 def long_bundle(tmp_path_factory) -> Path:
     return make_toy_bundle(tmp_path_factory.mktemp("long"), verifier=True)
+
+
+@pytest.fixture(scope="session")
+def spelt_bundle(toy_bundle, tmp_path_factory) -> Path:
+    """Its sentences have a capital on every word, and a full stop."""
+    folder = tmp_path_factory.mktemp("spelt") / "bundle"
+    return respelt(toy_bundle, folder, spelling=Spelling(capitals={"bias": 1.0}))
+
+
+@pytest.fixture(scope="session")
+def chinese_bundle(toy_bundle, tmp_path_factory) -> Path:
+    words = zip(WORDS, "一个在和的红小坐热宝咖猫咪崽狗犬熊罴椅凳", strict=True)
+    folder = tmp_path_factory.mktemp("chinese") / "bundle"
+    return respelt(toy_bundle, folder, words, tokenizer="scripts", spelling=Spelling(end="。"))
 
 
 @pytest.fixture(scope="session")

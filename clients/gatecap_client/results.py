@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gatecap import Caption, Word
+from gatecap.text.tokenizer import spaced_out
 
 # "kept" is still to be judged: text that was found in the user's files, or had a word replaced.
 ReviewState = Literal["accepted", "corrected", "rejected", "kept"]
@@ -35,12 +36,23 @@ class Review:
 
     def apply(self, caption: Caption | None) -> Caption:
         caption = caption or Caption("", (), (), (), "")
+        # A person's words are already as a person would write them.
+        sentence = None if caption.sentence is None else self.text
         if self.text and self.text == caption.text:
+            caption = replace(caption, sentence=sentence) if self.state == "corrected" else caption
             return caption if self.state == "kept" else replace(caption, warnings=())
-        words = tuple(Word(word, None, 1.0, False) for word in self.text.split())
+        words = tuple(Word(word, None, 1.0, False) for word in spaced_out(self.text).split())
         objects = caption.objects if self.text else ()
         warnings = caption.warnings if self.state == "kept" else ()
-        return Caption(self.text, words, objects, warnings, caption.model, caption.familiarity)
+        return Caption(
+            self.text,
+            words,
+            objects,
+            warnings,
+            caption.model,
+            caption.familiarity,
+            sentence=sentence,
+        )
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ class Options:
         max_words: The most words in the caption, the prefix included.
         unique: Name each object at most once, in any of its forms.
         banned: Words or phrases never to write. Banning an object bans all its forms.
-        prefix: Words that start the caption. They must be in the model's vocabulary.
+        prefix: Words that start the caption. They may be any words, and are taken as true.
         beam_width: How many captions to keep in play. 1 is greedy decoding.
     """
 

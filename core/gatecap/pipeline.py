@@ -9,7 +9,14 @@ from gatecap.arrays import Pixels
 from gatecap.backend import Backend, Perception, Stepper
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.recording import Recorder
-from gatecap.decoding.rules import BannedPhrases, Rule, UniqueObjects, UnseenObjects, no_stutter
+from gatecap.decoding.rules import (
+    BannedPhrases,
+    Rule,
+    UniqueObjects,
+    UnseenObjects,
+    no_stutter,
+    no_stutter_of_characters,
+)
 from gatecap.decoding.search import Plan, Search, advance
 from gatecap.decoding.slot import Slot
 from gatecap.errors import OptionError
@@ -17,7 +24,7 @@ from gatecap.images import Decoded, is_blank
 from gatecap.options import Options
 from gatecap.records import Caption
 from gatecap.text.labels import LabelTable
-from gatecap.text.tokenizer import TOKENIZERS
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER, TOKENIZERS
 from gatecap.text.vocabulary import Vocabulary
 
 BLANK_WARNING = "the image is one flat colour, so there is nothing to describe"
@@ -54,7 +61,8 @@ class Pipeline:
         """Resolve options against this model, raising OptionError before any costly work."""
         options, defaults = options or Options(), self.manifest.decoder
         banned = BannedPhrases(options.banned, self.labels)
-        rules: list[Rule] = [no_stutter]
+        has_characters = self.tokenizer is SCRIPT_TOKENIZER
+        rules: list[Rule] = [no_stutter_of_characters if has_characters else no_stutter]
         if defaults.unique if options.unique is None else options.unique:
             rules.append(UniqueObjects(self.labels))
         if self.recorder.phrasing:
@@ -63,17 +71,17 @@ class Pipeline:
         max_words = options.max_words or defaults.max_words
         prefix = self.tokenizer.split(options.prefix)
         if len(prefix) > max_words:
-            raise OptionError(f"the prefix has {len(prefix)} words, but max_words is {max_words}")
+            unit = "words or characters" if has_characters else "words"
+            raise OptionError(f"the prefix has {len(prefix)} {unit}, but max_words is {max_words}")
         for position, word in enumerate(prefix):
-            # A model with a slot writes names that are not in its vocabulary, so a prefix may too.
-            if word not in self.vocabulary and not self._slot:
-                raise OptionError(f'the prefix has "{word}", which this model does not know')
             if word in banned(prefix[:position]):
                 raise OptionError(f'the prefix has "{word}", which is also banned')
         beam_width = options.beam_width or defaults.beam_width
         vetoes = [banned] if banned.phrases else []
         overrun = max(defaults.max_words - max_words, 0) if self.recorder.phrasing else 0
-        return Plan(self.vocabulary, rules, vetoes, prefix, max_words, beam_width, overrun)
+        return Plan(
+            self.vocabulary, rules, vetoes, prefix, max_words, beam_width, overrun, options.prefix
+        )
 
     def begin(
         self, images: Sequence[Decoded | Pixels], plan: Plan | Sequence[Plan], backend: Backend
@@ -82,8 +90,7 @@ class Pipeline:
         plans = [plan] * len(images) if isinstance(plan, Plan) else plan
         photos = [image if isinstance(image, Decoded) else Decoded(image) for image in images]
         begun: list[Draft | Caption] = [
-            Caption("", (), (), (BLANK_WARNING, *photo.warnings), self.manifest.model_id)
-            for photo in photos
+            self.recorder.blank((BLANK_WARNING, *photo.warnings)) for photo in photos
         ]
         if rows := [row for row, photo in enumerate(photos) if not is_blank(photo.pixels)]:
             perceptions = backend.perceive(np.stack([photos[row].pixels for row in rows]))

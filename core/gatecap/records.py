@@ -37,7 +37,8 @@ class DetectedObject:
 class Caption:
     """`familiarity` runs from 0 to 1: how near the photo is to what the model learnt from.
     `confidence` is the chance that the caption's subject and objects are true of the photo. Each
-    is None for a model that does not measure it.
+    is None for a model that does not measure it. `sentence` is `text` as a person would write it,
+    with capitals and punctuation, or None for a model of format 1.
     """
 
     text: str
@@ -47,11 +48,13 @@ class Caption:
     model: str
     familiarity: float | None = None
     confidence: float | None = None
+    sentence: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON has it."""
         return {
             "text": self.text,
+            "sentence": self.sentence,
             "words": [_to_json(word) for word in self.words],
             "objects": [_to_json(found) for found in self.objects],
             "warnings": list(self.warnings),
@@ -84,6 +87,7 @@ class Caption:
             model=record["model"],
             familiarity=record.get("familiarity"),
             confidence=record.get("confidence"),
+            sentence=record.get("sentence"),
         )
 
 

@@ -39,6 +39,7 @@ def caption_from_message(message: pb.CaptionResponse) -> Caption:
         model=message.model,
         familiarity=_as_written(message.familiarity) if message.HasField("familiarity") else None,
         confidence=_as_written(message.confidence) if message.HasField("confidence") else None,
+        sentence=message.sentence if message.HasField("sentence") else None,
     )
 
 

@@ -75,7 +75,7 @@ def test_a_local_job_reads_a_scan_past_the_gateways_limit(caption, tmp_path):
     [
         (["phtoos"], "phtoos: there is no such file or folder"),
         (["empty"], "there are no photos in empty"),
-        (["photos", "--prefix", "zebra"], '"zebra", which this model does not know'),
+        (["photos", "--prefix", "zebra", "--ban", "zebra"], '"zebra", which is also banned'),
         (["photos", "--server", "localhost:1"], "--model does not go with --server"),
         (["photos", "--tls"], "--tls is for --server"),
         (["photos", "--trigger", "x"], "--trigger is for --format sidecar"),

@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from gatecap import Word
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.gallery import Gallery
 from gatecap_client.results import Photo, Result
@@ -107,3 +109,25 @@ def test_search_finds_whole_words_and_their_plurals(page, show):
         assert page.locator("figure:not([hidden]) .caption").all_text_contents() == [
             texts[index] for index in found
         ]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "words", "doubtful"),
+    [
+        (
+            "Reid & Taylor Men’s T-shirt, İzmir",
+            ["Reid", "Taylor", "Men’s", "T-shirt", "İzmir"],
+            "İzmir",
+        ),
+        ("男人和宝宝，T恤。", ["男人", "和", "宝宝", "T", "恤"], "恤"),
+        ("เด็กเล่นน้ำ", ["เด็ก", "เล่น", "น้ำ"], "น้ำ"),
+    ],
+)
+def test_a_sentence_is_shown_with_its_words_marked(page, show, sentence, words, doubtful):
+    *sure, last = tokens = SCRIPT_TOKENIZER.split(sentence)
+    marked = (*(Word(x, 0.5, 1, False, 0.9) for x in sure), Word(last, 0.5, 1, True, 0.1))
+    text = SCRIPT_TOKENIZER.join(tokens)
+    show(card("a.jpg", replace(VERIFIED, text=text, sentence=sentence, words=marked)))
+    expect(page.locator(".caption")).to_have_text(sentence)
+    expect(page.locator(".caption .doubtful")).to_have_text([doubtful])
+    expect(page.locator(".caption .word")).to_have_text(words)

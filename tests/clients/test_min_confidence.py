@@ -31,7 +31,7 @@ def test_doubtful_captions_are_held_back(job, caption, confident, kind):
 
     job("out.csv")
     with Path("out.csv").open(encoding="utf-8-sig") as table:
-        assert [row[-1] for row in csv.reader(table)] == ["confidence", "0.3", "0.6", "0.9"]
+        assert [row["confidence"] for row in csv.DictReader(table)] == ["0.3", "0.6", "0.9"]
     run = caption("photos", *FLAGS[kind], "--min-confidence", 0.6)
     assert (
         f"a.jpg: held back, with a confidence of 0.30: {captions('out.csv')['a.jpg']}" in run.stderr

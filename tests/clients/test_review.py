@@ -82,6 +82,44 @@ def test_decisions_reach_the_output_and_can_be_undone_after_a_restart(review, ca
         assert written() == before
 
 
+@pytest.mark.parametrize("kind", ["out.csv", "out.jsonl", "xmp", "sidecar"])
+def test_the_page_reviews_the_form_that_the_output_holds(review, caption, spelt_bundle, kind):
+    caption("photos", *FLAGS[kind], model=spelt_bundle)
+    before, field = captions(kind), "text" if kind == "sidecar" else "sentence"
+    with review(kind, spelt_bundle) as page:
+        item = page.items()["a.jpg"]
+        assert item["is_models"] and item["text"] == item["record"][field]
+        others = page.post(f"alternatives/{item['id']}").json()["alternatives"]
+        assert {x["text"].endswith(".") for x in (item, *others)} == {field == "sentence"}
+        page.decide("a.jpg")
+        assert page.decide("b.jpg", "My cat!")["counts"] == {
+            "accepted": 1,
+            "corrected": 1,
+            "open": 2,
+        }
+        assert page.items()["a.jpg"]["record"] == item["record"] | {"warnings": []}
+    assert captions(kind) == captions(kind) | {"a.jpg": before["a.jpg"], "b.jpg": "My cat!"}
+    if kind.startswith("out"):
+        assert list(captions(kind, "sentence").values())[:2] == [item["text"], "My cat!"]
+
+
+@pytest.mark.parametrize(
+    ("text", "find", "after"),
+    [
+        ("两只小狗在玩", "小狗", "两只X在玩"),
+        ("คนขี่ม้ามา", "มา", "คนขี่ม้าX"),
+        ("ขี่ขี", "ขี", "ขี่X"),
+        ("İki at", "iki", "X at"),
+    ],
+)
+def test_words_are_found_and_replaced_in_any_script(review, text, find, after):
+    with review("out.csv") as page:
+        page.decide("a.jpg", text)
+        assert list(page.items(search=find)) == ["a.jpg"]
+        (change,) = page.post("preview", json={"find": find, "replacement": "X"}).json()["changes"]
+    assert change["after"] == after
+
+
 def test_a_gallery_can_be_reviewed(review):
     with review("out.html") as page:
         page.decide("a.jpg", "zebra")

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gatecap import Caption, Captioner, OptionError, Options, SetupError
+from gatecap import Caption, Captioner, Options, SetupError
 from gatecap.bundle.folder import Bundle
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.bundle.sections import Spelling
@@ -150,8 +150,7 @@ def test_the_bundles_tokenizer_splits_options_and_joins_captions(copy, monkeypat
     edit_manifest(copy, lambda manifest: manifest | {"tokenizer": "plus"})
     captioner = Captioner.load(copy)
     assert captioner.caption(picture(), Options(prefix="a+cat", max_words=2)).text == "a+cat"
-    with pytest.raises(OptionError, match="does not know"):
-        captioner.caption(picture(), Options(prefix="a cat"))
+    assert captioner.caption(picture(), Options(prefix="a cat")).words[0].word == "a cat"
 
 
 def test_a_manifest_without_the_optional_fields_loads(copy):

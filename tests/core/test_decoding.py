@@ -12,7 +12,7 @@ from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.decoding.recording import UNFAMILIAR_WARNING
-from gatecap.decoding.rules import BannedPhrases
+from gatecap.decoding.rules import BannedPhrases, forbidden_word, no_stutter_of_characters
 from gatecap.pipeline import Pipeline
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import END, Vocabulary
@@ -181,7 +181,6 @@ def test_an_unfamiliar_photo_gets_a_warning(familiarity, warns):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"prefix": "a zebra"}, '"zebra", which this model does not know'),
         ({"prefix": "a kitten", "banned": ["cat"]}, "also banned"),
         ({"prefix": "a red cat", "max_words": 2}, "max_words is 2"),
         ({"max_words": 0}, "from 1 to 64"),
@@ -191,3 +190,22 @@ def test_an_unfamiliar_photo_gets_a_warning(familiarity, warns):
 def test_bad_options_name_the_cause(settings, cause):
     with pytest.raises(OptionError, match=cause):
         PIPELINE.plan(Options(**settings))
+
+
+@given(photos, st.integers(1, 4))
+def test_a_prefix_may_hold_a_word_that_the_model_lacks(photo, width):
+    (result,) = caption([photo], Options(prefix="a Zebra", beam_width=width))
+    assert result.text.startswith("a zebra ")
+    assert (result.words[1].probability, result.sentence) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_stutter"),
+    [
+        *((text, False) for text in ("宝宝", "いろいろ", "一个穿红衣服的男人和一个穿蓝衣服的男人")),
+        *((text, True) for text in ("宝宝宝", "小狗小狗小狗", "草地上草地上", ["的", "t", "t"])),
+        ("一个穿红衣服的男人和一个穿红衣服的", True),
+    ],
+)
+def test_a_doubled_character_is_no_stutter_but_a_loop_is(text, is_stutter):
+    assert bool(forbidden_word([no_stutter_of_characters], [], tuple(text))) == is_stutter

@@ -31,6 +31,7 @@ def captioner():
 def test_it_names_the_subject_and_gates_verifies_and_boxes_it(captioner, file, name):
     caption = captioner.caption(SAMPLES / file)
     word = next(word for word in caption.words if word.word == name)
+    assert caption.sentence == f"{caption.text.capitalize()}."
     assert word.is_object
     assert word.gate > 0.9 > 0.7 > caption.words[0].gate
     assert word.confidence > 0.5

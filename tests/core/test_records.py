@@ -16,6 +16,7 @@ FULL = Caption(
     "m",
     familiarity=0.6,
     confidence=0.0,
+    sentence="A lion.",
 )
 
 

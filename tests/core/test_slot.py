@@ -153,6 +153,33 @@ def test_a_prefix_is_kept_as_typed_and_may_hold_any_word():
     )
 
 
+def test_given_words_are_facts_and_do_not_lower_the_confidence():
+    doubts = {"scores": {"man": 0.01}, "evidence": {"<unknown>": 0.01}}
+    given = caption("a a a a <name>", "chow chow", prefix="Acme man on a", **doubts)
+    assert [word.confidence for word in given.words] == [1, 1, None, None, 0.9, 0.9]
+    assert given.confidence == caption("a <name>", "chow chow", **doubts).confidence
+    assert given.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("prefix", "sentence"),
+    [
+        ("", "A red dog."),
+        ("a", "A red dog."),
+        ("iPhone", "iPhone red dog."),
+        ("adidas:", "adidas: red dog."),
+        (" H&M\t", "H&M dog."),
+        ("(İzmir) -", "(İzmir) - red dog."),
+        ("L’Oréal C++ No.1,", "L’Oréal C++ No.1."),
+        ("a red dog!", "A red dog!"),
+    ],
+)
+def test_with_no_learnt_spelling_a_sentence_has_sentence_case_and_the_prefix_as_typed(
+    prefix, sentence
+):
+    assert caption("a red dog", prefix=prefix).sentence == sentence
+
+
 def test_it_stops_before_a_doubtful_object_and_drops_a_doubtful_lead():
     script = "a man holding a <name> on a table"
     assert caption(script, "chow chow", {"table": 0.1}).text == "a man holding a chow chow"

@@ -184,9 +184,11 @@ def test_a_bad_option_gives_one_message_at_its_field_and_captions_stay(page, lib
     for values, message in (
         ({most: "100"}, "“Most words” must be a whole number from 1 to 64, not 100."),
         ({most: "2.5"}, "“Most words” must be a whole number, 1 or more."),
-        ({start: "prefix"}, '“Start with” has "prefix", which this model does not know.'),
         ({start: "a cat", most: "1"}, "“Start with” has 2 words, but “Most words” is 1."),
-        ({start: "cat", never: "cat"}, '“Start with” has "cat", which is also in “Never write”.'),
+        (
+            {start: "prefix", never: "prefix"},
+            '“Start with” has "prefix", which is also in “Never write”.',
+        ),
     ):
         for label in (most, start, never):
             page.get_by_label(label).fill(values.get(label, ""))

@@ -168,7 +168,13 @@ def assert_same(actual: Caption | dict, expected: Caption):
         parts = (*caption.words, *caption.objects)
         fields = [value for part in parts for value in astuple(replace(part, box=None))]
         edges = [edge for part in parts for edge in part.box or (None,)]
-        whole = [caption.text, caption.model, caption.familiarity, caption.confidence]
+        whole = [
+            caption.text,
+            caption.sentence,
+            caption.model,
+            caption.familiarity,
+            caption.confidence,
+        ]
         return [*whole, *caption.warnings, *fields, *edges]
 
     assert flat(actual) == pytest.approx(flat(expected), abs=2e-4)

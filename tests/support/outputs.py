@@ -14,7 +14,7 @@ _SUFFIXES = {"sidecar": ".txt", "xmp": ".xmp"}
 _DESCRIPTION = re.compile(r"(?s)(<dc:description.*?x-default.)(?:/>|>(.*?)</rdf:li>)")
 
 
-def captions(kind) -> dict[str, str]:
+def captions(kind, field="text") -> dict[str, str]:
     if kind in _SUFFIXES:
         photos = sorted(Path("photos").rglob("*.jpg"))
         sidecars = {
@@ -27,12 +27,12 @@ def captions(kind) -> dict[str, str]:
             }
         return {name: text.strip() for name, text in texts.items()}
     rows = _read(kind)
-    found = {row["file_name"]: row.get("text", row.get("caption")) for row in rows}
+    found = {row["file_name"]: row.get(field, row.get("caption")) for row in rows}
     assert len(found) == len(rows), "a photo has two rows"
     return found
 
 
-def edit(kind, name, text):
+def edit(kind, name, text, field="text"):
     """None deletes the row."""
     if kind in _SUFFIXES:
         path = Path("photos", name).with_suffix(_SUFFIXES[kind])
@@ -42,7 +42,7 @@ def edit(kind, name, text):
         return
     rows, path = _read(kind), _path(kind)
     (row,) = (row for row in rows if row["file_name"] == name)
-    row["caption" if kind == "out.json" else "text"] = text
+    row["caption" if kind == "out.json" else field] = text
     if text is None:
         rows.remove(row)
     with path.open("w", newline="") as file:

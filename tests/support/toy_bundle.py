@@ -1,5 +1,6 @@
 """A small real bundle with seeded random weights: no torch, no download, milliseconds a caption."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -107,6 +108,15 @@ def make_toy_bundle(folder: Path, *, seed=0, size=32, gated=True, verifier=False
         folder.mkdir(parents=True, exist_ok=True)
         write_repository(Bundle.seal(Path(scratch), manifest), folder)
     return folder
+
+
+def respelt(bundle: Path, folder: Path, words=(), **changes) -> Path:
+    """A copy with a changed manifest. `words` maps its words and labels to others."""
+    original, words = Bundle.open(bundle).manifest, dict(words)
+    vocabulary = tuple(words.get(word, word) for word in original.vocabulary)
+    labels = tuple(replace(x, name=words.get(x.name, x.name)) for x in original.labels)
+    manifest = replace(original, vocabulary=vocabulary, labels=labels, **changes)
+    return Bundle.seal(shutil.copytree(bundle, folder), manifest).folder
 
 
 def _add_verifier(graphs, manifest):

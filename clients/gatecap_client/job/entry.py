@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gatecap import Caption
+from gatecap.display import as_sentence
 from gatecap_client.escaping import json_line
 from gatecap_client.results import Photo, Result, Review
 
@@ -66,6 +67,11 @@ class Entry:
         if self.review:
             return self.review.text
         return self.caption.text if self.caption else ""
+
+    @property
+    def sentence(self) -> str:
+        caption = self.review.apply(self.caption) if self.review else self.caption
+        return as_sentence(caption) if caption else ""
 
     def knowing(self, text: str) -> "Entry":
         return replace(self, known=(*(other for other in self.known if other != text), text))

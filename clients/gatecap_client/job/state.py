@@ -17,6 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gatecap import SetupError
+from gatecap.text.tokenizer import ATTACHED_MARKS, UNSPACED_BLOCKS
 from gatecap_client.job.entry import Entry, Place, size_in
 from gatecap_client.results import Review, sureness
 
@@ -25,8 +26,9 @@ _DATABASE = "state.sqlite"
 # The review page holds the lock for a moment at each change.
 _LOCK_TIMEOUT = 1
 
-# Chinese and Japanese have no spaces, so each of their characters counts as a word.
-LETTER = r"[^\W\u2e80-\u9fff]"
+# In a script without spaces, each character counts as a word.
+LETTER = rf"[^\W{UNSPACED_BLOCKS}]"
+_WORD = re.compile(rf"{LETTER}+|\w[{ATTACHED_MARKS}]*")
 
 _FIELDS = [field.name for field in fields(Entry)]
 # Worked out from the fields, to be searched by.
@@ -203,7 +205,7 @@ def status(entry: Entry) -> str | None:
 
 def words(text: str) -> str:
     """With a space either side of each, so that `instr` finds whole words."""
-    return " ".join(["", *re.findall(rf"{LETTER}+|\w", text.lower()), ""])
+    return " ".join(["", *_WORD.findall(text.replace("İ", "i").lower()), ""])
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Self
 
 from rich.console import Console
@@ -112,11 +113,12 @@ def _legend(caption: Caption) -> str:
 def _marked(caption: Caption) -> Text:
     """The text has what lies between words, which in some languages is nothing."""
     line, rest = Text(), caption.text
-    for word in caption.words:
+    for word, following in zip_longest(caption.words, caption.words[1:]):
         gap, found, rest = rest.partition(word.word)
         line.append(printable(gap))
         if is_doubtful(word) and found:
-            line.append(f"{printable(found)}?", _DOUBTFUL)
+            runs_on = following and is_doubtful(following) and rest.startswith(following.word)
+            line.append(printable(found) + ("" if runs_on else "?"), _DOUBTFUL)
         else:
             line.append(printable(found), _shade(word))
     return line.append(printable(rest))

@@ -53,6 +53,10 @@ class FileOutput(StoredOutput):
         self._appendable = False  # whether this run wrote the file, which ends as the format does
         self._retry_at = 0.0
 
+    @property
+    def has_sentence(self) -> bool:
+        return self._format.has_sentence
+
     def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
         """Without `entries`, it does not trust the file's size and time."""
         self._close_draft()

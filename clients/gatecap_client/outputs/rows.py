@@ -16,6 +16,7 @@ from gatecap_client.outputs.file import EditError, FileOutput
 from gatecap_client.outputs.formats.base import (
     NAME,
     REVIEW_STATE,
+    SENTENCE,
     Contents,
     Format,
     Row,
@@ -219,18 +220,36 @@ class RowOutput(FileOutput):
         no_caption = written is None or (
             not written and (row.get("error") or not entry.has_caption)
         )
-        if no_caption or written in entry.known[-1:] or self._is_old_copy(entry, written or ""):
+        sentence = format.plain(str(row.get(SENTENCE) or ""))
+        is_ours = sentence in (sentences := self._sentences_of(entry))
+        # While the file is behind, it may hold the sentence of an earlier caption.
+        is_behind = entry.pending and not entry.review
+        is_changed = sentence and row[SENTENCE] != stored.get(SENTENCE) and not is_behind
+        if sentences and is_changed and not is_ours:
+            new = self._with_edit(new, written or "", sentence, in_sentence=True)
+            if written in entry.known:  # The text follows, unless it was edited too.
+                news.add(format.text_key)
+        elif no_caption or written in entry.known[-1:] or self._is_old_copy(entry, written or ""):
             if entry.pending or (written is not None and (written,) != entry.known[-1:]):
                 news |= self._row(entry).keys() | {"error", REVIEW_STATE}
             elif entry.review and not entry.review.is_from_file:
                 news.add(REVIEW_STATE)
         elif entry.id:
             new = self._with_edit(new, written or "", format.plain(written or ""))
+        if is_ours and sentence != new.sentence:
+            news.add(SENTENCE)
         ours = self._row(new) if entry.stamp else self._row(new) | {NAME: row[NAME]}
         merged = _updated(row, ours, news)
         pending = format.encode(json_line(merged)) != format.encode(json_line(row))
         found = replace(entry, listed=True, contents=(json_line(row),), filed_as="")
         return self._store(found, replace(new, filed_as=""), [merged], pending=pending)
+
+    def _sentences_of(self, entry: Entry) -> set[str]:
+        """Those that its row may have had from gatecap. Any other is a person's."""
+        if not (entry.caption and entry.caption.sentence):
+            return set()
+        earlier = (review.text for review in self.state.earlier_reviews(entry))
+        return {entry.caption.sentence, entry.sentence, *earlier} - {""}
 
     def _new_entry(self, row: Row) -> Entry:
         """For a row that gatecap has no record of writing."""

@@ -46,6 +46,10 @@ class SidecarOutput(StoredOutput):
         # It is the drive that decides, not the system: Linux too has USB disks and shares.
         self._ignores_case = (origin / STATE_FOLDER.upper()).exists()
 
+    @property
+    def has_sentence(self) -> bool:
+        return self._format.has_sentence
+
     def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
         for entry in self.state.select() if entries is None else entries:
             if self.can_write(entry):
@@ -194,7 +198,9 @@ class SidecarOutput(StoredOutput):
         elif self._is_old_copy(old, written):
             return self.state.put(replace(new, pending=True))
         else:
-            new = self._with_edit(new, written, format.plain(written))
+            new = self._with_edit(
+                new, written, format.plain(written), in_sentence=format.has_sentence
+            )
             new = replace(new, pending=False, owners_text="")
         return self.state.put(replace(new, listed=bool(new.text)))
 

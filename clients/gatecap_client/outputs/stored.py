@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from gatecap.display import as_sentence
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place, as_record
 from gatecap_client.job.identity import Content, has_left
@@ -63,6 +64,11 @@ class StoredOutput(ABC):
     @abstractmethod
     def _deliver(self, old: Entry, new: Entry) -> Verdict:
         """Commit a new result, and write it if that can be done now."""
+
+    @property
+    @abstractmethod
+    def has_sentence(self) -> bool:
+        """Whether the output holds each caption's sentence, or only its plain text."""
 
     @property
     def is_behind(self) -> bool:
@@ -139,10 +145,12 @@ class StoredOutput(ABC):
             self.state.remember(entry, review, step)
         return replace(entry, review=review)
 
-    def _with_edit(self, entry: Entry, written: str, text: str) -> Entry:
+    def _with_edit(
+        self, entry: Entry, written: str, text: str, *, in_sentence: bool = False
+    ) -> Entry:
         """The entry after a person put `text` in the output, where it reads as `written`."""
         review: Review | None = Review("corrected" if text else "rejected", text, "edit")
-        if entry.caption and entry.caption.text == text:
+        if (own := entry.caption) and text == (as_sentence(own) if in_sentence else own.text):
             review = None
         self._notes[EDITED] += 1
         return replace(self.with_review(entry, review), known=(written,))

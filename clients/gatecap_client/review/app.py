@@ -186,9 +186,10 @@ def _photo_routes(session: Session, alternatives: Alternatives) -> APIRouter:
     @router.post("/alternatives/{id}")
     def suggest(id: Id) -> Response:
         with session.output() as output:
-            entry = Captions(output).get(id)
-        known = {entry.text, entry.caption.text if entry.caption else ""}
-        return _json({"alternatives": alternatives.suggest(output.origin / entry.name, known)})
+            entry = (captions := Captions(output)).get(id)
+        known = {captions.text(entry), captions.models_text(entry)}
+        photo = entry.result(output.origin).photo
+        return _json({"alternatives": alternatives.suggest(photo, known, output.has_sentence)})
 
     return router
 

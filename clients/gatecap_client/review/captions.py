@@ -4,9 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from gatecap import GatecapError
+from gatecap.text.tokenizer import ATTACHED_MARKS
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry
 from gatecap_client.job.state import LETTER, status, words
@@ -60,11 +63,21 @@ class Captions:
             raise ChangedElsewhereError("This photo has left the job. Reload the page.")
         return entry
 
+    def text(self, entry: Entry) -> str:
+        """A person reviews the form that the output holds, so that corrections are in its style."""
+        return entry.sentence if self._output.has_sentence else entry.text
+
+    def models_text(self, entry: Entry) -> str:
+        return self.text(replace(entry, review=None))
+
     def describe(self, entry: Entry) -> Json:
         result = entry.result(self._output.origin)
-        caption, shown = result.caption, result.reviewed().caption
+        shown, now, models = result.reviewed().caption, self.text(entry), self.models_text(entry)
+        if shown and not self._output.has_sentence:
+            shown = replace(shown, sentence=None)
         earlier = [review.text for review in self._state.earlier_reviews(entry)]
-        offered = dict.fromkeys([caption.text if caption else "", *earlier])
+        plain = entry.caption and entry.caption.text
+        offered = dict.fromkeys([models, *(text for text in earlier if text != plain)])
         notes = [entry.error, *(shown.warnings if shown else ())]
         if entry.owners_text:
             notes.append(f"the sidecar keeps its own description: {entry.owners_text}")
@@ -74,13 +87,13 @@ class Captions:
             "id": entry.id,
             "name": printable(entry.name),
             "status": status(entry),
-            "text": entry.text,
+            "text": now,
             "record": shown.to_dict() if shown else None,
-            "is_models": bool(caption and caption.text == entry.text),
+            "is_models": bool(entry.caption and models == now),
             "earlier": [
-                {"text": text, "why": "model's" if caption and text == caption.text else "earlier"}
+                {"text": text, "why": "model's" if text == models else "earlier"}
                 for text in offered
-                if text not in ("", entry.text)
+                if text not in ("", now)
             ][:3],
             "notes": [printable(note) for note in notes if note],
         }
@@ -93,23 +106,23 @@ class Captions:
             raise ChangedElsewhereError(
                 "The photo has moved, or has no sidecar yet. Run `gatecap caption` again first."
             )
-        if entry.text not in (seen, text):
+        if self.text(entry) not in (seen, text):
             raise ChangedElsewhereError(
                 f"The caption of {printable(entry.name)} was changed elsewhere, so your change "
                 "was not saved. It is shown as it is now."
             )
         state: ReviewState = "corrected" if text else "rejected"
         is_found_text = status(entry) in ("open", "accepted") and not entry.record
-        if text and text == (entry.text if is_found_text else entry.caption and entry.caption.text):
-            state = "accepted"
+        if text and text == (entry.text if is_found_text else self.models_text(entry)):
+            state, text = "accepted", entry.caption.text if entry.caption else text
         return self._set(entry, Review(state, text, "page"), self._state.last_step() + 1)
 
     def preview(self, find: str, replacement: str) -> Json:
         self._take_up(())
         entries = self._state.select(_HAS_PHRASE, _phrase(find))
+        texts = ((printable(x.name), self.text(x)) for x in islice(entries, _PREVIEW_SIZE))
         changes = [
-            {"name": printable(x.name), "before": x.text, "after": _sub(find, replacement, x.text)}
-            for _, x in zip(range(_PREVIEW_SIZE), entries, strict=False)
+            {"name": name, "before": x, "after": _sub(find, replacement, x)} for name, x in texts
         ]
         return {"count": self._state.count(_HAS_PHRASE, _phrase(find)), "changes": changes}
 
@@ -120,7 +133,7 @@ class Captions:
             raise ChangedElsewhereError("The captions have changed since the preview. Look again.")
         step, count = self._state.last_step() + 1, 0
         for entry in self._state.select(_HAS_PHRASE, _phrase(find)):
-            if (text := _sub(find, replacement, entry.text)) != entry.text:
+            if (text := _sub(find, replacement, self.text(entry))) != self.text(entry):
                 state: ReviewState = "kept" if status(entry) == "open" else "corrected"
                 self._set(entry, Review(state if text else "rejected", text, "page"), step)
                 count += 1
@@ -137,7 +150,7 @@ class Captions:
         ]
 
     def sentences(self) -> Iterator[str]:
-        return (x.text for x in self._state.select("status IN ('accepted', 'corrected')"))
+        return (self.text(x) for x in self._state.select("status IN ('accepted', 'corrected')"))
 
     def _set(self, entry: Entry, review: Review | None, step: int | None) -> Entry:
         return self._output.save(entry, self._output.with_review(entry, review, step))
@@ -174,8 +187,10 @@ def _sub(find: str, replacement: str, text: str) -> str:
         return replacement[:1].upper() + replacement[1:] if is_capital else replacement
 
     edge = f"(?:(?<!{LETTER})|(?!{LETTER}))"
-    phrase = rf"{edge}\W*".join(map(re.escape, words(find).split()))
-    return _tidy(re.sub(edge + phrase + edge, cased, text, flags=re.IGNORECASE))
+    # A character with a further mark is another character.
+    end = f"{edge}(?:(?<={LETTER})|(?![{ATTACHED_MARKS}]))"
+    phrase = rf"{end}\W*".join(map(re.escape, words(find).split()))
+    return _tidy(re.sub(edge + phrase + end, cased, text, flags=re.IGNORECASE))
 
 
 def _tidy(text: str) -> str:

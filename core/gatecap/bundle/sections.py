@@ -1,6 +1,6 @@
 """The parts of a manifest that only some models have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # Entries of the vocabulary that stand for the photo's subject, in the singular and the plural.
 SLOT, PLURAL_SLOT = "<name>", "<names>"
@@ -51,7 +51,20 @@ class Verification:
 
 @dataclass(frozen=True)
 class Spelling:
-    """How the training text writes its tokens: see `gatecap.text.spelling`."""
+    """How the training text writes its tokens. The defaults are sentence case."""
 
-    # Each token's usual form, where that is not the token itself.
-    forms: dict[str, str]
+    # The words that have one form inside a sentence, such as "FILA" and "with".
+    forms: dict[str, str] = field(default_factory=dict)
+    # The form of a first word, where `capital_first` would not give it.
+    openings: dict[str, str] = field(default_factory=dict)
+    capital_first: bool = True
+    capital_after_hyphen: bool = False
+    capital_codes: bool = False  # "FS4663"
+    apostrophe: str = "'"
+    end: str = "."
+    # Weights by feature, which are fixed for the format: see `gatecap.decoding.spelling`. A sum
+    # over 0 gives a capital to a word that is not in `forms`, or puts that mark between two words.
+    capitals: dict[str, float] = field(default_factory=dict)
+    marks: dict[str, dict[str, float]] = field(default_factory=dict)
+    # The commonest words.
+    anchors: tuple[str, ...] = ()

@@ -66,23 +66,35 @@ class Verifier:
         return signals
 
     def of_caption(
-        self, confidences: Sequence[float | None], mentions: Sequence[Mention], seen: Perception
+        self,
+        confidences: Sequence[float | None],
+        mentions: Sequence[Mention],
+        seen: Perception,
+        given: int = 0,
     ) -> float:
-        signals = self.caption_signals(confidences, mentions, seen)
+        signals = self.caption_signals(confidences, mentions, seen, given)
         return _regress(self.settings.caption_weights, signals)
 
     def caption_signals(
-        self, confidences: Sequence[float | None], mentions: Sequence[Mention], seen: Perception
+        self,
+        confidences: Sequence[float | None],
+        mentions: Sequence[Mention],
+        seen: Perception,
+        given: int = 0,
     ) -> Signals:
-        """Are its objects there, and is the photo's subject among them?"""
+        """Are its objects there, and is the photo's subject among them?
+
+        The first `given` words are known facts, so the detector is not asked about them.
+        """
         content = [x for x in confidences if x is not None] or [0.0]
-        objects = [confidences[x.start] or 0.0 for x in mentions] or content
+        objects = [confidences[x.end - 1] or 0.0 for x in mentions] or content
+        scores = [seen.scores[x.label] for x in mentions if x.end > given] or [1.0] * bool(mentions)
         subject = int(seen.extras["subject"][0])
         salience = max((seen.extras["salience"][x.label] for x in mentions), default=0.0)
         return {
             "all_objects": _logit(math.prod(objects)),
-            "least_score": _logit(min((seen.scores[x.label] for x in mentions), default=0.5)),
-            "objects": math.log1p(len(mentions)),
+            "least_score": _logit(min(scores, default=0.5)),
+            "objects": math.log1p(len(scores)),
             "slot": float(subject >= 0),
             "slot_salience": _logit(seen.extras["salience"][subject]) if subject >= 0 else 0.0,
             "salience": _logit(salience),

@@ -10,6 +10,7 @@ from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.confidence import Verifier
 from gatecap.decoding.phrasing import Phrasing
 from gatecap.decoding.search import Plan, Written
+from gatecap.decoding.spelling import Speller, sentence_case
 from gatecap.records import Box, Caption, DetectedObject, Word, as_box
 from gatecap.text.labels import LabelTable, Mention, lineage
 
@@ -25,6 +26,16 @@ class Recorder:
         self._manifest, self._labels = manifest, labels
         self.verifier = manifest.verification and Verifier(manifest.verification)
         self.phrasing = manifest.grammar and Phrasing(manifest.grammar, labels)
+        self._sentence_case = Speller(sentence_case(), labels.tokenizer, manifest.vocabulary)
+        self._learnt = manifest.spelling and Speller(
+            manifest.spelling, labels.tokenizer, manifest.vocabulary
+        )
+
+    def speller(self, seen: Perception | None) -> Speller | None:
+        """For this photo's caption. A blank photo has no perception."""
+        if self._manifest.format_version == 1:  # It may be of any language or style.
+            return None
+        return self._learnt or self._sentence_case
 
     def edit(self, written: Sequence[Written], seen: Perception, plan: Plan) -> list[Written]:
         """Keep the whole phrase that is sure and short enough, and mend its articles."""
@@ -58,8 +69,11 @@ class Recorder:
         if familiarity is not None and familiarity < manifest.familiarity_threshold:
             warnings = (UNFAMILIAR_WARNING,)
         if self.verifier:
-            confidences = self.verifier.of_words(written, mentions, seen, plan)
-            confidence = round(self.verifier.of_caption(confidences, mentions, seen), _DIGITS)
+            judged, given = self.verifier.of_words(written, mentions, seen, plan), len(plan.prefix)
+            confidences = [None if x is None else 1.0 for x in judged[:given]] + judged[given:]
+            confidence = round(
+                self.verifier.of_caption(confidences, mentions, seen, given), _DIGITS
+            )
             if confidence < self.verifier.settings.warn_below:
                 warnings = warnings or (DOUBTFUL_WARNING,)
             elif confidence > self.verifier.settings.unfamiliar_below:
@@ -77,7 +91,13 @@ class Recorder:
         )
         text = self._labels.tokenizer.join(x.word for x in written)
         objects, model = self._objects(seen), manifest.model_id
-        return Caption(text, words, objects, warnings, model, familiarity, confidence)
+        speller = self.speller(seen)
+        sentence = speller and speller.spell([x.word for x in written], plan.typed_prefix)
+        return Caption(text, words, objects, warnings, model, familiarity, confidence, sentence)
+
+    def blank(self, warnings: tuple[str, ...]) -> Caption:
+        sentence = "" if self.speller(None) else None
+        return Caption("", (), (), warnings, self._manifest.model_id, sentence=sentence)
 
     def mentions(self, written: Sequence[Written]) -> list[Mention]:
         return self._labels.mentions([x.word for x in written])

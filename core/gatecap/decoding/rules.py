@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatecap.text.labels import LabelTable, Phrase
+from gatecap.text.tokenizer import is_character
 
 Rule = Callable[[Sequence[str]], Iterable[str]]
 
 # A caption has no punctuation, so "boy; bear" can only be a list.
 _LIST_MARKS = re.compile(r"[,;|/\n\t，；、]")
+# In a script without spaces, about three words.
+_LOOP_CHARACTERS = 7
 
 
 def forbidden_word(rules: Iterable[Rule], words: Sequence[str], phrase: Phrase) -> Rule | None:
@@ -31,6 +34,18 @@ def no_stutter(words: Sequence[str]) -> Iterator[str]:
     for start in range(len(words) - 2):
         if words[start] == words[-2] and words[start + 1] == words[-1]:
             yield words[start + 2]
+
+
+def no_stutter_of_characters(words: Sequence[str]) -> Iterator[str]:
+    """Where tokens may be characters, one or two may come twice, as in 宝宝 and いろいろ."""
+    if not words or not is_character(words[-1]):
+        yield from no_stutter(words)
+        return
+    for period in range(1, len(words)):
+        # The next token may not complete a run of this many that were also written `period` ago.
+        run = 2 * period if period <= 2 else min(period, _LOOP_CHARACTERS)
+        if words[1 - run :] == words[1 - run - period : -period]:
+            yield words[-period]
 
 
 class UniqueObjects:

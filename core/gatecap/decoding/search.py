@@ -40,6 +40,7 @@ class Plan:
     beam_width: int
     # Words that may be written past `max_words`, where the caption is then cut to a whole phrase.
     overrun: int = 0
+    typed_prefix: str = ""
     # For one photo: what is added to each token's log-probability, and the words of each slot.
     bias: Floats | None = None
     slots: Mapping[int, Phrase] = field(default_factory=dict)
@@ -135,6 +136,8 @@ class Search:
         if written < len(self.plan.prefix):
             (forced,) = self.plan.vocabulary.encode([self.plan.prefix[written]])
             totals[:, np.arange(totals.shape[1]) != forced] = -np.inf
+            if forced == UNKNOWN:  # a given word that the model has no opinion of
+                totals[:, UNKNOWN] = [parent.score for parent in parents]
             return totals
         totals += self._bias
         if not written:
@@ -150,7 +153,8 @@ class Search:
         if token == END:
             self._finished.append(Hypothesis(parent.state, token, parent.written, score))
             return
-        gate, log_prob = step.gate.item(row, 0), step.log_probs.item(row, token)
+        gate = step.gate.item(row, 0)
+        log_prob = 0.0 if token == UNKNOWN else step.log_probs.item(row, token)
         written = (*parent.written, *[Written(word, token, gate, log_prob) for word in words])
         is_full = len(written) >= self.plan.max_words + self.plan.overrun
         child = Hypothesis(step.next_state[row], token, written, score)

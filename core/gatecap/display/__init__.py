@@ -19,9 +19,15 @@ def is_doubtful(word: Word) -> bool:
     return word.confidence is not None and word.confidence < DOUBTFUL_BELOW
 
 
+def as_sentence(caption: Caption) -> str:
+    """What people read: a model that gives no sentence has its plain text shown."""
+    return caption.sentence or caption.text
+
+
 def alt_text(caption: Caption) -> str:
     """The caption, for a place that has no room for its warnings."""
-    return f"{WARNED_MARK} {caption.text}" if caption.warnings and caption.text else caption.text
+    text = as_sentence(caption)
+    return f"{WARNED_MARK} {text}" if caption.warnings and text else text
 
 
 def style() -> str:

@@ -9,15 +9,45 @@
 
 /** Fill `element` with a record's words, or empty it if there is no record. */
 export function showCaption(element, record) {
+  const text = record?.sentence || record?.text || "";
   const parts = [];
-  let rest = record?.text ?? "";
-  for (const word of record?.words ?? []) {
-    // The text has what lies between words, which in some languages is nothing.
-    const start = rest.indexOf(word.word);
-    parts.push(start < 0 ? " " : rest.slice(0, start), wordElement(word));
-    if (start >= 0) rest = rest.slice(start + word.word.length);
+  let at = 0;
+  for (const { start, end, words } of spans(text, record?.words ?? [])) {
+    parts.push(text.slice(at, start), wordElement({ ...together(words), word: text.slice(start, end) }));
+    at = end;
   }
-  element.replaceChildren(...parts, rest);
+  element.replaceChildren(...parts, text.slice(at));
+}
+
+/** Where the words are in the text. In a script without spaces, a span has a word's characters. */
+function spans(text, words) {
+  // The same length as the text, which has capitals that the words lack.
+  const fold = (x) => x.replaceAll("İ", "i").toLowerCase().replaceAll("’", "'");
+  const folded = fold(text);
+  const found = [];
+  for (const word of words) {
+    const last = found.at(-1);
+    const hits = [word.word, word.word.replaceAll("i\u0307", "i")]
+      .map((x) => [folded.indexOf(fold(x), last?.end), x.length])
+      .filter(([start]) => start >= 0);
+    if (!hits.length) continue;
+    const [start, length] = hits.sort(([a], [b]) => a - b)[0];
+    if (start === last?.end && !isWordStart(text, start)) last.words.push(word), (last.end += length);
+    else found.push({ start, end: start + length, words: [word] });
+  }
+  return found;
+}
+
+const segmenter = Intl.Segmenter && new Intl.Segmenter(undefined, { granularity: "word" });
+const isWordStart = (text, at) => (segmenter?.segment(text).containing(at).index ?? at) === at;
+
+/** Several characters as one word, which is as doubtful as the most doubtful of them. */
+function together(words) {
+  const all = (field) => words.map((word) => word[field]).filter((x) => x != null);
+  const least = (field) => (all(field).length ? Math.min(...all(field)) : null);
+  const gate = all("gate").length ? Math.max(...all("gate")) : null;
+  const is_object = words.some((word) => word.is_object);
+  return { gate, is_object, probability: least("probability"), confidence: least("confidence"), box: all("box")[0] };
 }
 
 export function showObjects(list, record) {
@@ -46,7 +76,8 @@ export function showLegend(element, records) {
 }
 
 /** The caption, for a place that has no room for its warnings. */
-export function altText({ text, warnings }) {
+export function altText({ text: plain, sentence, warnings }) {
+  const text = sentence || plain;
   return text && warnings?.length ? `${WARNED_MARK} ${text}` : text;
 }
 

@@ -17,8 +17,8 @@ UNSPACED_BLOCKS = (
     "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
 )
 # With the voicing marks of kana, Myanmar's later tones, and the dot that ends a Tibetan syllable.
-_ATTACHED = f"{_MARKS}\u3099\u309a\ua9e5\uaa7b-\uaa7d\u0f0b"
-_CHARACTER = re.compile(rf"((?=\w)[{UNSPACED_BLOCKS}][{_ATTACHED}]*)")
+ATTACHED_MARKS = f"{_MARKS}\u3099\u309a\ua9e5\uaa7b-\uaa7d\u0f0b"
+_CHARACTER = re.compile(rf"((?=\w)[{UNSPACED_BLOCKS}][{ATTACHED_MARKS}]*)")
 # A few names in another script do not change how a text is split.
 _MIN_SCRIPTS_SHARE = 0.02
 
@@ -75,6 +75,11 @@ TOKENIZERS = {x.name: x for x in (WORD_TOKENIZER, SCRIPT_TOKENIZER)}
 def is_character(token: str) -> bool:
     """Whether it is one character of a script without spaces, and so perhaps part of a word."""
     return bool(_CHARACTER.fullmatch(token))
+
+
+def spaced_out(text: str) -> str:
+    """With a space either side of each character of a script that has none."""
+    return _CHARACTER.sub(r" \1 ", text)
 
 
 def tokenizer_for(texts: Iterable[str]) -> Tokenizer:

@@ -62,7 +62,7 @@ class Options(_message.Message):
     unique: _builtins.bool
     """Name each object at most once, in any of its forms."""
     prefix: _builtins.str
-    """Words that start the caption. They must be in the model's vocabulary."""
+    """Words that start the caption. They may be any words, and are taken as true."""
     beam_width: _builtins.int
     """How many captions to keep in play. 1 is greedy decoding."""
     @_builtins.property
@@ -109,6 +109,7 @@ class CaptionResponse(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     FAMILIARITY_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
+    SENTENCE_FIELD_NUMBER: _builtins.int
     file_name: _builtins.str
     text: _builtins.str
     model: _builtins.str
@@ -117,6 +118,8 @@ class CaptionResponse(_message.Message):
     """From 0 to 1: how near the photo is to what the model learnt from. Not every model has it."""
     confidence: _builtins.float
     """The chance that the caption's subject and objects are true of the photo. Not every model has it."""
+    sentence: _builtins.str
+    """`text` as a person would write it, with capitals and punctuation. Not every model has it."""
     @_builtins.property
     def words(self) -> _containers.RepeatedCompositeFieldContainer[Global___Word]:
         """Every word of `text`."""
@@ -138,19 +141,24 @@ class CaptionResponse(_message.Message):
         model: _builtins.str = ...,
         familiarity: _builtins.float | None = ...,
         confidence: _builtins.float | None = ...,
+        sentence: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "confidence", b"confidence", "familiarity", b"familiarity"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "_sentence", b"_sentence", "confidence", b"confidence", "familiarity", b"familiarity", "sentence", b"sentence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "confidence", b"confidence", "familiarity", b"familiarity", "file_name", b"file_name", "model", b"model", "objects", b"objects", "text", b"text", "warnings", b"warnings", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "_sentence", b"_sentence", "confidence", b"confidence", "familiarity", b"familiarity", "file_name", b"file_name", "model", b"model", "objects", b"objects", "sentence", b"sentence", "text", b"text", "warnings", b"warnings", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
     _WhichOneofReturnType__familiarity: _TypeAlias = _typing.Literal["familiarity"]  # noqa: Y015
     _WhichOneofArgType__familiarity: _TypeAlias = _typing.Literal["_familiarity", b"_familiarity"]  # noqa: Y015
+    _WhichOneofReturnType__sentence: _TypeAlias = _typing.Literal["sentence"]  # noqa: Y015
+    _WhichOneofArgType__sentence: _TypeAlias = _typing.Literal["_sentence", b"_sentence"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__familiarity) -> _WhichOneofReturnType__familiarity | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sentence) -> _WhichOneofReturnType__sentence | None: ...
 
 Global___CaptionResponse: _TypeAlias = CaptionResponse  # noqa: Y015
 

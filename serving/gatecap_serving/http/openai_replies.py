@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatecap import Caption
+from gatecap.text.pieces import cut
 
 Json = dict[str, Any]
 
@@ -30,7 +31,8 @@ class Answer:
     @property
     def pieces(self) -> list[str]:
         """The text, a word to a piece."""
-        return [f" {word}" if i else word for i, word in enumerate(self.text.split(" ")) if word]
+        words = [x.word for x in self.caption.words] if self.caption else self.text.lower().split()
+        return [piece.gap + piece.form for piece in cut(self.text, words)[0]]
 
     @property
     def record(self) -> Json:

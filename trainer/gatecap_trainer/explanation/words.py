@@ -15,6 +15,7 @@ from gatecap.decoding.phrasing import Phrasing
 from gatecap.decoding.rules import UniqueObjects, forbidden_word
 from gatecap.decoding.search import Plan, Written
 from gatecap.pipeline import Pipeline
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap.text.vocabulary import END, START, UNKNOWN
 
 _RUNNERS_UP = 3
@@ -59,7 +60,7 @@ def _runners_up(
     shown = (x for x in ranked if x in plan.slots or plan.spell(x)[0] not in (SLOT, PLURAL_SLOT))
     return [
         Alternative(
-            END_OF_CAPTION if x == END else " ".join(plan.spell(x)),
+            END_OF_CAPTION if x == END else SCRIPT_TOKENIZER.join(plan.spell(x)),
             float(np.exp(log_probs[x])),
             _why_not(x, log_probs, before, chosen, plan) if log_probs[x] > chosen.log_prob else "",
         )

@@ -7,10 +7,12 @@ from typing import Any, Generic, TypeVar
 
 from gatecap.arrays import Floats
 from gatecap.bundle.manifest import DecoderInfo, Manifest
+from gatecap.bundle.sections import SLOT, Spelling
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.data.photos import Photos
+from gatecap_trainer.data.spelling import learn_spelling
 from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.detectors import as_label_prompts, label_prompts
@@ -44,6 +46,7 @@ class Job(Generic[R]):
     work_folder: Path  # checkpoints and curves
     world: World
     _text_encoders: dict[Pretrained, TextEncoder] = field(default_factory=dict)
+    _spellings: dict[frozenset[str], Spelling] = field(default_factory=dict)
 
     def text_encoder(self, model: Pretrained) -> TextEncoder:
         """The same one each time, so that its tower is loaded once."""
@@ -77,7 +80,17 @@ class Job(Generic[R]):
             labels=self.labels.table.labels,
             detection_threshold=recipe.detector.threshold,
             veto_threshold=recipe.detector.veto,
+            spelling=self._spelling(vocabulary),
         )
+
+    def _spelling(self, vocabulary: Vocabulary) -> Spelling:
+        """Learnt once, though validation asks for many manifests."""
+        names = self.labels.table.phrases if SLOT in vocabulary else []
+        words = frozenset(vocabulary.words).union(*(phrase for x in names for phrase in x))
+        if words not in self._spellings:
+            corpus = self.corpus
+            self._spellings[words] = learn_spelling(corpus.sentences, corpus.tokenizer, words)
+        return self._spellings[words]
 
     def digests(self) -> dict[str, str | None]:
         """Of content, so that a run resumes after its files have moved or been saved again."""

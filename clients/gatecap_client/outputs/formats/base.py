@@ -12,13 +12,14 @@ from gatecap_client.results import Photo, Result
 Contents = Callable[[], Iterator[bytes]]
 Row = dict[str, Any]
 
-NAME, REVIEW_STATE = "file_name", "review_state"
+NAME, SENTENCE, REVIEW_STATE = "file_name", "sentence", "review_state"
 
 
 class Format(ABC):
     appends = True  # whether the file is just its header and each result's content in turn
     file_mark = b""  # starts a file, but not a pipe
     thumbnail_side: int | None = None
+    has_sentence = False  # whether it holds the sentence, or only the plain text
 
     @property
     def header(self) -> bytes:
@@ -109,6 +110,7 @@ class SidecarFormat(ABC):
 
     suffix: str
     holds_only_the_caption = True
+    has_sentence = False
 
     def __init__(self, *, keep_suffix: bool = False) -> None:
         self._keep_suffix = keep_suffix

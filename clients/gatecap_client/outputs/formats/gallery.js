@@ -7,7 +7,7 @@ const main = document.querySelector("main");
 
 const fold = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 const wordsOf = (text) => fold(text).replace(/['’]s\b/g, "").match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
-const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]/u;
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Tibetan}]/u;
 const SINGULARS = [
   [/(?<=..)s$/, ""], [/(?<=s|x|z|ch|sh|.o)es$/, ""], [/ies$/, "y"], [/ves$/, "f"], [/ves$/, "fe"],
   [/men$/, "man"], [/children$/, "child"], [/people$/, "person"], [/^mice$/, "mouse"],

@@ -15,6 +15,7 @@ from gatecap_client.results import Result, sureness
 
 class Gallery(Format):
     appends = False
+    has_sentence = True
     thumbnail_side = 288
 
     def rank(self, result: Result) -> float:
@@ -56,8 +57,9 @@ def _describe(caption: Caption) -> str:
     figures = [f"{name} {value:.2f}" for name, value in measures.items() if value is not None]
     record = html.escape(json.dumps(caption.to_dict(), separators=(",", ":")), quote=False)
     record = record.replace("'", "&#39;")  # In single quotes, JSON's own need no escape.
+    text = _text(display.as_sentence(caption))
     return (
-        f"""<p class="caption" dir="auto" data-record='{record}'>{_text(caption.text)}</p>"""
+        f"""<p class="caption" dir="auto" data-record='{record}'>{text}</p>"""
         + "".join(map(_note, caption.warnings))
         + '<ul class="objects" aria-label="Objects found"></ul>'
         + f'<p class="figures" title="{_text(caption.model)}">{" · ".join(figures)}</p>'

@@ -32,7 +32,7 @@ class Text(RowFormat):
 
 
 class JsonLines(RowFormat):
-    lists_failures = True
+    lists_failures = has_sentence = True
 
     def row(self, result: Result) -> Row:
         return result.to_dict()

@@ -11,8 +11,16 @@ from typing import Any
 
 from gatecap import Caption, DetectedObject, Word
 from gatecap.text.spreadsheets import FORMULA, as_text
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER, spaced_out
 from gatecap_client.escaping import printable
-from gatecap_client.outputs.formats.base import NAME, REVIEW_STATE, Row, RowError, RowFormat
+from gatecap_client.outputs.formats.base import (
+    NAME,
+    REVIEW_STATE,
+    SENTENCE,
+    Row,
+    RowError,
+    RowFormat,
+)
 from gatecap_client.outputs.formats.reading import decoded
 from gatecap_client.results import Result
 
@@ -20,15 +28,15 @@ FORMAT_1_COLUMNS = (
     *("file_name", "text", "objects", "gates", "probabilities", "familiarity"),
     *("warnings", "model", "error"),
 )
-_COLUMNS = (*FORMAT_1_COLUMNS, "confidence")
+_COLUMNS = (*FORMAT_1_COLUMNS, "confidence", SENTENCE)
 # A file that lacks one of these gets it when there is something to put in it.
-_ADDED_WHEN_NEEDED = ("confidence", REVIEW_STATE)
+_ADDED_WHEN_NEEDED = ("confidence", SENTENCE, REVIEW_STATE)
 _HEADER = re.compile(rf'^(?:.*([,;\t|]))?[ "]*{NAME}[ "]*([,;\t|])?', re.IGNORECASE | re.MULTILINE)
 
 
 class Csv(RowFormat):
     file_mark = codecs.BOM_UTF8  # Without it, Excel reads the file in a legacy code page.
-    lists_failures = True
+    lists_failures = has_sentence = True
 
     def __init__(self) -> None:
         self.layout = {"above": "", "delimiter": ",", "columns": list(_COLUMNS)}
@@ -52,6 +60,7 @@ class Csv(RowFormat):
                 "warnings": "; ".join(caption.warnings),
                 "model": caption.model,
                 "confidence": caption.confidence,
+                SENTENCE: caption.sentence,
                 REVIEW_STATE: result.review and result.review.state,
             }
         return {column: _inert(cell) for column, cell in cells.items() if cell is not None}
@@ -106,7 +115,8 @@ class Csv(RowFormat):
                 [*_numbers(row.get(key)), None] for key in ("familiarity", "confidence")
             )
             gated: Sequence[float | None] = [*gates] or [None] * len(chances)
-            parts = zip(text.split(), gated, chances, strict=True)
+            spaced = text if len(text.split()) == len(chances) else spaced_out(text)
+            parts = zip(spaced.split(), gated, chances, strict=True)
             words = tuple(Word(word, gate, chance, False) for word, gate, chance in parts)
         except ValueError:
             return None
@@ -114,7 +124,10 @@ class Csv(RowFormat):
         objects = tuple(DetectedObject(label, 0) for label in labels.split(", ") if label)
         notes = tuple(filter(None, warnings.split("; ")))
         model = str(row.get("model", ""))
-        return Caption(text, words, objects, notes, model, familiarity, confidence)
+        sentence = self.plain(str(row.get(SENTENCE) or "")) or None
+        if sentence and SCRIPT_TOKENIZER.split(sentence) != SCRIPT_TOKENIZER.split(text):
+            sentence = text  # One of them was edited.
+        return Caption(text, words, objects, notes, model, familiarity, confidence, sentence)
 
     def _line(self, cells: Iterable[object]) -> bytes:
         line = io.StringIO()

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gatecap import Caption
-from gatecap.display import alt_text
+from gatecap.display import alt_text, as_sentence
 from gatecap_client.escaping import json_line, printable
 from gatecap_client.outputs.formats.base import SidecarFormat
 from gatecap_client.outputs.formats.embedded import Embedded, is_stock_text, read_embedded
@@ -38,6 +38,7 @@ class XmpSidecar(SidecarFormat):
 
     suffix = ".xmp"
     holds_only_the_caption = False
+    has_sentence = True
 
     def names(self, photo: Path) -> list[Path]:
         """A manager that already keeps `a.jpg.xmp` would not read `a.xmp`."""
@@ -59,7 +60,7 @@ class XmpSidecar(SidecarFormat):
         texts_inside = {text for texts in embedded.texts.values() for text in texts.values()}
         return json_line(
             {
-                "text": [printable(caption.text)] if caption.text else [],
+                "text": [printable(as_sentence(caption))] if caption.text else [],
                 "alt": [printable(alt_text(caption))] if caption.text else [],
                 "keywords": [label for label in sure if label.casefold() not in taken],
                 "embedded": asdict(embedded),

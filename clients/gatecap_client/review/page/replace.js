@@ -49,10 +49,16 @@ export function setUpReplace(afterwards) {
 
 /** One line, with the words that differ struck out and put in. */
 function changeElement({ name, before, after }) {
-  const [old, now] = [before.split(" "), after.split(" ")];
+  const [old, now] = [before, after].map(pieces);
   const [start, end] = [[], []];
   while (old.length && old[0] === now[0]) start.push(old.shift()), now.shift();
   while (old.length && old.at(-1) === now.at(-1)) end.unshift(old.pop()), now.pop();
-  const line = [start.join(" "), make("del", "", old.join(" ")), make("ins", "", now.join(" ")), end.join(" ")];
-  return make("li", "", make("small", "", name), ...line.flatMap((part) => [part, " "]));
+  const change = [make("del", "", old.join("")), " ", make("ins", "", now.join(""))];
+  return make("li", "", make("small", "", name), start.join(""), ...change, end.join(""));
+}
+
+/** Its words and what lies between them, also in a script without spaces. */
+function pieces(text) {
+  if (!Intl.Segmenter) return text.split(/( )/);
+  return [...new Intl.Segmenter(undefined, { granularity: "word" }).segment(text)].map((x) => x.segment);
 }
