@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 utils: Any = importlib.import_module("triton_python_backend_utils")
@@ -27,16 +28,26 @@ class TritonPythonModel:
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self._inputs = [tensor["name"] for tensor in config["input"]]
         self._outputs = [tensor["name"] for tensor in config["output"]]
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        """Requests are never joined: under dynamic int8, one's result would depend on the rest."""
-        return [self._answer(request) for request in requests]
+        """Run the requests as one batch, as the real backend does.
 
-    def _answer(self, request: Any) -> Any:
-        inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        Triton passes several only under `dynamic_batching`, which no config for a CPU has: with
+        dynamic int8, one photo's result would depend on the rest.
+        """
+        parts = {
+            name: [utils.get_input_tensor_by_name(x, name).as_numpy() for x in requests]
+            for name in self._inputs
+        }
         try:
-            arrays = self._session.run(self._outputs, inputs)
+            inputs = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+            outputs = self._session.run(self._outputs, inputs)
         except Exception as error:
-            return utils.InferenceResponse(error=utils.TritonError(str(error)))
-        return utils.InferenceResponse(list(map(utils.Tensor, self._outputs, arrays)))
+            return [utils.InferenceResponse(error=utils.TritonError(str(error))) for _ in requests]
+        ends = np.cumsum([len(array) for array in parts[self._inputs[0]]])[:-1]
+        return [
+            utils.InferenceResponse(list(map(utils.Tensor, self._outputs, arrays)))
+            for arrays in zip(*(np.split(output, ends) for output in outputs), strict=True)
+        ]

@@ -1,0 +1,55 @@
+"""The local Triton joins requests as NVIDIA's backend does, and never for a CPU's graphs."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import onnx
+import pytest
+
+from gatecap.bundle.folder import Bundle
+from gatecap.encoder.quantise import probe_pictures
+from gatecap.onnx_backend import OnnxBackend
+from gatecap_serving.triton.backend import TritonBackend
+from gatecap_serving.triton.launcher import LocalTriton
+
+CONFIG = """
+backend: "onnxruntime"
+max_batch_size: 6
+input { name: "x" data_type: TYPE_FP32 dims: 1 }
+output { name: "share" data_type: TYPE_FP32 dims: 1 }
+dynamic_batching { max_queue_delay_microseconds: 100000000 }
+"""
+SHARE_OF_BATCH = """<ir_version: 10, opset_import: ["" : 20]>
+graph (float[N,1] x) => (float[N,1] share) { total = ReduceSum(x) share = Div(x, total) }"""
+
+
+@pytest.mark.usefixtures("triton_installed")
+def test_requests_run_as_one_batch_and_each_gets_its_own_rows(toy_bundle, tmp_path):
+    (tmp_path / "shares/1").mkdir(parents=True)
+    (tmp_path / "shares/config.pbtxt").write_text(CONFIG)
+    onnx.save(onnx.parser.parse_model(SHARE_OF_BATCH), tmp_path / "shares/1/model.onnx")
+    requests = np.split(np.arange(1, 7, dtype=np.float32)[:, None], [1, 4])
+    with (
+        LocalTriton(tmp_path) as server,
+        closing(TritonBackend(server.address, Bundle.open(toy_bundle).manifest)) as backend,
+        ThreadPoolExecutor(3) as threads,
+    ):
+        replies = list(threads.map(lambda x: backend._infer("shares", x=x)["share"], requests))
+    for request, reply in zip(requests, replies, strict=True):
+        np.testing.assert_allclose(reply, request / 21, rtol=1e-6)
+
+
+def test_on_a_cpu_no_photo_depends_on_those_that_come_with_it(toy_bundle, triton):
+    bundle, pixels = Bundle.open(toy_bundle), np.stack(list(probe_pictures(32, 24)))
+    pixels[::2] //= 4  # so that one int8 scale for a batch would show
+    alone = OnnxBackend(bundle)
+    assert alone.precision == "int8"
+    with (
+        closing(TritonBackend(triton.address, bundle.manifest)) as backend,
+        ThreadPoolExecutor(12) as threads,
+    ):
+        backend.confirm()
+        pairs = list(threads.map(backend.perceive, np.split(pixels, 12)))
+    served = [seen.condition for pair in pairs for seen in pair]
+    np.testing.assert_equal(served, [seen.condition for seen in alone.perceive(pixels)])
