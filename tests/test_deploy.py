@@ -1,11 +1,13 @@
 """deploy/, against its schemas and the real programs. No container or GPU takes part."""
 
 import json
+import operator
 import re
 import subprocess
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +17,7 @@ import pytest
 import typer
 import yaml
 
-from gatecap import Captioner, SetupError
+from gatecap import Captioner, Options, SetupError
 from gatecap.backend import GPU_MAX_PHOTOS
 from gatecap.bundle.triton_configs import TENSORRT_CACHE
 from gatecap_serving import command as serve_command
@@ -169,18 +171,23 @@ def test_triton_keeps_to_its_share_of_the_host_and_can_be_scraped(triton):
     assert "--metrics-address=0.0.0.0" in CONTAINERS["triton"]["args"]
 
 
-def test_the_gateway_sends_enough_photos_for_triton_to_batch(toy_bundle, gateway, tap):
-    photos = [photo(seed) for seed in range(GPU_MAX_PHOTOS)]
-    with ThreadPoolExecutor(len(photos)) as pool:
+def test_waiting_photos_fill_tritons_batch_and_keep_their_options(toy_bundle, gateway, tap):
+    asked = [(photo(seed), 1 + seed % 5) for seed in range(4 * GPU_MAX_PHOTOS)]
+    read = partial(gateway.metric, "gatecap_stage_seconds_count", stage="read_image")
+    with ThreadPoolExecutor(len(asked)) as pool:
+        before = read()
         tap.hold("perception")
         try:
-            replies = pool.map(gateway.post, photos)
-            wait_until(lambda: tap.holding == len(photos), "a whole batch to be on its way", 60)
+            replies = pool.map(lambda x: gateway.post(x[0], params={"max_words": x[1]}), asked)
+            wait_until(lambda: read() == before + len(asked), "every photo to be read")
+            assert tap.holding <= 2
         finally:
             tap.hold(None)
         texts = [reply.json()["text"] for reply in replies]
-    expected = Captioner.load(toy_bundle, precision="fp32").caption_many(photos)
-    assert sum(text == x.text for text, x in zip(texts, expected, strict=True)) >= 0.9 * len(photos)
+    assert max(size for name, size in tap.calls if name == "perception") == GPU_MAX_PHOTOS
+    library = Captioner.load(toy_bundle, precision="fp32")
+    expected = [library.caption(image, Options(max_words=most)).text for image, most in asked]
+    assert sum(map(operator.eq, texts, expected)) >= 0.9 * len(asked)  # Triton has FP16
 
 
 def test_a_triton_without_a_gpu_refuses_the_repository(exported, triton):

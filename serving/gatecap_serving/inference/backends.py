@@ -12,8 +12,10 @@ from gatecap_serving.settings import Settings
 
 
 class ServedBackend(Backend, Protocol):
-    # How many photos to have in `perceive` at once. `confirm` may raise it.
-    photos_at_once: int
+    # How many calls of `perceive` to have under way, and the most photos in one. `confirm` may
+    # lower the first and raise the second.
+    calls_at_once: int
+    max_photos: int
     # After how many seconds of silence it counts as down, if it can be down.
     probe_timeout: float | None
     # Seconds that a finished caption may wait for others, to share a call of `confirm`.
@@ -37,8 +39,8 @@ class EmbeddedBackend(OnnxBackend):
         device: Device = "cpu",
     ) -> None:
         super().__init__(bundle, precision, threads, device)
-        # Even on one core, a second photo fills the gaps that the first leaves.
-        self.photos_at_once = max(2, photos_at_once(threads))
+        # Even on one core or a GPU, a second call fills the gaps that the first leaves.
+        self.calls_at_once = max(2, photos_at_once(threads)) if device == "cpu" else 2
 
     def confirm(self, decoder_only: bool = False) -> None:
         """Nothing can replace graphs in this process."""

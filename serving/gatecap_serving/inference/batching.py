@@ -2,22 +2,18 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from gatecap import Caption
 from gatecap.pipeline import Draft, Pipeline
 from gatecap_serving.inference.backends import ServedBackend
+from gatecap_serving.inference.gathering import Gathering
 from gatecap_serving.inference.workers import Workers
 from gatecap_serving.ops import metrics
 
 # Beams in one step. Well under the decoder's `max_batch_size` in Triton.
 MAX_ROWS = 256
-# A step costs little more for 16 photos than for one, so a busy gateway gathers them first.
-_ENOUGH_PHOTOS = 16
-_GATHER_TIMEOUT = 0.5
+_ENOUGH_PHOTOS = 32
 
 
 class _Job(NamedTuple):
@@ -37,27 +33,13 @@ class Batcher:
         self._pipeline = pipeline
         self._backend = backend
         self._worker = Workers("decoder_step", 1)
-        self._waiting: deque[_Job] = deque()
-        self._coming = 0
+        self._gathering: Gathering[tuple[Draft, float], Caption] = Gathering()
+        self.expecting = self._gathering.expecting
         self._all_confirmed = self._decoder_confirmed = time.monotonic()
-        self._changed = asyncio.Event()
         self._loop = asyncio.create_task(self._run())
 
-    @contextmanager
-    def expecting(self) -> Iterator[None]:
-        """Announce a photo that is at the encoder."""
-        self._coming += 1
-        try:
-            yield
-        finally:
-            self._coming -= 1
-            self._changed.set()
-
     async def complete(self, draft: Draft) -> Caption:
-        job = _Job(draft, asyncio.get_running_loop().create_future(), time.monotonic())
-        self._waiting.append(job)
-        self._changed.set()
-        return await job.finished
+        return await self._gathering.join((draft, time.monotonic()))
 
     async def close(self, timeout: float) -> None:
         self._loop.cancel()
@@ -67,25 +49,20 @@ class Batcher:
         batch: list[_Job] = []
         while True:
             if not batch:
-                await self._gather()
-            rows = sum(job.rows for job in batch)
-            while self._waiting and rows + self._waiting[0].rows <= MAX_ROWS:
-                batch.append(self._waiting.popleft())
-                rows += batch[-1].rows
+                await self._gathering.until_due(_ENOUGH_PHOTOS)
+            # Were they to join one by one, the steps would never pause, and each would have few.
+            if not batch or self._gathering.is_due(_ENOUGH_PHOTOS):
+                self._fill(batch)
             batch = await self._step(_still_wanted(batch))
 
-    async def _gather(self) -> None:
-        """Wait for a photo, then for company, but only while more are behind it than with it."""
-        while not self._waiting:
-            await self._next_change()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_GATHER_TIMEOUT):
-                while len(self._waiting) < min(self._coming, _ENOUGH_PHOTOS):
-                    await self._next_change()
-
-    async def _next_change(self) -> None:
-        self._changed.clear()
-        await self._changed.wait()
+    def _fill(self, batch: list[_Job]) -> None:
+        waiting, rows = self._gathering.waiting, sum(job.rows for job in batch)
+        for finished, (draft, perceived) in list(waiting.items()):
+            job = _Job(draft, finished, perceived)
+            if (rows := rows + job.rows) > MAX_ROWS:
+                break
+            batch.append(job)
+            del waiting[finished]
 
     async def _step(self, batch: list[_Job]) -> list[_Job]:
         """Write one word for each job, and return those that need more, or a check."""

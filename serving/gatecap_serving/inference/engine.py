@@ -14,6 +14,7 @@ from gatecap.pipeline import Pipeline
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.inference.backends import ServedBackend
 from gatecap_serving.inference.batching import Batcher
+from gatecap_serving.inference.encoding import EncoderQueue
 from gatecap_serving.inference.workers import Workers
 
 _READERS = min(max(os.cpu_count() or 1, 4), 16)
@@ -23,7 +24,7 @@ _CLOSING_TIMEOUT = 5.0
 
 
 class Engine:
-    """Each photo is read, then encoded alone, then decoded with the others."""
+    """Each photo is read alone, then encoded and decoded with the others."""
 
     def __init__(self, manifest: Manifest, backend: ServedBackend, limits: Limits) -> None:
         self.manifest = manifest
@@ -32,7 +33,8 @@ class Engine:
         self._limits = limits
         self._readers = Workers("read_image", _READERS)
         self._large_readers = Workers("read_image", _LARGE_READERS)
-        self._encoders = Workers("encoder", backend.photos_at_once)
+        self._encoders = Workers("encoder", backend.calls_at_once)
+        self._encoder_queue = EncoderQueue(self._pipeline, backend, self._encoders)
         self._prober = Workers("probe", 1)
         self._batcher = Batcher(self._pipeline, backend)
         self._perception: Perception | None = None
@@ -40,10 +42,16 @@ class Engine:
         self._captioned = 0
         self._idle = asyncio.Event()
 
+    @property
+    def photos_at_once(self) -> int:
+        """How many fill every call of the encoder."""
+        return self._backend.calls_at_once * self._backend.max_photos
+
     async def caption(self, image: bytes, options: Options) -> Caption:
         self._photos += 1
         try:
-            plan, photo = await self._readers.run(self._read_if_small, image, options)
+            with self._encoder_queue.expecting(), self._batcher.expecting():
+                plan, photo = await self._readers.run(self._read_if_small, image, options)
             photo = photo or await self._large_readers.run(self._read, image)
             return await self._infer(photo, plan)
         finally:
@@ -59,14 +67,14 @@ class Engine:
         except TimeoutError:
             if self._captioned == captioned:  # otherwise it is only busy
                 raise NotReadyError(f"the model gave no answer for {timeout:g} s") from None
-        self._encoders.grow_to(self._backend.photos_at_once)
 
     async def close(self) -> None:
         """Finish the photos under way, then let go of the backend."""
         while self._photos:
             self._idle.clear()
             await self._idle.wait()
-        stages = (self._readers, self._large_readers, self._encoders, self._batcher, self._prober)
+        readers = (self._readers, self._large_readers)
+        stages = (*readers, self._encoder_queue, self._batcher, self._prober)
         await asyncio.gather(*(stage.close(_CLOSING_TIMEOUT) for stage in stages))
         await asyncio.to_thread(self._backend.close)
 
@@ -81,9 +89,7 @@ class Engine:
     async def _infer(self, photo: Decoded, plan: Plan) -> Caption:
         try:
             with self._batcher.expecting():
-                (begun,) = await self._encoders.run(
-                    self._pipeline.begin, [photo], plan, self._backend
-                )
+                begun = await self._encoder_queue.begin(photo, plan)
             if isinstance(begun, Caption):
                 return begun
             caption = await self._batcher.complete(begun)

@@ -1,6 +1,7 @@
 """Blocking work, run from the event loop."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
@@ -19,16 +20,20 @@ class Workers:
     """
 
     def __init__(self, stage: str, count: int) -> None:
-        self._stage, self._count = stage, count
         self._threads = ThreadPoolExecutor(count, stage)
         self._free = asyncio.Semaphore(count)
         self._running: set[asyncio.Future[object]] = set()
         self._seconds = metrics.STAGE_SECONDS.labels(stage)
+        self._cpu_seconds = metrics.STAGE_CPU_SECONDS.labels(stage)
 
     async def run(self, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         def work() -> _T:
-            with self._seconds.time():
+            began, cpu_began = time.perf_counter(), time.thread_time()
+            try:
                 return function(*args, **kwargs)
+            finally:
+                self._seconds.observe(time.perf_counter() - began)
+                self._cpu_seconds.inc(time.thread_time() - cpu_began)
 
         await self._free.acquire()
         call: asyncio.Future[Any] = asyncio.wrap_future(self._threads.submit(work))
@@ -41,14 +46,6 @@ class Workers:
             return result
         finally:
             del call  # or an error and this frame would keep each other, and the image, alive
-
-    def grow_to(self, count: int) -> None:
-        if count > self._count:
-            self._threads.shutdown(wait=False)  # its calls still run to their end
-            self._threads = ThreadPoolExecutor(count, self._stage)
-            for _ in range(count - self._count):
-                self._free.release()
-            self._count = count
 
     async def close(self, timeout: float) -> None:
         if self._running:

@@ -11,6 +11,12 @@ REQUEST_SECONDS = Histogram(
 STAGE_SECONDS = Histogram(
     "gatecap_stage_seconds", "Time in one call of a stage.", ["stage"], buckets=_SECONDS
 )
+STAGE_CPU_SECONDS = Counter(
+    "gatecap_stage_cpu_seconds", "CPU time of the threads that call a stage.", ["stage"]
+)
+ENCODER_PHOTOS = Histogram(
+    "gatecap_encoder_photos", "Photos that share an encoder call.", buckets=(1, 2, 4, 8, 16, 32)
+)
 STEP_PHOTOS = Histogram(
     "gatecap_step_photos", "Photos that share a decoder step.", buckets=(1, 2, 4, 8, 16, 32, 64)
 )

@@ -33,21 +33,21 @@ _RESTART_DELAY = 5.0
 
 class TritonBackend:
     # The gateway sheds load itself: a queue that overflows in Triton can crash it.
-    photos_at_once = 4
+    calls_at_once = 4
     probe_timeout: float | None = 10.0
     confirm_interval = 0.1
 
     def __init__(self, address: str, manifest: Manifest) -> None:
         self._address = address
         self._manifest = manifest
-        self._max_photos = CPU_MAX_PHOTOS  # until `confirm` learns more
+        self.max_photos = CPU_MAX_PHOTOS  # until `confirm` learns more
         self._client = connect(address)
 
     def perceive(self, pixels: Pixels) -> list[Perception]:
         return perceive_in_batches(
             lambda batch: self._infer(ENSEMBLE, pixels=batch),
             pixels,
-            self._max_photos,
+            self.max_photos,
             self._manifest.extra_outputs,
         )
 
@@ -65,9 +65,9 @@ class TritonBackend:
                     f"and this gateway has {ours}. Give both the same bundle."
                 )
             if name == ENCODER:
-                self._max_photos = config.max_batch_size
+                self.max_photos = config.max_batch_size
                 # A Triton that batches photos needs one batch to run and one to be forming.
-                self.photos_at_once = max(self.photos_at_once, 2 * config.max_batch_size)
+                self.calls_at_once = 2 if self.max_photos > 1 else TritonBackend.calls_at_once
 
     def close(self) -> None:
         self._client.close()
