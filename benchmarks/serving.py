@@ -18,6 +18,7 @@ from importlib.resources import files
 from io import BytesIO
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -28,6 +29,12 @@ from gatecap_client import AsyncClient
 SAMPLES = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 CLIENTS = (1, 8, 64)
 MODES = {"embedded": (), "Triton": ("--start-triton",)}
+
+
+class Gateway(NamedTuple):
+    grpc: str
+    http: str
+    pid: int
 
 
 def sample_photos() -> list[bytes]:
@@ -47,8 +54,7 @@ def library_rate(captioner: Captioner, photos: list[bytes], count: int) -> float
 
 
 @contextmanager
-def gateway(model: Path | None, flags: tuple[str, ...]) -> Iterator[str]:
-    """Run `gatecap serve`, and give its gRPC address."""
+def gateway(model: Path | None, flags: tuple[str, ...]) -> Iterator[Gateway]:
     command = [str(Path(sys.executable).with_name("gatecap")), "serve", *flags]
     command += ["--grpc-port=0", "--http-port=0", *([f"--model={model}"] if model else [])]
     with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
@@ -57,7 +63,8 @@ def gateway(model: Path | None, flags: tuple[str, ...]) -> Iterator[str]:
                 time.sleep(0.2)
                 for line in Path(log.name).read_text().split("\n")[:-1]:
                     if '"message": "listening"' in line:
-                        yield json.loads(line)["grpc"]
+                        event = json.loads(line)
+                        yield Gateway(event["grpc"], event["http"], process.pid)
                         return
             raise SetupError(f"the gateway did not start:\n{Path(log.name).read_text()}")
         finally:
@@ -101,12 +108,12 @@ def main() -> None:
     for mode, flags in MODES.items():
         if flags and arguments.no_triton:
             continue
-        with gateway(arguments.model, flags) as address:
+        with gateway(arguments.model, flags) as running:
             # The library is timed before and after each row, in case the machine's speed drifts.
             before = library_rate(captioner, photos, 32)
             for clients in CLIENTS:
                 count = max(arguments.requests, 2 * clients)
-                seconds, rate = asyncio.run(load(address, expected, clients, count))
+                seconds, rate = asyncio.run(load(running.grpc, expected, clients, count))
                 after = library_rate(captioner, photos, 32)
                 library, before = (before + after) / 2, after
                 median, p99 = np.percentile(seconds, [50, 99]) * 1000
