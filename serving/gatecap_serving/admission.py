@@ -4,16 +4,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gatecap_serving.failures import OverloadedError
+from gatecap_serving.ledger import Account, Ledger
 from gatecap_serving.ops import metrics
 
 
 class Quota:
     """An amount that requests share. It refuses at once and never waits."""
 
-    def __init__(self, most: int, unit: str) -> None:
+    def __init__(self, most: int, unit: str, ledger: Ledger, account: Account) -> None:
         self.most = most
-        self.used = 0
         self._unit = unit
+        self._ledger, self._account = ledger, account
+
+    @property
+    def used(self) -> int:
+        return self._ledger.total(self._account)
+
+    @property
+    def own(self) -> int:
+        """This process's part of it."""
+        return self._ledger.own(self._account)
 
     @property
     def half_empty(self) -> bool:
@@ -32,25 +42,26 @@ class Quota:
 
         def take(more: int) -> None:
             nonlocal held
-            self.check(more)
-            self.used += more
+            # Counted before the check, or two processes could both take the last place.
+            self._ledger.add(self._account, more)
             held += more
+            self.check(0)
 
-        take(amount)
         try:
+            take(amount)
             yield take
         finally:
-            self.used -= held
+            self._ledger.add(self._account, -held)
 
 
 class Admission:
     """An upload holds only the bytes that it has sent, so a slow one keeps no photo out."""
 
-    def __init__(self, max_photos: int, max_bytes: int) -> None:
-        self.photos = Quota(max_photos, "photos")
-        self.bytes = Quota(max_bytes, "bytes")
+    def __init__(self, max_photos: int, max_bytes: int, ledger: Ledger) -> None:
+        self.photos = Quota(max_photos, "photos", ledger, "photos")
+        self.bytes = Quota(max_bytes, "bytes", ledger, "bytes")
         # gRPC shows a message's size only once it is whole, so those on their way are counted.
-        self.grpc_uploads = Quota(max_photos, "gRPC uploads")
+        self.grpc_uploads = Quota(max_photos, "gRPC uploads", ledger, "grpc_uploads")
         metrics.QUEUE_PHOTOS.set_function(lambda: self.photos.used)
         metrics.QUEUE_BYTES.set_function(lambda: self.bytes.used)
 

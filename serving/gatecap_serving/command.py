@@ -43,6 +43,9 @@ def serve(
     threads: Annotated[
         int, _option(_MODEL, "Threads for the encoder. 0 uses every core.", min=0)
     ] = _DEFAULT.threads,
+    processes: Annotated[
+        int, _option(_NETWORK, "Processes that share the ports and the limits. Linux only.", min=1)
+    ] = _DEFAULT.processes,
     host: Annotated[str, _option(_NETWORK, "The address to listen on.")] = _DEFAULT.host,
     grpc_port: Annotated[
         int, _option(_NETWORK, "0 picks a free port.", min=0, max=65535)
@@ -95,6 +98,7 @@ def serve(
         device=device,
         precision=precision,
         threads=threads,
+        processes=processes,
         host=host,
         grpc_port=grpc_port,
         http_port=http_port,
@@ -112,6 +116,9 @@ def serve(
     )
     # Read as gRPC loads. By default it writes a line for every failed TLS handshake.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    from gatecap_serving.gateway import run  # --help should not wait for the servers' imports
-
+    # --help should not wait for the servers' imports.
+    if processes == 1:
+        from gatecap_serving.gateway import run
+    else:
+        from gatecap_serving.processes.parent import run
     run(settings)

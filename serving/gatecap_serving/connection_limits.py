@@ -29,4 +29,4 @@ def claim_limits(settings: Settings) -> ConnectionLimits:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     files = max(soft, min(hard, _WANTED_FILES))
     resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
-    return ConnectionLimits(min(files // 3, _MAX_PER_PORT), header_timeout)
+    return ConnectionLimits(min(files // 3, _MAX_PER_PORT // settings.processes), header_timeout)

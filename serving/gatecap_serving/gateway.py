@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gatecap import SetupError
-from gatecap_serving.addresses import listen
+from gatecap_serving.addresses import join_address, listen
 from gatecap_serving.connection_limits import claim_limits
 from gatecap_serving.grpc.server import GrpcServer
 from gatecap_serving.http.server import HttpServer
+from gatecap_serving.inference.backends import BackendOpener, open_backend
 from gatecap_serving.inference.reloading import BundleWatcher
 from gatecap_serving.inference.supervisor import Supervisor
+from gatecap_serving.ledger import Ledger
 from gatecap_serving.ops import logs, memory
 from gatecap_serving.service import Service
 from gatecap_serving.settings import Settings
@@ -23,37 +25,55 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # Windows has no SIGTERM to catch. Its service managers send Ctrl-Break or Ctrl-C.
 _TERMINATE = getattr(signal, "SIGBREAK", signal.SIGTERM)
 
+_Announce = Callable[[Settings, int, int], None]
+
 
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
-    logs.configure()
-    memory.return_large_blocks()
-    # Loading may take minutes, so first find what would fail after it.
-    _check_tls(settings)
-    listen(settings.host, settings.grpc_port, "--grpc-port").close()
-    listen(settings.host, settings.http_port, "--http-port").close()
-    if settings.api_key is None and settings.host not in _LOOPBACK:
-        logs.event("no API key: anyone who can reach this host may use it", logging.WARNING)
-
-    signal.signal(_TERMINATE, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
-    watcher = BundleWatcher(settings)
-    watcher.open()
-    asyncio.run(_serve(settings, watcher))
+    prepare(settings)
+    serve(settings, Ledger(), open_backend, announce)
     logs.event("stopped")
 
 
-async def _serve(settings: Settings, watcher: BundleWatcher) -> None:
+def prepare(settings: Settings) -> None:
+    """Loading may take minutes, so first find what would fail after it."""
+    logs.configure()
+    _check_tls(settings)
+    for port, option in settings.ports:
+        listen(settings.host, port, option).close()
+    if settings.api_key is None and settings.host not in _LOOPBACK:
+        logs.event("no API key: anyone who can reach this host may use it", logging.WARNING)
+
+
+def announce(settings: Settings, grpc_port: int, http_port: int) -> None:
+    scheme = "https" if settings.tls_cert else "http"
+    grpc, http = (join_address(settings.host, port) for port in (grpc_port, http_port))
+    logs.event("listening", grpc=grpc, http=f"{scheme}://{http}")
+
+
+def serve(settings: Settings, ledger: Ledger, opener: BackendOpener, announce: _Announce) -> None:
+    """One process's part."""
+    memory.return_large_blocks()
+    signal.signal(_TERMINATE, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
+    watcher = BundleWatcher(settings, opener)
+    watcher.open()
+    asyncio.run(_serve(settings, ledger, watcher, announce))
+
+
+async def _serve(
+    settings: Settings, ledger: Ledger, watcher: BundleWatcher, announce: _Announce
+) -> None:
     supervisor = Supervisor(watcher.take_engine())
-    service = Service(settings, supervisor)
+    service = Service(settings, supervisor, ledger)
     with _on_stop_signal(service.leaving.set):
         try:
-            await _serve_until_drained(service, supervisor, watcher)
+            await _serve_until_drained(service, supervisor, watcher, announce)
         finally:
             await supervisor.close()
 
 
 async def _serve_until_drained(
-    service: Service, supervisor: Supervisor, watcher: BundleWatcher
+    service: Service, supervisor: Supervisor, watcher: BundleWatcher, announce: _Announce
 ) -> None:
     settings = service.settings
     await supervisor.probe()
@@ -65,15 +85,15 @@ async def _serve_until_drained(
         serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
         chores = [
             tasks.create_task(supervisor.watch()),
-            tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.used)),
+            tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.own)),
         ]
         tasks.create_task(watcher.watch(supervisor.offer, stop=service.leaving))
-        logs.event("listening", grpc=grpc_server.address, http=http_server.url)
+        announce(settings, grpc_server.port, http_server.port)
         await service.leaving.wait()
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again does not wait
         await asyncio.sleep(settings.drain_delay)
         service.draining.set()
-        logs.event("draining", photos=service.admission.photos.used)
+        logs.event("draining", photos=service.admission.photos.own)
         await asyncio.wait(serving)
         for chore in chores:
             chore.cancel()

@@ -10,6 +10,7 @@ from gatecap.bundle.manifest import Manifest
 from gatecap_serving.admission import Admission
 from gatecap_serving.failures import SHUTTING_DOWN, SlowUploadError, UnauthenticatedError
 from gatecap_serving.inference.supervisor import Supervisor
+from gatecap_serving.ledger import Ledger
 from gatecap_serving.ops import metrics
 from gatecap_serving.settings import Settings
 
@@ -18,9 +19,9 @@ ENVELOPE_BYTES = 2**20
 
 
 class Service:
-    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
+    def __init__(self, settings: Settings, supervisor: Supervisor, ledger: Ledger) -> None:
         self.settings = settings
-        self.admission = Admission(settings.max_queue, settings.max_queue_bytes)
+        self.admission = Admission(settings.max_queue, settings.max_queue_bytes, ledger)
         # First the gateway says that it is not ready, and then it takes no new requests.
         self.leaving, self.draining = asyncio.Event(), asyncio.Event()
         self._supervisor = supervisor

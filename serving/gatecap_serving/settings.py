@@ -1,6 +1,7 @@
 """What the operator chose."""
 
 import re
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class Settings:
     device: Device = "cpu"
     precision: Precision = "auto"
     threads: int = 0
+    processes: int = 1
     host: str = "127.0.0.1"
     grpc_port: int = 50051
     http_port: int = 8080
@@ -35,6 +37,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cors_origins", tuple(map(_as_origin, self.cors_origins)))
+        if self.processes > 1 and sys.platform != "linux":
+            raise SetupError(
+                "--processes needs Linux, which alone spreads a port's connections over "
+                "processes. Run several gateways on ports of their own, behind a proxy"
+            )
         if self.triton is not None and self.start_triton:
             raise SetupError("pass --triton or --start-triton, not both")
         if self.device != "cpu" and (self.triton is not None or self.start_triton):
@@ -56,6 +63,11 @@ class Settings:
                 "--max-queue-bytes must be at least twice --max-bytes, "
                 "to hold the largest image in base64"
             )
+
+    @property
+    def ports(self) -> tuple[tuple[int, str], ...]:
+        """Each with the flag that chose it."""
+        return (self.grpc_port, "--grpc-port"), (self.http_port, "--http-port")
 
 
 def _as_origin(url: str) -> str:

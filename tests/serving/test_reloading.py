@@ -6,19 +6,12 @@ from contextlib import ExitStack
 import pytest
 
 from gatecap import Captioner
-from gatecap.files import atomic_folder
 from gatecap_client import Client
 from gatecap_serving.triton.launcher import LocalTriton
-from support.gateway import Traffic, assert_same, photo, running_gateway, wait_until
+from support.gateway import Traffic, assert_same, photo, publish, running_gateway, wait_until
 from support.triton import triton_processes
 
 PHOTOS = [photo(seed) for seed in range(8)]
-
-
-def publish(bundle, folder):
-    """As `gatecap export` replaces its output."""
-    with atomic_folder(folder) as draft:
-        shutil.copytree(bundle, draft, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
 @pytest.mark.parametrize("mode", ["embedded", "own Triton", "another's Triton"])

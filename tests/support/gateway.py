@@ -22,6 +22,7 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from gatecap import Caption
+from gatecap.files import atomic_folder
 from support.commands import GATECAP
 from support.pictures import encoded, picture
 
@@ -135,6 +136,12 @@ def running_gateway(bundle, *flags, env=None) -> Iterator[Gateway]:
                 process.wait(60)
             finally:
                 process.kill()
+
+
+def publish(bundle, folder):
+    """As `gatecap export` replaces its output."""
+    with atomic_folder(folder) as draft:
+        shutil.copytree(bundle, draft, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
 def needs(program) -> str:

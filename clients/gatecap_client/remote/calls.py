@@ -25,6 +25,8 @@ CHANNEL_OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 500),
     # Use every address that the name resolves to.
     ("grpc.lb_policy_name", "round_robin"),
+    # A connection for each channel. Shared, all of them would reach one process of a gateway.
+    ("grpc.use_local_subchannel_pool", 1),
 )
 # The gateway's limits decide. These only keep a stray file from filling the client's memory.
 _SENDABLE = Limits(max_bytes=2**30, max_pixels=2**30)

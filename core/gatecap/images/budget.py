@@ -6,8 +6,8 @@ turns in order of arrival.
 
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from gatecap.errors import ImageTooLargeError
 from gatecap.images.limits import Limits
@@ -37,6 +37,9 @@ class Budget:
         self._changed = threading.Condition()
         self._queue: deque[object] = deque()  # the large images that wait
         self._small = self._large = 0  # bytes held
+        # A gateway of several processes sets this, to wait for the others' images too.
+        self.between_processes: Callable[[int, Limits], AbstractContextManager[None]]
+        self.between_processes = lambda *_: nullcontext()
 
     @contextmanager
     def hold(self, need: int, limits: Limits) -> Iterator[None]:
@@ -51,7 +54,8 @@ class Budget:
             self._small += small
             self._large += large
         try:
-            yield
+            with self.between_processes(need, limits):
+                yield
         finally:
             with self._changed:
                 self._small -= small

@@ -22,8 +22,8 @@ class GrpcServer:
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", settings.limits.max_bytes + ENVELOPE_BYTES),
-                # Or a second gateway on the same port would silently take half the calls.
-                ("grpc.so_reuseport", 0),
+                # Left on, a second gateway on the same port would silently take half the calls.
+                ("grpc.so_reuseport", int(settings.processes > 1)),
                 # With probing, gRPC buffers megabytes of each message that we have not asked for.
                 ("grpc.http2.bdp_probe", 0),
                 ("grpc.max_allowed_incoming_connections", limits.per_port),
@@ -40,7 +40,7 @@ class GrpcServer:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = (SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self._server)
-        self.address = join_address(settings.host, self._bind())
+        self.port = self._bind()
 
     async def serve(self) -> None:
         """Until the service drains and the calls under way have ended."""

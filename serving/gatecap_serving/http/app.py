@@ -8,11 +8,12 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from starlette.exceptions import HTTPException
 
 from gatecap_serving.http import caption_api, openai_api, page
 from gatecap_serving.http.guard import Guard, answer_unknown_route
+from gatecap_serving.ops.metrics import AllProcesses
 from gatecap_serving.ops.request_log import REQUEST_ID_KEY
 from gatecap_serving.service import Service
 
@@ -68,6 +69,7 @@ def _operations(service: Service) -> APIRouter:
     @routes.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Prometheus metrics."""
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        source = AllProcesses() if service.settings.processes > 1 else REGISTRY
+        return Response(generate_latest(source), media_type=CONTENT_TYPE_LATEST)
 
     return routes

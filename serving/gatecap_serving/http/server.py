@@ -8,7 +8,7 @@ from typing import Any
 
 import uvicorn
 
-from gatecap_serving.addresses import join_address, listen
+from gatecap_serving.addresses import listen
 from gatecap_serving.connection_limits import ConnectionLimits
 from gatecap_serving.http.app import create_app
 from gatecap_serving.http.connections import Connections
@@ -31,9 +31,9 @@ class HttpServer:
     def __init__(self, service: Service, limits: ConnectionLimits) -> None:
         settings = service.settings
         self._draining = service.draining
-        self._socket = listen(settings.host, settings.http_port, "--http-port")
-        address = join_address(settings.host, self._socket.getsockname()[1])
-        self.url = f"{'https' if settings.tls_cert else 'http'}://{address}"
+        shared = settings.processes > 1
+        self._socket = listen(settings.host, settings.http_port, "--http-port", shared=shared)
+        self.port: int = self._socket.getsockname()[1]
         self._connections = Connections(limits)
         config = uvicorn.Config(
             self._connections.watching(create_app(service)),

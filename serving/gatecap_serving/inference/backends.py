@@ -1,6 +1,7 @@
 """Where the graphs run: in this process, in a Triton of our own, or in someone else's."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
 from gatecap.backend import Backend
 from gatecap.bundle.folder import Bundle
@@ -9,6 +10,9 @@ from gatecap.onnx_backend import OnnxBackend
 from gatecap.runtime.cpu_pool import photos_at_once
 from gatecap.runtime.devices import Device
 from gatecap_serving.settings import Settings
+
+if TYPE_CHECKING:
+    from gatecap_serving.triton.backend import OwnTriton
 
 
 class ServedBackend(Backend, Protocol):
@@ -49,13 +53,23 @@ class EmbeddedBackend(OnnxBackend):
         """The sessions go with the object."""
 
 
-def open_backend(bundle: Bundle, settings: Settings) -> ServedBackend:
+BackendOpener = Callable[[Bundle, Settings], ServedBackend]
+
+
+def open_backend(
+    bundle: Bundle, settings: Settings, start_triton: "Callable[[Bundle], OwnTriton] | None" = None
+) -> ServedBackend:
+    """`start_triton` is for a process that does not run its Triton itself."""
     if settings.triton is None and not settings.start_triton:
         return EmbeddedBackend(bundle, settings.precision, settings.threads, settings.device)
 
     # Imported here, so that an embedded gateway starts without tritonclient and onnx.
     from gatecap_serving.triton.backend import OwnTritonBackend, TritonBackend
+    from gatecap_serving.triton.supervised import SupervisedTriton
 
     if settings.triton is not None:
         return TritonBackend(settings.triton, bundle.manifest)
-    return OwnTritonBackend(bundle, settings.precision, settings.threads)
+    if start_triton:
+        return OwnTritonBackend(start_triton(bundle), bundle.manifest)
+    server = SupervisedTriton(bundle, settings.precision, settings.threads)
+    return OwnTritonBackend(server, bundle.manifest)

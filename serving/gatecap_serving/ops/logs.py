@@ -18,13 +18,14 @@ def event(
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, for_terminal: bool) -> None:
+    def __init__(self, for_terminal: bool, common: dict[str, object]) -> None:
         super().__init__()
         self._for_terminal = for_terminal
+        self._common = common
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC)
-        level, fields = record.levelname.lower(), getattr(record, "fields", {})
+        level, fields = record.levelname.lower(), getattr(record, "fields", {}) | self._common
         trace = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
         if self._for_terminal:
             pairs = (f"{name}={json.dumps(value)}" for name, value in fields.items())
@@ -56,9 +57,10 @@ class _Throttle(logging.Filter):
         return self._lines[source] <= _LINES_A_MINUTE
 
 
-def configure() -> None:
+def configure(**common: object) -> None:
+    """Every line gets the `common` fields."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(sys.stderr.isatty()))
+    handler.setFormatter(_Formatter(sys.stderr.isatty(), common))
     handler.addFilter(_Throttle())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)

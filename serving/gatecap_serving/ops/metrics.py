@@ -1,6 +1,9 @@
 """The Prometheus metrics. docs/serving.md describes each."""
 
-from prometheus_client import Counter, Gauge, Histogram, Info
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Gauge, Histogram, Info, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -27,4 +30,15 @@ DROPPED_CONNECTIONS = Counter(
 )
 READY = Gauge("gatecap_ready", "1 while the gateway is ready.")
 RELOADS = Counter("gatecap_reloads", "Tries at loading a new bundle.", ["result"])
+PROCESS_RESTARTS = Counter("gatecap_process_restarts", "Processes started in place of dead ones.")
 MODEL = Info("gatecap_model", "The model being served.")
+
+
+class AllProcesses:
+    """Counters and histograms are summed from every process's files, those of dead ones too."""
+
+    def collect(self) -> Iterator[Metric]:
+        summed = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+        yield from (metric for metric in summed if metric.type != "gauge")
+        for present in (QUEUE_PHOTOS, QUEUE_BYTES, READY, MODEL):  # these keep nothing in files
+            yield from present.collect()

@@ -1,34 +1,31 @@
 """The backend that calls Triton over gRPC."""
 
-import logging
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Protocol
 
 import tritonclient.grpc as triton
 from numpy.typing import NDArray
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from gatecap import SetupError
 from gatecap.arrays import Floats, Ints, Pixels
 from gatecap.backend import CPU_MAX_PHOTOS, Perception, Step, perceive_in_batches
-from gatecap.bundle.folder import DECODER, ENCODER, Bundle
+from gatecap.bundle.folder import DECODER, ENCODER
 from gatecap.bundle.manifest import ENSEMBLE, Manifest
 from gatecap.bundle.triton_configs import MODEL_PARAMETER
-from gatecap.encoder.cache import Precision
-from gatecap.repository import write_repository
 from gatecap_serving.failures import NotReadyError, WrongBundleError
-from gatecap_serving.ops import logs
 from gatecap_serving.triton.connection import connect
-from gatecap_serving.triton.launcher import LocalTriton
 
 # A deadline that expires can crash Triton 2.51. This one only frees a thread that is lost anyway.
 _DEADLINE = 600.0
-_POLL_INTERVAL = 0.5
-_RESTART_DELAY = 5.0
+
+
+class OwnTriton(Protocol):
+    address: str
+
+    def restart_soon(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class TritonBackend:
@@ -99,37 +96,16 @@ class TritonBackend:
 
 
 class OwnTritonBackend(TritonBackend):
-    """Starts a Triton for one bundle, and starts it again if it dies."""
+    """Its Triton goes when it does."""
 
-    def __init__(self, bundle: Bundle, precision: Precision, threads: int) -> None:
-        self._closing, self._broken = threading.Event(), threading.Event()
-        with ExitStack() as undo:
-            # A copy, so that the bundle's folder is free to change under a running server.
-            folder = Path(undo.enter_context(TemporaryDirectory(prefix="gatecap-triton-")))
-            write_repository(bundle, folder, precision)
-            self._server = undo.enter_context(LocalTriton(folder, threads=threads, is_scratch=True))
-            super().__init__(self._server.address, bundle.manifest)
-            self._restarter = threading.Thread(target=self._keep_running, daemon=True)
-            self._restarter.start()
-            self._undo = undo.pop_all()
+    def __init__(self, server: OwnTriton, manifest: Manifest) -> None:
+        super().__init__(server.address, manifest)
+        self._server = server
 
     def close(self) -> None:
-        self._closing.set()
-        self._restarter.join()
         super().close()
-        self._undo.close()
+        self._server.close()
 
     def _notice(self, cause: str) -> None:
         if "is not healthy" in cause:  # a model's process has died, and Triton starts no other
-            self._broken.set()
-
-    def _keep_running(self) -> None:
-        while not self._closing.wait(_POLL_INTERVAL):
-            if self._broken.is_set() or not self._server.running:
-                logs.event("Triton died", logging.ERROR)
-                try:
-                    self._server.start()
-                    self._broken.clear()
-                except SetupError as error:
-                    logs.event("Triton not restarted", logging.ERROR, reason=str(error))
-                    self._closing.wait(_RESTART_DELAY)
+            self._server.restart_soon()

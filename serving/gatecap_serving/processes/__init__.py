@@ -1,0 +1,1 @@
+"""`--processes`: several gateways behind the same two ports. Linux only."""
