@@ -1,5 +1,6 @@
 """deploy/, against its schemas and the real programs. No container or GPU takes part."""
 
+import asyncio
 import json
 import operator
 import re
@@ -11,8 +12,10 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import grpc
 import httpx
 import kubernetes_validate
+import psutil
 import pytest
 import typer
 import yaml
@@ -20,6 +23,9 @@ import yaml
 from gatecap import Captioner, Options, SetupError
 from gatecap.backend import GPU_MAX_PHOTOS
 from gatecap.bundle.triton_configs import TENSORRT_CACHE
+from gatecap_client import AsyncClient, Client
+from gatecap_protos.v1 import caption_pb2 as pb
+from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
 from gatecap_serving import command as serve_command
 from gatecap_serving.addresses import free_port
 from gatecap_serving.settings import Settings
@@ -189,6 +195,43 @@ def test_waiting_photos_fill_tritons_batch_and_keep_their_options(toy_bundle, ga
     library = Captioner.load(toy_bundle, precision="fp32")
     expected = [library.caption(image, Options(max_words=most)).text for image, most in asked]
     assert sum(map(operator.eq, texts, expected)) >= 0.9 * len(asked)  # Triton has FP16
+
+
+@pytest.mark.parametrize("kind", ["Client", "AsyncClient", "stream", "command"])
+def test_one_client_keeps_two_batches_in_flight(gateway, tap, kind, tmp_path):
+    photos = [photo(seed) for seed in range(2 * GPU_MAX_PHOTOS + 4)]
+
+    async def awaited():
+        async with AsyncClient(gateway.grpc) as client:
+            return await client.caption_many(photos)
+
+    def send():
+        if kind == "AsyncClient":
+            return asyncio.run(awaited())
+        if kind == "command":
+            for number, image in enumerate(photos):
+                (tmp_path / f"{number}.png").write_bytes(image)
+            flags = ("--server", gateway.grpc, "--format=jsonl")
+            return gatecap("caption", tmp_path, *flags).stdout.splitlines()
+        if kind == "stream":
+            with grpc.insecure_channel(gateway.grpc) as channel:
+                requests = (pb.CaptionRequest(image=image) for image in photos)
+                return list(CaptionServiceStub(channel).CaptionStream(requests))
+        with Client(gateway.grpc) as client:
+            return client.caption_many(photos)
+
+    with ThreadPoolExecutor(1) as thread:
+        tap.hold("perception")
+        try:
+            sending = thread.submit(send)
+            gateway.wait_for_queue(2 * GPU_MAX_PHOTOS)
+            port = int(gateway.grpc.rpartition(":")[2])
+            connections = psutil.Process(gateway.process.pid).net_connections()
+            count = sum(x.laddr.port == port and x.status == "ESTABLISHED" for x in connections)
+            assert count == (1 if kind == "stream" else 8)  # which several processes would share
+        finally:
+            tap.hold(None)
+    assert len(sending.result()) == len(photos)
 
 
 def test_a_triton_without_a_gpu_refuses_the_repository(exported, triton):

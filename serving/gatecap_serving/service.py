@@ -38,6 +38,10 @@ class Service:
             return SHUTTING_DOWN
         return self._supervisor.problem
 
+    def photos_in_flight(self, processes: int) -> int:
+        """How many one client needs to keep them busy. It leaves half the queue to others."""
+        return min(processes * self._supervisor.engine.photos_at_once, self.settings.max_queue // 2)
+
     def authenticate(self, authorization: str | None) -> None:
         if (key := self.settings.api_key) is None:
             return

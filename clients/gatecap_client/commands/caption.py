@@ -36,7 +36,6 @@ from gatecap_client.outputs.jobs import Job
 from gatecap_client.outputs.source import open_source
 
 SOME_FAILED = 1
-_REQUESTS_AT_ONCE = 8
 _SUFFIX = re.compile(r"(\.[\w-]+)+")
 
 app = typer.Typer(add_completion=False)
@@ -147,12 +146,13 @@ def caption(
             )
             model_id, engine = _own_engine(local_model, task, workers, ray, paths)
         else:
-            from gatecap_client import Client
+            from gatecap_client.remote.client import Client, photos_in_flight
 
             client = Client(server, retries=retries, api_key=api_key, tls=tls, ca_file=ca_file)
             stack.callback(client.close)
             model_id = client.model
-            engine = threaded(lambda: Remote(client.caption), task, workers or _REQUESTS_AT_ONCE)
+            workers = workers or photos_in_flight(client)
+            engine = threaded(lambda: Remote(client.caption), task, workers)
         fixed = {
             MODEL: model_id,
             "--precision": precision if device == "cpu" else "fp32",

@@ -13,6 +13,7 @@ from gatecap import Caption, Options
 from gatecap.images import ImageSource
 from gatecap.runtime.parallel import in_order, refuse_single
 from gatecap_client.remote.calls import CHANNEL_OPTIONS, Attempts, Target, caption_request
+from gatecap_client.remote.channels import Channels
 from gatecap_protos.messages import caption_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
 from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
@@ -21,8 +22,8 @@ _Request = TypeVar("_Request")
 _Response = TypeVar("_Response")
 
 # `caption_many` makes separate calls, not a stream, so that each photo has its own deadline and
-# retries, and a proxy can spread them over gateways.
-_IN_FLIGHT = 8
+# retries, and a proxy can spread them over gateways. One with a GPU asks for more than this.
+_LEAST_IN_FLIGHT = 8
 
 
 class Client:
@@ -51,38 +52,50 @@ class Client:
         ca_file: str | os.PathLike[str] | None = None,
     ) -> None:
         self._target = target = Target(address, timeout, retries, api_key, tls, ca_file)
-        self._channel = (
-            grpc.secure_channel(address, target.credentials, CHANNEL_OPTIONS)
-            if target.credentials
-            else grpc.insecure_channel(address, CHANNEL_OPTIONS)
+        self._channels = Channels(
+            lambda: (
+                grpc.secure_channel(address, target.credentials, CHANNEL_OPTIONS)
+                if target.credentials
+                else grpc.insecure_channel(address, CHANNEL_OPTIONS)
+            )
         )
-        self._stub = CaptionServiceStub(self._channel)
+        self._in_flight = 0  # until the gateway has said
 
     @property
     def model(self) -> str:
         """The id of the model that the gateway serves now."""
-        return self._call(self._stub.GetModel, pb.GetModelRequest()).model
+        return self._describe().model
 
     def caption(self, image: ImageSource, options: Options | None = None) -> Caption:
         """Caption a path, encoded bytes, a PIL image or an array."""
         request = caption_request(image, options)
-        return caption_from_message(self._call(self._stub.Caption, request, image))
+        with self._channels.least_busy() as channel:
+            reply = self._call(CaptionServiceStub(channel).Caption, request, image)
+        return caption_from_message(reply)
 
     def caption_many(
         self, images: Iterable[ImageSource], options: Options | None = None
     ) -> list[Caption]:
         """Caption images in order, several at a time. The first failure is raised."""
         refuse_single(images)
-        return list(in_order(lambda image: self.caption(image, options), images, _IN_FLIGHT))
+        in_flight = photos_in_flight(self)
+        return list(in_order(lambda image: self.caption(image, options), images, in_flight))
 
     def close(self) -> None:
-        self._channel.close()
+        for channel in self._channels.opened:
+            channel.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _describe(self) -> pb.GetModelResponse:
+        with self._channels.least_busy() as channel:
+            reply = self._call(CaptionServiceStub(channel).GetModel, pb.GetModelRequest())
+        self._in_flight = max(reply.photos_in_flight, _LEAST_IN_FLIGHT)
+        return reply
 
     def _call(
         self,
@@ -98,6 +111,13 @@ class Client:
                 time.sleep(attempts.pause_after(failure))
 
 
+def photos_in_flight(client: Client) -> int:
+    """How many calls to keep under way. The gateway is asked only once."""
+    if not client._in_flight:
+        client._describe()
+    return client._in_flight
+
+
 class AsyncClient:
     """`Client` for asyncio. It belongs to the event loop in which it is first used."""
 
@@ -111,31 +131,40 @@ class AsyncClient:
         tls: bool = False,
         ca_file: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._target = Target(address, timeout, retries, api_key, tls, ca_file)
-        self._channel: grpc.aio.Channel | None = None
+        self._target = target = Target(address, timeout, retries, api_key, tls, ca_file)
+        self._channels = Channels(
+            lambda: (
+                grpc.aio.secure_channel(address, target.credentials, CHANNEL_OPTIONS)
+                if target.credentials
+                else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+            )
+        )
+        self._in_flight = 0  # until the gateway has said
 
     async def model(self) -> str:
         """The id of the model that the gateway serves now."""
-        stub = CaptionServiceStub(self._connect())
-        return (await self._call(stub.GetModel, pb.GetModelRequest())).model
+        return (await self._describe()).model
 
     async def caption(self, image: ImageSource, options: Options | None = None) -> Caption:
         """Caption a path, encoded bytes, a PIL image or an array."""
         request = await asyncio.to_thread(caption_request, image, options)
-        stub = CaptionServiceStub(self._connect())
-        return caption_from_message(await self._call(stub.Caption, request, image))
+        with self._channels.least_busy() as channel:
+            reply = await self._call(CaptionServiceStub(channel).Caption, request, image)
+        return caption_from_message(reply)
 
     async def caption_many(
         self, images: Iterable[ImageSource], options: Options | None = None
     ) -> list[Caption]:
         """Caption images in order, several at a time. The first failure is raised."""
         refuse_single(images)
+        if not self._in_flight:
+            await self._describe()
         captions: list[Caption] = []
         pending: deque[asyncio.Task[Caption]] = deque()
         try:
             for image in images:
                 pending.append(asyncio.create_task(self.caption(image, options)))
-                if len(pending) == _IN_FLIGHT:
+                if len(pending) >= self._in_flight:
                     captions.append(await pending.popleft())
             return captions + [await task for task in pending]
         finally:
@@ -144,8 +173,8 @@ class AsyncClient:
             await asyncio.gather(*pending, return_exceptions=True)
 
     async def close(self) -> None:
-        if self._channel is not None:
-            await self._channel.close(None)
+        for channel in self._channels.opened:
+            await channel.close(None)
 
     async def __aenter__(self) -> Self:
         return self
@@ -153,16 +182,11 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _connect(self) -> grpc.aio.Channel:
-        """Not in `__init__`: a channel binds to a loop, and there may be none yet."""
-        if self._channel is None:
-            address, credentials = self._target.address, self._target.credentials
-            self._channel = (
-                grpc.aio.secure_channel(address, credentials, CHANNEL_OPTIONS)
-                if credentials
-                else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
-            )
-        return self._channel
+    async def _describe(self) -> pb.GetModelResponse:
+        with self._channels.least_busy() as channel:
+            reply = await self._call(CaptionServiceStub(channel).GetModel, pb.GetModelRequest())
+        self._in_flight = max(reply.photos_in_flight, _LEAST_IN_FLIGHT)
+        return reply
 
     async def _call(
         self,

@@ -316,6 +316,7 @@ class GetModelResponse(_message.Message):
     DEFAULTS_FIELD_NUMBER: _builtins.int
     MAX_BYTES_FIELD_NUMBER: _builtins.int
     MAX_PIXELS_FIELD_NUMBER: _builtins.int
+    PHOTOS_IN_FLIGHT_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """`name@hash`, as each caption carries it."""
     gated: _builtins.bool
@@ -323,6 +324,8 @@ class GetModelResponse(_message.Message):
     max_bytes: _builtins.int
     """The largest image that this gateway accepts."""
     max_pixels: _builtins.int
+    photos_in_flight: _builtins.int
+    """How many photos one client should keep in flight to fill the encoder's batches."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The objects that the detector knows."""
@@ -340,10 +343,11 @@ class GetModelResponse(_message.Message):
         defaults: Global___Options | None = ...,
         max_bytes: _builtins.int = ...,
         max_pixels: _builtins.int = ...,
+        photos_in_flight: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["defaults", b"defaults"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["defaults", b"defaults", "gated", b"gated", "labels", b"labels", "max_bytes", b"max_bytes", "max_pixels", b"max_pixels", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["defaults", b"defaults", "gated", b"gated", "labels", b"labels", "max_bytes", b"max_bytes", "max_pixels", b"max_pixels", "model", b"model", "photos_in_flight", b"photos_in_flight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -18,7 +18,7 @@ from gatecap_serving.ops.request_log import REQUEST_ID_KEY, RequestLog
 from gatecap_serving.service import ENVELOPE_BYTES, Service
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["CaptionService"].full_name
-_STREAM_WINDOW = 16
+_LEAST_WINDOW = 16
 _LONGEST_FILE_NAME = 4096
 
 _Context = grpc.aio.ServicerContext[Any, Any]
@@ -94,6 +94,7 @@ class CaptionApi:
             ),
             max_bytes=limits.max_bytes,
             max_pixels=limits.max_pixels,
+            photos_in_flight=self._service.photos_in_flight(self._service.settings.processes),
         ).SerializeToString()
 
     async def _caption_stream(self, context: _Context, visit: RequestLog) -> None:
@@ -108,11 +109,10 @@ class CaptionApi:
         draining = asyncio.create_task(service.draining.wait())
         reading: asyncio.Task[Any] | None = None
         ended, timeout = False, service.settings.upload_timeout
+        window = max(_LEAST_WINDOW, service.photos_in_flight(processes=1))
         try:
             while results or not (ended or draining.done()):
-                room = not results or (
-                    len(results) < _STREAM_WINDOW and service.admission.half_empty
-                )
+                room = not results or (len(results) < window and service.admission.half_empty)
                 if room and not (reading or ended or draining.done()):
                     reading = asyncio.create_task(context.read())
                 awaited = filter(None, (reading, results[0] if results else draining))
