@@ -87,7 +87,7 @@ def test_it_raises_what_the_library_raises(call, gateway, library, tmp_path):
     for arguments in (
         ([photo(), tmp_path / "cut.png", photo()],),
         ([tmp_path / "absent.png"],),
-        ([photo()], Options(prefix="zebra")),
+        ([photo()], Options(prefix="zebra", banned=["zebra"])),
         ([42],),
         ("a.png",),
     ):

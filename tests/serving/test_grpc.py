@@ -34,8 +34,18 @@ def test_caption_carries_the_record_and_the_name(stub, library):
         (pb.CaptionRequest(), "bad_image", "empty"),
         (pb.CaptionRequest(image=photo()[:200]), "bad_image", "cut short"),
         (pb.CaptionRequest(image=photo(), options={"beam_width": 0}), "bad_option", "beam_width"),
-        (pb.CaptionRequest(image=photo(), options={"prefix": "zebra"}), "bad_option", "zebra"),
-        (pb.CaptionRequest(image=photo(), options={"prefix": "語" * 1000}), "bad_option", "語"),
+        (
+            pb.CaptionRequest(image=photo(), options={"prefix": "zebra", "banned": ["zebra"]}),
+            "bad_option",
+            "zebra",
+        ),
+        (
+            pb.CaptionRequest(
+                image=photo(), options={"prefix": "語" * 1000, "banned": ["語" * 1000]}
+            ),
+            "bad_option",
+            "語",
+        ),
         (pb.CaptionRequest(image=photo(), file_name="x" * 5000), "bad_request", "file_name"),
     ],
     ids=range(6),

@@ -29,7 +29,11 @@ PART = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r
         ({"content": photo(), "params": {"max_words": "many"}}, "bad_option", "max_words"),
         ({"content": photo(), "params": {"beam_width": 99}}, "bad_option", "from 1 to 16"),
         ({"content": photo(), "params": {"beam": 2}}, "bad_option", 'no option "beam"'),
-        ({"content": photo(), "params": {"prefix": "zebra"}}, "bad_option", "zebra"),
+        (
+            {"content": photo(), "params": {"prefix": "zebra", "banned": "zebra"}},
+            "bad_option",
+            "zebra",
+        ),
         ({"json": {"image": "a.png"}}, "bad_request", "not JSON"),
         ({"files": {"image": (None, "a.png")}}, "bad_request", "no file"),
         ({"files": [("a", photo()), ("b", photo())]}, "bad_request", "several files"),
@@ -66,6 +70,6 @@ def test_the_openapi_document_is_whole_and_true(gateway):
     paths, schemas = reply.json()["paths"], reply.json()["components"]["schemas"]
     assert {"/v1/caption", "/v1/chat/completions", "/v1/models", "/readyz"} <= set(paths)
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text)) <= set(schemas)
-    assert list(schemas["Caption"]["properties"]) == list(gateway.post(photo()).json())
+    assert set(schemas["Caption"]["properties"]) == set(gateway.post(photo()).json())
     options = [parameter["name"] for parameter in paths["/v1/caption"]["post"]["parameters"]]
     assert options == ["max_words", "unique", "banned", "prefix", "beam_width"]

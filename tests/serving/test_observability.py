@@ -35,7 +35,7 @@ def test_an_unusable_request_id_is_replaced(gateway, given):
 
 def test_the_log_is_json_and_has_nothing_of_a_photo(gateway, client):
     with pytest.raises(OptionError, match="private"):
-        client.caption(photo(), Options(prefix="private"))
+        client.caption(photo(), Options(prefix="private", banned=["private"]))
     gateway.post(b"private bytes")
     gateway.post(b"private", headers={"Content-Type": "multipart/form-data; boundary=b"})
     gateway.get("/v1/private")
