@@ -67,6 +67,15 @@ def test_sound_files_are_kept_whatever_happens_to_their_notes(bundle):
         assert {file: file.stat().st_ino for file in path.parent.glob("*.onnx")} == built
 
 
+def test_a_new_int8_recipe_is_built_without_another_download(bundle, monkeypatch):
+    earlier = prepare_encoder(bundle).path
+    monkeypatch.setattr("gatecap.encoder.cache._INT8_RECIPE", 99)
+    monkeypatch.setenv("GATECAP_ENCODER_DIR", str(earlier.parent))  # which has no weights
+    path = prepare_encoder(bundle).path
+    assert path != earlier
+    assert path.exists()
+
+
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
 def test_a_cache_that_cannot_be_written_is_named(bundle, tmp_path, monkeypatch, number):
     def refuse(_):

@@ -4,12 +4,13 @@ import hashlib
 import json
 import logging
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import onnxruntime
-from filelock import FileLock
 
 from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, Bundle, graph_file
 from gatecap.encoder.integrity import build, is_intact
@@ -22,10 +23,10 @@ Precision = Literal["auto", "fp32"]
 
 # The least mean cosine between the int8 and fp32 features of the probe pictures.
 LEAST_AGREEMENT = 0.97
-# Raise this when the same encoder would now be converted differently.
+# Raise this when the same skeleton would now be filled differently. It costs users a download.
 _CACHE_VERSION = 2
-# CPUs without VNNI can overflow on full-range weights; 7 bits never do.
-_INT8_FILES = {"int8.onnx": False, "int8-reduced.onnx": True}
+# Raise this when the same encoder would now be quantised differently.
+_INT8_RECIPE = 3
 
 
 class EncoderFile(NamedTuple):
@@ -62,7 +63,7 @@ def _full_precision(bundle: Bundle) -> Path:
         from gatecap.encoder.skeleton import fill_skeleton
 
         skeleton = bundle.verified(ENCODER_SKELETON)
-        with writing_cache(path.parent), FileLock(path.with_suffix(".lock")):
+        with _locked(path):
             if _needs_building(path):
                 with fetch_weights(source) as weights:
                     build(path, partial(fill_skeleton, skeleton, weights))
@@ -70,33 +71,39 @@ def _full_precision(bundle: Bundle) -> Path:
 
 
 def _checked_int8(bundle: Bundle) -> Path | None:
-    folder = _cache_for(bundle)
-    verdict_path = folder / f"check-{_machine_signature()}.json"
-    if (verdict := _read_verdict(verdict_path)) is None:
-        with writing_cache(folder), FileLock(folder / "int8.lock"):
-            if (verdict := _read_verdict(verdict_path)) is None:
-                verdict = _convert(bundle, folder)
-                write_text(verdict_path, json.dumps(verdict))
-    best = max(verdict, key=verdict.__getitem__)
-    if verdict[best] >= LEAST_AGREEMENT:
-        return folder / best
+    path = _cache_for(bundle) / f"int8-{_INT8_RECIPE}.onnx"
+    verdict_path = path.with_name(f"check-{_INT8_RECIPE}-{_machine_signature()}.json")
+    if (cosine := _read_verdict(verdict_path, path)) is None:
+        with _locked(path):
+            if (cosine := _read_verdict(verdict_path, path)) is None:
+                cosine = _convert(bundle, path)
+                write_text(verdict_path, json.dumps({"cosine": cosine}))
+    if cosine >= LEAST_AGREEMENT:
+        return path
     log.warning(
         "On this machine the int8 encoder strays from full precision (cosine %.3f, under %.2f), "
         "so the slower fp32 encoder is used.",
-        verdict[best],
+        cosine,
         LEAST_AGREEMENT,
     )
     return None
 
 
-def _read_verdict(path: Path) -> dict[str, float] | None:
-    """Each int8 file's agreement, unless the check or its best file is gone or damaged."""
+def _read_verdict(path: Path, encoder: Path) -> float | None:
+    """The encoder's agreement, unless it or its check is gone or damaged."""
     try:
-        verdict: dict[str, float] = json.loads(path.read_bytes())
-        best = max(verdict, key=verdict.__getitem__)
-    except (OSError, AttributeError, TypeError, ValueError):
+        cosine = float(json.loads(path.read_bytes())["cosine"])
+    except (OSError, KeyError, TypeError, ValueError):
         return None
-    return verdict if is_intact(path.parent / best) else None
+    return cosine if is_intact(encoder) else None
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    with writing_cache(path.parent), FileLock(path.with_suffix(".lock")):
+        yield
 
 
 def _needs_building(path: Path) -> bool:
@@ -107,21 +114,15 @@ def _needs_building(path: Path) -> bool:
     return True
 
 
-def _convert(bundle: Bundle, folder: Path) -> dict[str, float]:
+def _convert(bundle: Bundle, path: Path) -> float:
     from gatecap.encoder.quantise import agreement, probe_features, quantise
 
     full = _full_precision(bundle)
     log.info("Converting the image encoder to int8 and checking it (first use only).")
+    if _needs_building(path):
+        build(path, partial(quantise, full))
     size = bundle.manifest.preprocessing.size
-    expected = probe_features(full, size)
-    verdict = {}
-    for name, reduce_range in _INT8_FILES.items():
-        if _needs_building(folder / name):
-            build(folder / name, partial(quantise, full, reduce_range=reduce_range))
-        verdict[name] = agreement(expected, probe_features(folder / name, size))
-        if verdict[name] >= LEAST_AGREEMENT:
-            break
-    return verdict
+    return agreement(probe_features(full, size), probe_features(path, size))
 
 
 def _machine_signature() -> str:

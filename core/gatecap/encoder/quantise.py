@@ -1,42 +1,27 @@
 """Dynamic int8 quantisation of an encoder, and the measure that checks it."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from PIL import Image, ImageDraw
 
 from gatecap.arrays import Floats, Pixels
+from gatecap.encoder.fusion import fold_weights, fuse_attention
+from gatecap.encoder.int8 import use_int8_products
 from gatecap.encoder.smoothquant import even_out
 from gatecap.runtime.sessions import Session
 
 
-def quantise(source: Path, output: Path, *, reduce_range: bool) -> None:
-    """Quantise matrix products only: dynamic int8 convolutions are slower than fp32 ones."""
+def quantise(source: Path, output: Path) -> None:
     model = onnx.load(source)
-    # The quantiser transposes some weights, and then trips over their recorded shapes.
-    del model.graph.value_info[:]
     size = model.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+    fold_weights(model)
+    fuse_attention(model)
     even_out(model, probe_pictures(size, seed=1))  # not the pictures that will check the result
-
-    def hide_advice(record: logging.LogRecord) -> bool:
-        return "pre-processing" not in record.getMessage()
-
-    logging.getLogger().addFilter(hide_advice)
-    try:
-        quantize_dynamic(
-            model,
-            output,
-            op_types_to_quantize=["MatMul"],
-            per_channel=True,
-            reduce_range=reduce_range,
-            weight_type=QuantType.QInt8,
-        )
-    finally:
-        logging.getLogger().removeFilter(hide_advice)
+    use_int8_products(model)
+    output.write_bytes(model.SerializeToString())
 
 
 def probe_pictures(size: int, count: int = 4, seed: int = 0) -> Iterator[Pixels]:

@@ -1,73 +1,49 @@
-"""Rescale the inputs of a graph's matrix products so that 8 bits can hold them.
+"""Move the range of loud channels from a layer norm into the weights that follow it.
 
-A transformer has a few channels and tokens that are thousands of times larger than the rest, and
-one int8 scale for the whole tensor rounds the rest to zero. The graph computes what it did before.
+A transformer has a few channels that are far larger than the rest, and one int8 scale for the
+whole tensor rounds the rest to zero. The graph computes what it did before, in no more steps.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
-from onnx import NodeProto, numpy_helper
-from onnx.helper import make_node
+from onnx import NodeProto
 
 from gatecap.arrays import Floats, Pixels
+from gatecap.encoder.graph import GraphEditor
 from gatecap.runtime.sessions import Session
 
-# How much of a channel's range moves into the weights (Xiao et al., SmoothQuant, 2023). Less where
-# tokens are scaled too: there an outlier belongs to a few tokens, and not to its whole channel.
-_SHIFT, _SHIFT_BESIDE_TOKENS = 0.6, 0.3
-_LAST_AXIS, _TINY = "outliers.last_axis", "outliers.tiny"
-_FIRST_OPSET = 18  # in which a reduction takes its axes as an input
+# How much of a channel's range moves into the weights (Xiao et al., SmoothQuant, 2023).
+_SHIFT = 0.6
+
+
+def can_even_out(graph: GraphEditor, name: str, products: list[NodeProto]) -> bool:
+    norm = graph.producers.get(name)
+    return (
+        norm is not None
+        and norm.op_type == "LayerNormalization"
+        and all(x in graph.constants for x in norm.input[1:])
+        and graph.is_only_for(name, products)
+    )
 
 
 def even_out(model: onnx.ModelProto, pictures: Iterable[Pixels]) -> None:
     """`pictures` show which channels are large."""
-    graph = model.graph
-    weights = {x.name: x for x in graph.initializer if len(x.dims) == 2}
-    products = _products(graph, weights)
-    if not products or any(not x.domain and x.version < _FIRST_OPSET for x in model.opset_import):
+    graph = GraphEditor(model)
+    products = {x: nodes for x, nodes in graph.products().items() if can_even_out(graph, x, nodes)}
+    if not products:
         return
-    peaks = _channel_peaks(model, list(products), pictures)
-    normalised = {node.output[0] for node in graph.node if node.op_type == "LayerNormalization"}
-    before: dict[str, list[NodeProto]] = {}
-    after: dict[str, NodeProto] = {}
-    for name, users in products.items():
-        by_token = name not in normalised
-        shift = _SHIFT_BESIDE_TOKENS if by_token else _SHIFT
-        scales = _shift_into([weights[node.input[1]] for node in users], peaks[name], shift)
-        graph.initializer.append(numpy_helper.from_array(1 / scales, f"{name}.scales"))
-        steps = list(_rescaling(name, by_token))
-        for node in users:
-            node.input[0] = steps[-1].output[0]
-            if by_token:
-                result, node.output[0] = node.output[0], f"{node.output[0]}.unit"
-                after[node.output[0]] = make_node("Mul", [node.output[0], f"{name}.size"], [result])
-        before[users[0].output[0]] = steps
-
-    nodes: list[NodeProto] = []
-    for node in graph.node:
-        result = node.output[0]
-        nodes += [*before.get(result, ()), node, *([after[result]] if result in after else ())]
-    del graph.node[:]
-    graph.node.extend(nodes)
-    graph.initializer.append(numpy_helper.from_array(np.array([-1], np.int64), _LAST_AXIS))
-    graph.initializer.append(numpy_helper.from_array(np.array(1e-12, np.float32), _TINY))
-
-
-def _products(
-    graph: onnx.GraphProto, weights: Mapping[str, onnx.TensorProto]
-) -> dict[str, list[NodeProto]]:
-    """By their input, the products with a weight that nothing else uses."""
-    uses = [name for node in graph.node for name in node.input if name in weights]
-    products = defaultdict(list)
-    for node in graph.node:
-        if node.op_type == "MatMul" and uses.count(node.input[1]) == 1:
-            products[node.input[0]].append(node)
-    return products
+    for name, peaks in _channel_peaks(model, list(products), pictures).items():
+        scales = _shift_into(graph, [node.input[1] for node in products[name]], peaks)
+        norm = graph.producers[name]
+        for index in range(1, len(norm.input)):  # Other norms may share its gain and bias.
+            even = graph.value(norm.input[index]) / scales
+            norm.input[index] = graph.store(f"{name}.even{index}", even)
+    graph.finish()
 
 
 def _channel_peaks(
@@ -87,22 +63,13 @@ def _channel_peaks(
     return {name: np.max(peaks[name], axis=0) for name in names}
 
 
-def _shift_into(weights: list[onnx.TensorProto], peaks: Floats, shift: float) -> Floats:
+def _shift_into(graph: GraphEditor, weights: list[str], peaks: Floats) -> Floats:
     """Scale each weight's rows, and return by how much."""
-    matrices = [numpy_helper.to_array(weight) for weight in weights]
+    matrices = [graph.value(weight) for weight in weights]
     row_peaks = np.max([np.abs(matrix).max(axis=1) for matrix in matrices], axis=0)
     # A channel that these pictures leave quiet may be loud in a photo.
     peaks = peaks.clip(min=max(float(np.median(peaks)) / 2, 1e-5))
-    scales: Floats = (peaks**shift / row_peaks.clip(min=1e-5) ** (1 - shift)).astype(np.float32)
+    scales: Floats = (peaks**_SHIFT / row_peaks.clip(min=1e-5) ** (1 - _SHIFT)).astype(np.float32)
     for weight, matrix in zip(weights, matrices, strict=True):
-        weight.CopyFrom(numpy_helper.from_array(matrix * scales[:, None], weight.name))
+        graph.store(weight, matrix * scales[:, None])
     return scales
-
-
-def _rescaling(name: str, by_token: bool) -> Iterator[NodeProto]:
-    yield make_node("Mul", [name, f"{name}.scales"], [f"{name}.even"])
-    if by_token:
-        yield make_node("Abs", [f"{name}.even"], [f"{name}.abs"])
-        yield make_node("ReduceMax", [f"{name}.abs", _LAST_AXIS], [f"{name}.peak"])
-        yield make_node("Add", [f"{name}.peak", _TINY], [f"{name}.size"])
-        yield make_node("Div", [f"{name}.even", f"{name}.size"], [f"{name}.divided"])
