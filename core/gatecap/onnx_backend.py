@@ -1,5 +1,8 @@
 """The in-process backend."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 from gatecap.arrays import Floats, Ints, Pixels, Tensors
 from gatecap.backend import CPU_MAX_PHOTOS, GPU_MAX_PHOTOS, Perception, Step, perceive_in_batches
 from gatecap.bundle.folder import MANIFEST, Bundle, graph_file
@@ -19,17 +22,19 @@ class OnnxBackend:
         threads: int = 0,
         device: Device = "cpu",
     ) -> None:
+        paths = [bundle.verified(graph_file(name)) for name in bundle.manifest.graph_names[1:]]
         # The graphs after the encoder are too small to gain from more threads.
-        *middle, self._decoder = (
-            Session(bundle.verified(graph_file(name)), threads=1, device=device)
-            for name in bundle.manifest.graph_names[1:]
-        )
-        _check_widths(bundle, [*middle, self._decoder])
+        open_graph = partial(Session, threads=1, device=device)
+        self._decoder = open_graph(paths.pop())  # A device that fails does so before any download.
         on_cpu = device == "cpu"
         if not on_cpu and precision == "auto":
             precision = "fp32"  # dynamic int8 has kernels only for CPUs
-        path, self.precision = prepare_encoder(bundle, precision)
-        encoder = SharedCores(path, threads) if on_cpu else Session(path, threads, device)
+        with ThreadPoolExecutor(1) as pool:  # Together they take as long to open as the encoder.
+            opening = pool.map(open_graph, paths)
+            path, self.precision = prepare_encoder(bundle, precision)
+            encoder = SharedCores(path, threads) if on_cpu else Session(path, threads, device)
+            middle = list(opening)
+        _check_widths(bundle, [*middle, self._decoder])
         self._graphs: list[Session | SharedCores] = [encoder, *middle]
         self.max_photos = CPU_MAX_PHOTOS if on_cpu else GPU_MAX_PHOTOS
         self._extras = bundle.manifest.extra_outputs

@@ -38,14 +38,18 @@ class SharedCores:
         self._whole = Session(path, threads)
         self._part = self._whole if self._crowd == 1 else None
         self._running = 0
+        self._was_crowded = False
         self._lock = threading.Lock()
 
     def run(self, tensors: Tensors) -> dict[str, NDArray[Any]]:
         with self._lock:
             session = self._whole
-            if 2 * self._running >= self._crowd:
+            is_crowded = 2 * self._running >= self._crowd
+            # Just after a crowd, the other cores are busy reading its next photos.
+            if is_crowded or self._was_crowded:
                 # Opened on first need, since it holds the weights a second time.
                 session = self._part = self._part or Session(self._path, self._share)
+            self._was_crowded = is_crowded
             self._running += 1
         try:
             return session.run(tensors)
