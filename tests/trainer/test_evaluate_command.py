@@ -173,3 +173,15 @@ def test_the_real_command_loads_no_torch(write, references):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pycocoevalcap" in imported
     assert not {"torch", "spacy", "matplotlib"} & imported
+
+
+def test_chinese_is_scored_by_characters_and_the_report_says_so(evaluate, write, tmp_path):
+    texts = [f"一只{thing}在这里" for thing in "猫狗马牛鸟鱼熊羊鹿象"]
+    write("references.json", {name: [f"{x}。"] for name, x in zip(NAMES, texts, strict=True)})
+    words = [{"word": "猫", "confidence": 0.9}, {"word": "车", "confidence": 0.1}]
+    records = [record(0, "猫车", words=words), *(record(at, texts[at]) for at in range(1, 10))]
+    report = evaluate(records)
+    assert (report["tokeniser"], report["content_word_auroc"]) == ("characters", 1)
+    assert "each character is scored as a word" in evaluate(records, as_json=False)
+    (tmp_path / "subjects.csv").write_text(f"file,name\n{NAMES[1]},狗\n{NAMES[2]},斑马\n")
+    assert evaluate(records, "--subjects", tmp_path / "subjects.csv")["subject_named"] == 0.5

@@ -7,7 +7,7 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from gatecap import SetupError
 from gatecap_trainer.evaluation.java import has_java
-from gatecap_trainer.evaluation.scores import quick_cider, score_captions
+from gatecap_trainer.evaluation.scores import quick_cider, score_captions, tokenise
 from gatecap_trainer.evaluation.tokenisers import plain_tokenise, ptb_tokenise
 from support.commands import gatecap
 
@@ -87,3 +87,32 @@ def test_what_cannot_be_scored_is_refused():
         quick_cider([], [])
     with pytest.raises(ValueError, match="2 captions, but references for 1"):
         quick_cider(["a", "b"], [["a"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "references", "near", "far"),
+    [
+        ("characters", ["一只狗在草地上跑。", "两个男人打篮球。"], "狗在草地上", "小猫睡觉"),
+        ("characters", ["犬が芝生を走る。", "男の人が泳ぐ。"], "犬が走る", "猫は寝た"),
+        ("characters", ["สุนัขวิ่งบนหญ้า", "ผู้ชายเล่นฟุตบอล"], "สุนัขวิ่ง", "แมว"),
+        ("words", ["Ein braun/weißer Hund läuft.", "Zwei Männer"], "weißer", "wei"),
+        ("words", ["İki köpek koşuyor.", "Üç adam"], "iki", "ki"),
+    ],
+)
+def test_other_languages_are_scored_by_their_own_units(name, references, near, far):
+    each = [[text] for text in references]
+    assert tokenise([near, far], each).tokeniser == name
+    assert quick_cider([near, far], each)[0] > 0 == quick_cider([far, far], each)[0]
+
+
+def test_meteor_scores_characters(java):
+    references = {1: ["一只狗在草地上跑。"]}
+    whole, part = (
+        score_captions({1: x}, references, ["meteor"]) for x in ("一只狗在草地上跑", "一只猫")
+    )
+    assert whole["METEOR"] > 0.9 > part["METEOR"] > 0
+
+
+def test_english_with_a_few_accents_is_still_english():
+    references = [["Crème Brûlée"], ["Mapo Tofu 麻婆豆腐"], *[["a dog’s dinner"]] * 8]
+    assert tokenise(["a"] * 10, references).tokeniser in ("PTB", "plain")

@@ -24,6 +24,11 @@ Row = tuple[str, str, str]
 
 _SCORES = {f"Bleu_{n}": f"BLEU-{n}" for n in range(1, 5)}
 _SCORES |= {"METEOR": "METEOR", "ROUGE_L": "ROUGE-L", "CIDEr": "CIDEr", "SPICE": "SPICE"}
+_TOKENISER_NOTES = {
+    "plain": "published scores use PTB, with Java",
+    "words": "the references are not English",
+    "characters": "each character is scored as a word",
+}
 _SHARES = {
     "invented_objects": "Captions that invent an object",
     "invented_objects_confident_half": "The same, in the more confident half",
@@ -142,8 +147,7 @@ def _rows(report: Mapping[str, Any]) -> Iterator[Row]:
 
 def _score_rows(report: Mapping[str, Any]) -> Iterator[Row]:
     yield "Photos", str(report["photos"]), ""
-    is_plain = report["tokeniser"] == "plain"
-    yield "Tokeniser", report["tokeniser"], "published scores use PTB, with Java" * is_plain
+    yield "Tokeniser", report["tokeniser"], _TOKENISER_NOTES.get(report["tokeniser"], "")
     for key, name in _SCORES.items():
         if key in report:
             yield name, points(report[key]), _interval(report.get(f"{key}_interval"))

@@ -11,8 +11,11 @@ from gatecap.errors import SetupError
 from gatecap_trainer.evaluation.java import run_java
 
 
-def meteor(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
-    """The corpus score of tokenised captions."""
+def meteor(
+    captions: Sequence[str], references: Sequence[Sequence[str]], is_english: bool = True
+) -> float:
+    """The corpus score of tokenised captions. Only English has stems and synonyms."""
+    language = ("-l", "en", "-norm") if is_english else ("-l", "other")
     # Every photo needs as many references. Only the best one counts, so repeats change nothing.
     most = max(map(len, references))
     padded = [own[index % len(own)] for own in references for index in range(most)]
@@ -23,7 +26,7 @@ def meteor(captions: Sequence[str], references: Sequence[Sequence[str]]) -> floa
         output = run_java(
             "meteor",
             *("-Xmx2G", "-jar", METEOR_JAR, *map(str, files)),
-            *("-l", "en", "-norm", "-r", str(most)),
+            *(*language, "-r", str(most)),
         )
     if not (score := re.search(r"^Final score:\s+(\d\S*)", output, re.MULTILINE)):
         raise SetupError(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation import confidence, grounding
 from gatecap_trainer.evaluation.results import PhotoTags, Result, Results, common_photos
@@ -55,7 +56,7 @@ def measure_subjects(results: Results) -> dict[str, Any]:
 
     named = {photo: _is_named(result) for photo, result in results.items()}
     count = sum(named.values())
-    mean_words = float(np.mean([len(split_words(result.text)) for result in results.values()]))
+    mean_words = float(np.mean([len(SCRIPT_TOKENIZER.split(x.text)) for x in results.values()]))
     if mean_words > _MAX_MEAN_WORDS:
         logger.warning(
             "The captions average over %d words, and long ones name more by chance.",

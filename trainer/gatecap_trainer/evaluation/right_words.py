@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation.grounding import category_mentions, true_categories
 
@@ -41,6 +42,10 @@ def right_words(
     """
     words = [plain(word) for word in words]
     written = {plain(word) for text in references for word in split_words(text)}
+    # A model's tokens may be words or characters.
+    written |= {
+        word for text in references if not text.isascii() for word in SCRIPT_TOKENIZER.split(text)
+    }
     written |= {part for word in written for part in word.split("-")}
     plurals = {form for word in written if is_content_word(word) for form in with_plurals(word)}
     right = [word in plurals or not written.isdisjoint(with_plurals(word)) for word in words]

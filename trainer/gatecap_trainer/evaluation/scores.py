@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from subprocess import CalledProcessError
@@ -18,7 +18,7 @@ from pycocoevalcap.spice.spice import Spice
 from gatecap.errors import SetupError
 from gatecap_trainer.evaluation.java import has_java
 from gatecap_trainer.evaluation.meteor import meteor
-from gatecap_trainer.evaluation.tokenisers import plain_tokenise, ptb_tokenise
+from gatecap_trainer.evaluation.tokenisers import TOKENISERS, tokeniser_for
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,9 @@ class Tokenised:
             values = Bleu(4).compute_score(*self._by_photo(), verbose=0)[0]
             scores |= {f"Bleu_{n}": float(value) for n, value in enumerate(values, 1)}
         if "meteor" in metrics:
-            scores["METEOR"] = meteor(self.captions, self.references)
+            scores["METEOR"] = meteor(
+                self.captions, self.references, self.tokeniser in ("PTB", "plain")
+            )
         if "rouge" in metrics:
             scores["ROUGE_L"] = float(Rouge().compute_score(*self._by_photo())[0])
         if "cider" in metrics:
@@ -85,7 +87,7 @@ def score_captions(
 
 def quick_cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> PhotoScores:
     """Each photo's CIDEr, with no Java. The mean is the corpus score."""
-    return _tokenise_with(plain_tokenise, "plain", captions, references).photo_ciders()
+    return _tokenise("plain", captions, references).photo_ciders()
 
 
 def choose_metrics(wanted: Collection[str] | None) -> tuple[str, ...]:
@@ -104,23 +106,20 @@ def choose_metrics(wanted: Collection[str] | None) -> tuple[str, ...]:
 
 
 def tokenise(captions: Sequence[str], references: Sequence[Sequence[str]]) -> Tokenised:
-    """With Stanford's tokeniser where there is Java."""
-    if has_java():
-        return _tokenise_with(ptb_tokenise, "PTB", captions, references)
-    return _tokenise_with(plain_tokenise, "plain", captions, references)
+    """With Stanford's tokeniser for English, where there is Java."""
+    return _tokenise("PTB" if has_java() else "plain", captions, references)
 
 
-def _tokenise_with(
-    tokeniser: Callable[[Sequence[str]], list[str]],
-    name: str,
-    captions: Sequence[str],
-    references: Sequence[Sequence[str]],
+def _tokenise(
+    english: str, captions: Sequence[str], references: Sequence[Sequence[str]]
 ) -> Tokenised:
     if len(captions) != len(references):
         raise ValueError(f"{len(captions)} captions, but references for {len(references)}")
     if not captions:
         raise SetupError("there are no captions to score.")
-    lines = iter(tokeniser([*captions, *(text for own in references for text in own)]))
+    texts = [text for own in references for text in own]
+    name = tokeniser_for(texts, english)
+    lines = iter(TOKENISERS[name]([*captions, *texts]))
     tokenised = [next(lines) for _ in captions]
     kept = [[line for _ in own if (line := next(lines))] for own in references]
     if not all(kept):

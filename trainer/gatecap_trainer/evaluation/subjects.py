@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gatecap.errors import SetupError
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER, is_character
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation.references import References
 from gatecap_trainer.evaluation.right_words import plain, with_plurals
@@ -24,9 +25,10 @@ def names_subject(caption: str, names: Sequence[str]) -> bool:
     A plural counts, and spaces and hyphens do not matter.
     """
     phrases = [_words(name) for name in names]
+    last_words = [] if is_character(phrases[0][-1]) else [phrases[0][-1:]]
     wanted = {
         "".join([*phrase[:-1], last]).replace("-", "")
-        for phrase in (*phrases, phrases[0][-1:])
+        for phrase in (*phrases, *last_words)
         for last in with_plurals(phrase[-1])
     }
     words = [word.replace("-", "") for word in _words(caption)]
@@ -73,4 +75,4 @@ def _synonyms(row: Row, columns: Sequence[int]) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    return [plain(word) for word in split_words(text)]
+    return [plain(word) for word in SCRIPT_TOKENIZER.split(text)]
