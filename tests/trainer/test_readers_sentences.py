@@ -47,13 +47,18 @@ FILES = {
     "list.json": json.dumps([A, B]),
     "coco.json": json.dumps({"Annotations": [{"caption": A}, {"caption": B}]}, indent=1),
     "karpathy.json": json.dumps(
-        {"images": [{"sentences": [{"tokens": ["a"], "raw": x} for x in (A, B)]}], "dataset": "x"}
+        {
+            "images": [{"sentences": [{"tokens": ["a"], "raw": x} for x in (A, None, B)]}],
+            "dataset": "x",
+        }
     ),
     "described.json": json.dumps({"info": {"description": "x"}, "text": "x", "data": [A, B]}),
     "by-photo.json": json.dumps({"a.b.jpg": [A], "c.PNG": B}),
     "kohya.json": json.dumps({"a.jpg": {"caption": A, "tags": "x"}, "7": {"caption": B}}),
     "foreign.csv": f"Beschreibung\n{A}\n{B}\n",
     "titles.csv": f"Product Name\n{A}\n{B}\n",
+    "shop.csv": f'Our range,\n\nsku,title\nx1,"{A}"\nx2,{B}\n',
+    "both.csv": f'Title,Our range\ntitle,caption\nx,"{A}"\ny,{B}\n',
     "coco.dat": json.dumps({"images": [], "annotations": [{"caption": A}, {"caption": B}]}),
 }
 
@@ -100,6 +105,7 @@ def test_plain_text_stays_text(read):
         ("a.csv", "id,caption\n1,a\n", "text", 'no column "text"; it has "id", "caption"'),
         ("a.csv", "text,caption\na,b\n", None, 'several columns .* "text", "caption"'),
         ("a.csv", f"id,titre\n1,{B}\n2,{B}\n", None, 'which column .* "id", "titre"'),
+        ("a.csv", f"title,légende\n{B},{B}\n", None, 'it has "title", "légende"'),
         ("a.csv", "id,caption\n1,a\n", "3", "no column 3; it has 2"),
         ("a.csv", f"id,caption\n1,{B}\n2,{A}\n", None, "line 3: 3 cells"),
         ("a.csv", 'id,caption\n1,a\n2,"b\n3,c\n', None, "line 3: a quoted cell"),

@@ -33,6 +33,14 @@ def test_a_folder_with_no_sidecars_gives_its_tables_or_a_message(tmp_path):
     assert read_texts([tmp_path]).sentences == ["one"]
 
 
+def test_a_folder_of_short_captions_has_one_code_page(tmp_path):
+    lines = ["Un café près de l’église.", "Un gâteau à la crème.", "Une fenêtre ouverte en été."]
+    for number, line in enumerate(lines):
+        (tmp_path / f"{number}.txt").write_bytes(line.encode("cp1252"))
+    (tmp_path / "3.txt").write_text("kočka", "utf-8")
+    assert read_texts([tmp_path]).sentences == [*lines, "kočka"]
+
+
 def test_the_report_names_each_encoding_and_shows_a_code_page(tmp_path):
     paths = [tmp_path / name for name in ("utf-8", "cp1250")]
     for path in paths:

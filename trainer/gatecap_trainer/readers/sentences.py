@@ -1,5 +1,6 @@
 """Sentences from plain text, tables and JSON, streamed."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -17,10 +18,11 @@ SENTENCE_FIELDS = (
     *("caption", "captions", "sentence", "sentences", "text"),
     *("description", "descriptions", "comment", "alt_text"),
 )
-# These head a file's only column. Beside others, they need not hold the sentences.
-_TITLE_FIELDS = ("title", "titles", "name", "names", "product_name", "product_title", "0")
+_TITLE_FIELDS = ("title", "titles", "product_name", "product_title", "product_display_name")
+_LONE_HEADINGS = ("name", "names", "0")  # beside other columns, these hold no sentences
 _RECORD_LISTS = ("annotations", "data", "items", "records", "rows")
 _PHOTO_FIELDS = (*NAME_FIELDS, *ID_FIELDS, "url", "image_url")
+_SEARCHED_FOR_NAMES = 10_000  # characters
 
 Numbered = Iterator[tuple[int, str]]
 
@@ -66,6 +68,8 @@ def _texts(path: Path, rest: Iterator[str], column: str | None) -> Numbered:
                 return _from_records(path, json_files.json_lines(path, whole_lines(pieces)), column)
             return _from_document(path, json_files.stream_items(path, pieces), column)
         if _is_table(path, list(whole_lines(head)), names, column):
+            cells = re.split(r'[,;|\t"\n]', "".join(head)[:_SEARCHED_FOR_NAMES])
+            names = names if column or places(cells, names) else _TITLE_FIELDS
             return _from_table(path, read_table(path, whole_lines(pieces), names), column)
     return enumerate(whole_lines(pieces), 1)
 
@@ -93,6 +97,8 @@ def _from_table(path: Path, table: Table, column: str | None) -> Numbered:
             raise SetupError(
                 f"{path} has no column {column}; it has {table.width}. Pass --column, from 1."
             )
+    elif not column and _has_only_titles(table):
+        place = places(table.header, _TITLE_FIELDS)[0]
     elif table.header or column:
         place = _choose(str(path), "column", table.header or table.sample[0].cells, column)
     elif table.width == 1:
@@ -111,16 +117,27 @@ def _starts_with_heading(table: Table) -> bool:
     """In any language, one word above rows that all have more is a heading and not a title."""
     first, *others = (row.cell(0) for row in table.sample)
     is_alone = _word_count(first) == 1 < min(map(_word_count, others), default=0)
-    return is_alone or bool(places([first], _TITLE_FIELDS))
+    return is_alone or bool(places([first], _LONE_HEADINGS))
 
 
-def _prose_column(path: Path, table: Table) -> int:
-    """With no header, as in Conceptual Captions, the one column that holds several words."""
-    prose = [
+def _has_only_titles(table: Table) -> bool:
+    """A column of titles, and no other that may hold the sentences."""
+    titles = places(table.header, _TITLE_FIELDS)
+    others = {*_prose_columns(table), *places(table.header, SENTENCE_FIELDS)}
+    return len(titles) == 1 and others <= set(titles)
+
+
+def _prose_columns(table: Table) -> list[int]:
+    return [
         place
         for place in range(table.width)
         if sum(_word_count(row.cell(place)) > 2 for row in table.sample) > len(table.sample) / 2
     ]
+
+
+def _prose_column(path: Path, table: Table) -> int:
+    """With no header, as in Conceptual Captions, the one column that holds several words."""
+    prose = _prose_columns(table)
     first = table.sample[0]
     # A short first cell may be a header that is not among the usual names.
     if len(prose) != 1 or _word_count(first.cell(prose[0])) <= 2:
@@ -183,5 +200,5 @@ def _from_records(path: Path, records: Iterable[tuple[int, Any]], column: str | 
 
 def sentence_in(value: Any) -> Any:
     """Karpathy's files wrap each sentence as {"raw": ..., "tokens": ...}."""
-    inner = field(value, "raw", *SENTENCE_FIELDS) if isinstance(value, dict) else None
-    return value if inner is None else inner
+    names = ("raw", *SENTENCE_FIELDS)
+    return field(value, *names) if isinstance(value, dict) and places(value, names) else value

@@ -2,12 +2,14 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from gatecap.errors import SetupError
+from gatecap.text.encoding import is_code_page
 from gatecap_trainer.readers.sentences import no_sentences, numbered_sentences
 from gatecap_trainer.readers.text import format_suffix, open_text
 
@@ -44,9 +46,13 @@ def read_texts(
     texts = Texts()
     for given in paths:
         before = len(texts.sentences)
-        for path in _files_in(given) if given.is_dir() else [given]:
+        encodings: Mapping[Path, str | None] = {given: encoding}
+        if given.is_dir():
+            files = _files_in(given)
+            encodings = dict.fromkeys(files, encoding) if encoding else _encodings_of(files)
+        for path in encodings:
             start = len(texts.sentences)
-            with open_text(path, encoding) as file:
+            with open_text(path, encodings[path]) as file:
                 for number, sentence in numbered_sentences(path, file.pieces, column):
                     texts.sentences.append(sentence)
                     texts.line_numbers.append(number)
@@ -55,6 +61,16 @@ def read_texts(
         if len(texts.sentences) == before:
             raise no_sentences(given)
     return texts
+
+
+def _encodings_of(files: list[Path]) -> dict[Path, str]:
+    """One caption is too short to tell code pages apart, so a folder's files vote on theirs."""
+    guesses = {}
+    for path in files:
+        with open_text(path) as file:
+            guesses[path] = file.encoding
+    code_pages = {path: guess for path, guess in guesses.items() if is_code_page(guess)}
+    return guesses | dict.fromkeys(code_pages, mode(code_pages.values()) if code_pages else "")
 
 
 def _files_in(folder: Path) -> list[Path]:
