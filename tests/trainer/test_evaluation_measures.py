@@ -62,6 +62,9 @@ REFERENCES = {
         }
     ),
     "bare.json": '{"annotations": [{"image_id": "7", "captions": ["A cat.", "Un café"]}]}',
+    "karpathy.json": json.dumps(
+        {"images": [{"filename": "7.jpg", "sentences": [{"raw": "A cat."}, {"raw": "Un café"}]}]}
+    ).replace("7.jpg", "000000000007.jpg"),
     "keyed.json": '{"000000000007.jpg": ["A cat.", "Un café"]}',
     "rows.jsonl": '{"image_id": 7, "caption": "A cat."}\n{"image_id": 7, "caption": "Un café"}',
     "rows.txt": "Image,Caption\n000000000007.jpg,A cat.\n000000000007.jpg,Un café\n",

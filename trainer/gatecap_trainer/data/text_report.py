@@ -29,7 +29,7 @@ def describe_files(texts: Texts) -> Iterator[str]:
     for given, group in groupby(texts.files, lambda file: file.given_as):
         files = list(group)
         count = sum(len(file.places) for file in files)
-        within = f" in {len(files):,} files" if files[0].path != given else ""
+        within = f" in {len(files):,} files" if len(files) > 1 else ""
         encodings = Counter(file.encoding for file in files)
         yield f"Read {given}: {count:,} sentences{within}, as {' and '.join(encodings)}."
         for encoding in filter(is_code_page, encodings):

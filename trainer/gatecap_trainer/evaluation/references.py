@@ -17,7 +17,7 @@ from gatecap_trainer.readers.photo_index import (
     PhotoIndex,
     photo_records,
 )
-from gatecap_trainer.readers.sentences import SENTENCE_FIELDS
+from gatecap_trainer.readers.sentences import SENTENCE_FIELDS, sentence_in
 from gatecap_trainer.readers.tables import read_table
 from gatecap_trainer.readers.text import read_text, tidy
 
@@ -37,7 +37,7 @@ def read_references(path: Path) -> References:
     """From a COCO captions file, JSON by photo, or rows or records of a photo and its caption."""
     captions: dict[Photo, list[str]] = defaultdict(list)
     for photo, value in _entries(path):
-        for text in value if isinstance(value, list) else [value]:
+        for text in map(sentence_in, value if isinstance(value, list) else [value]):
             if not isinstance(text, str):
                 raise SetupError(
                     f'{path}, photo "{photo}": expected a "caption" and found {str(text)[:40]}. '
@@ -63,6 +63,8 @@ def _entries(path: Path) -> Iterator[tuple[Photo, Any]]:
 
     photos: dict[str | None, Photo] = {}
     if isinstance(document, dict):
+        if field(document, "annotations") is None and field(document, "images"):  # Karpathy's
+            document = {"annotations": field(document, "images")}
         if field(document, "annotations") is None:
             yield from ((Photo.from_key(key), value) for key, value in document.items())
             return
