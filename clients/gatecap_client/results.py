@@ -20,6 +20,7 @@ class Photo:
     name: str  # the record's `file_name`
     stamp: str = ""  # its size and modification time
     problem: str | None = None  # why there is no use in trying it
+    prefix: str = ""  # its own opening words, from --prefixes
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from gatecap.images import LOCAL_LIMITS
 from gatecap.images.formats import SUFFIXES
 from gatecap.runtime.cpu_pool import photos_at_once
 from gatecap_client.commands import caption_flags as flags
+from gatecap_client.commands.prefixes import Prefixes
 from gatecap_client.escaping import printable
 from gatecap_client.job.engines import Engine, LocalModel, Remote, Task, threaded
 from gatecap_client.job.output import Policy
@@ -59,6 +60,7 @@ def caption(
     unique: flags.Unique = None,
     ban: flags.Ban = None,
     prefix: flags.Prefix = "",
+    prefixes: flags.Prefixes = None,
     beam_width: flags.BeamWidth = None,
     model: flags.Model = None,
     device: flags.ModelDevice = "cpu",
@@ -99,7 +101,7 @@ def caption(
             "--unique": unique is not None,
             "--ban": ban,
         }
-        wording |= {"--prefix": prefix, "--beam-width": beam_width}
+        wording |= {"--prefix": prefix, "--prefixes": prefixes, "--beam-width": beam_width}
         models = {"--model": model, "--server": server, "--ray": ray}
         _refuse({**wording, **models}, "does not go with --from, which runs no model")
     if server is None:
@@ -131,7 +133,12 @@ def caption(
     settings = destination.settings(
         Settings(fixed={TRIGGER: trigger}, keep_suffix=keep_suffix, min_confidence=min_confidence)
     )
-    run = partial(_run, destination, says_warnings=format == "text")
+    run = partial(
+        _run,
+        destination,
+        says_warnings=format == "text",
+        prefixes=Prefixes(prefixes) if prefixes else None,
+    )
     if source is not None:
         job = Job.find(source, other_than=destination.job)
         policy = replace(policy, imports=True, adopts=job == destination.job)
@@ -160,6 +167,8 @@ def caption(
             "--unique": unique,
             "--ban": banned,
             "--prefix": prefix,
+            # Its rows may change, since each caption keeps the prefix that it was given.
+            "--prefixes": "given" if prefixes else None,
             "--beam-width": beam_width,
         }
         settings = replace(
@@ -213,6 +222,7 @@ def _run(
     objection: Objection | None = None,
     *,
     says_warnings: bool,
+    prefixes: Prefixes | None,
 ) -> bool:
     """Whether any photo failed."""
     collection = destination.collection()
@@ -224,7 +234,8 @@ def _run(
             destination.open(settings, policy, terminal, report.notes) as output,
             terminal,
         ):
-            photos = photos_to_caption(collection, output, report, objection)
+            with_prefix = prefixes.given_to if prefixes else None
+            photos = photos_to_caption(collection, output, report, objection, with_prefix)
             if policy.dry_run:
                 rehearse_job(photos, report)
                 if destination.file is not None:
@@ -243,5 +254,7 @@ def _run(
                 same = "Without --restart, the same" if policy.restart else "The same"
                 terminal.message(f"Stopped early. {same} command goes on from here.")
         raise
+    if prefixes:
+        prefixes.report()
     report.summarise(collection.passed_over)
     return report.any_failed

@@ -88,6 +88,14 @@ Ban = Annotated[
     _flag(_WORDS, "Never write these. Repeat the flag, or use commas.", metavar="WORDS"),
 ]
 Prefix = Annotated[str, _flag(_WORDS, "Start each caption with these words.", metavar="WORDS")]
+Prefixes = Annotated[
+    Path | None,
+    _flag(
+        _WORDS,
+        "Each photo's own prefix: CSV, TSV or JSON Lines of file and prefix.",
+        metavar="FILE",
+    ),
+]
 BeamWidth = Annotated[
     int | None, _flag(_WORDS, "Captions to keep in play. 1 is greedy.", metavar="N")
 ]

@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
-from gatecap import Caption, ImageError, Limits, Options
+from gatecap import Caption, ImageError, Limits, OptionError, Options
 from gatecap.backend import Backend
 from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import Precision
@@ -104,7 +104,7 @@ class Task:
         try:
             with open_file(photo.path, self.limits) as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-                begun = model.begin(file, self.options)
+                begun = model.begin(file, self._options_for(photo))
                 result = Result(photo, thumbnail=self.thumbnail(file), digest=digest)
         except OSError as error:
             return Begun(Result(photo, error=str(unreadable(error))))
@@ -112,9 +112,16 @@ class Task:
             raise  # No photo would fare better, so the job stops and can be resumed.
         except (ImageError, ServerError) as error:
             return Begun(Result(photo, error=str(error)))
+        except OptionError as error:
+            if not photo.prefix:
+                raise  # It is the same for every photo.
+            return Begun(Result(photo, error=str(error)))
         if isinstance(begun, Draft):
             return Begun(result, begun)
         return Begun(replace(result, caption=begun))
+
+    def _options_for(self, photo: Photo) -> Options:
+        return replace(self.options, prefix=photo.prefix) if photo.prefix else self.options
 
     def thumbnail(self, file: BinaryIO) -> bytes | None:
         if self.thumbnail_side is None:

@@ -27,7 +27,7 @@ class Entry:
     digest: str = ""
     place: Place = Place.HERE
 
-    record: bytes = b""  # the model's caption, as JSON
+    record: bytes = b""  # the model's caption, as JSON, with the photo's own `prefix` if it had one
     thumbnail: bytes | None = None
     error: str | None = None
     outdated: bool = False  # made under other settings, or before a --restart
@@ -53,6 +53,10 @@ class Entry:
     @cached_property
     def caption(self) -> Caption | None:
         return Caption.from_dict(json.loads(self.record)) if self.record else None
+
+    @property
+    def prefix(self) -> str:
+        return str(json.loads(self.record).get("prefix", "")) if b'"prefix":' in self.record else ""
 
     @property
     def has_caption(self) -> bool:
@@ -81,12 +85,12 @@ class Entry:
         if caption and self.deleted_keywords:
             objects = (x for x in caption.objects if x.label not in self.deleted_keywords)
             caption = replace(caption, objects=tuple(objects))
-        photo = Photo(origin / self.name, self.name, self.stamp)
+        photo = Photo(origin / self.name, self.name, self.stamp, prefix=self.prefix)
         return Result(photo, caption, self.error, self.thumbnail, self.digest, self.review)
 
 
-def as_record(caption: Caption | None) -> bytes:
-    return json_line(caption.to_dict()) if caption else b""
+def as_record(caption: Caption | None, prefix: str = "") -> bytes:
+    return json_line(caption.to_dict() | ({"prefix": prefix} if prefix else {})) if caption else b""
 
 
 def size_in(stamp: str) -> int | None:

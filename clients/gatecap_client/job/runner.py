@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 from gatecap import SetupError
 from gatecap.images.walk import describe
@@ -44,11 +45,17 @@ def rehearse_job(photos: Iterable[Photo], report: Report) -> None:
 
 
 def photos_to_caption(
-    collection: Collection, output: Output, report: Report, objection: Objection | None = None
+    collection: Collection,
+    output: Output,
+    report: Report,
+    objection: Objection | None = None,
+    with_prefix: Callable[[Photo, Path | None], Photo] | None = None,
 ) -> Iterator[Photo]:
     later: list[Photo] = []
     found = False
-    for photo in chain(collection, later):
+    origin = collection.origin
+    photos = (with_prefix(photo, origin) if with_prefix else photo for photo in collection)
+    for photo in chain(photos, later):
         found = True
         reason = objection and objection(photo)
         verdict = Verdict(skip=reason) if reason else output.plan(photo)

@@ -51,6 +51,7 @@ class Source:
         for photo in photos:
             entry, content = self._found[photo.name]
             digest = (entry.stamp == photo.stamp and entry.digest) or content.digest
+            photo = replace(photo, prefix=entry.prefix)
             result = replace(entry.result(Path()), photo=photo, digest=digest, error=None)
             try:
                 if photo.problem:

@@ -110,7 +110,7 @@ class StoredOutput(ABC):
             stamp=photo.stamp,
             digest=result.digest,
             place=Place.HERE,
-            record=as_record(result.caption) or old.record,
+            record=as_record(result.caption, photo.prefix) or old.record,
             thumbnail=result.thumbnail,
             error=None,
             outdated=False,
@@ -170,7 +170,8 @@ class StoredOutput(ABC):
     def _skip_if_done(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
         if not entry or not entry.has_caption or entry.stamp != photo.stamp:
             return Verdict()
-        if self._policy.imports or (entry.outdated and not entry.review):
+        is_outdated = entry.outdated or entry.prefix != photo.prefix
+        if self._policy.imports or (is_outdated and not entry.review):
             return Verdict()
         if self.settings.min_confidence is not None and not entry.review and entry.caption:
             if entry.caption.model == self.settings.fixed.get(MODEL):

@@ -42,9 +42,10 @@ class Alternatives:
             self._captioner = captioner = self._captioner or Captioner.load(
                 self._model, precision=self._precision, limits=LOCAL_LIMITS
             )
-        first = captioner.caption(photo.path, self._options)
+        own = replace(self._options, prefix=photo.prefix or self._options.prefix)
+        first = captioner.caption(photo.path, own)
         found: dict[str, str] = {}
-        for why, options in [("captioned again", None), *_variations(first, self._options)]:
+        for why, options in [("captioned again", None), *_variations(first, own)]:
             if len(found) == MAX_ALTERNATIVES:
                 break
             with suppress(OptionError):  # A word of the prefix cannot be banned.

@@ -1,5 +1,8 @@
 """Which encoding a user's text was saved in."""
 
+import re
+from collections.abc import Iterable
+
 # What editors and spreadsheets save. A few accents are too little to choose among more.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -25,3 +28,9 @@ def detect_encoding(data: bytes) -> str:
 def is_code_page(encoding: str) -> bool:
     """Nearly any bytes are valid in these, so a wrong guess shows only as wrong letters."""
     return not encoding.startswith(("utf", "ascii"))
+
+
+def encoding_example(lines: Iterable[str]) -> str:
+    """A few words that would show a wrong encoding."""
+    found = (re.search(r"\S{0,12}[^\0-\x7f].{0,24}", line) for line in lines)
+    return next((match[0].strip() for match in found if match), "")

@@ -10,14 +10,14 @@ from gatecap.bundle.manifest import Manifest
 from gatecap.bundle.sections import PLURAL_SLOT, SLOT
 from gatecap.errors import SetupError
 from gatecap.files import atomic_file, cause_of
-from gatecap.text.encoding import is_code_page
+from gatecap.text.encoding import encoding_example, is_code_page
 from gatecap.text.labels import LabelTable
 from gatecap.text.spreadsheets import as_text
 from gatecap.text.tokenizer import TOKENIZERS
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.readers.labels import LabelFile
-from gatecap_trainer.readers.text import encoding_example, tidy
+from gatecap_trainer.readers.text import tidy
 from gatecap_trainer.readers.texts import Texts
 from gatecap_trainer.tokens import Sentence
 
@@ -35,7 +35,7 @@ def describe_files(texts: Texts) -> Iterator[str]:
         for encoding in filter(is_code_page, encodings):
             places = (at for file in files if file.encoding == encoding for at in file.places)
             if example := encoding_example(texts.sentences[at] for at in places):
-                yield f'  {encoding} gives "{example}". If that is wrong, pass --encoding.'
+                yield f'  {encoding} gives "{tidy(example)}". If that is wrong, pass --encoding.'
 
 
 def describe_sentences(corpus: Corpus) -> Iterator[str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from gatecap.errors import SetupError
-from gatecap.text.encoding import detect_encoding, is_code_page
+from gatecap.text.encoding import detect_encoding, encoding_example, is_code_page
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             'Warning: %s was read as %s, as in "%s". If that is wrong, save it as UTF-8.',
             path,
             file.encoding,
-            encoding_example(text.split("\n")),
+            tidy(encoding_example(text.split("\n"))),
         )
     return text
 
@@ -77,12 +77,6 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[OpenText]:
         raise SetupError(f"{path} is not valid {encoding}. Save it again as UTF-8.") from error
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}.") from error
-
-
-def encoding_example(lines: Iterable[str]) -> str:
-    """A few words that would show a wrong encoding."""
-    found = (re.search(r"\S{0,12}[^\0-\x7f].{0,24}", line) for line in lines)
-    return next((tidy(match[0]) for match in found if match), "")
 
 
 def whole_lines(pieces: Iterable[str]) -> Iterator[str]:

@@ -5,7 +5,8 @@ import logging
 import re
 from collections.abc import Iterator
 
-from gatecap.text.encoding import detect_encoding, is_code_page
+from gatecap.text.encoding import detect_encoding, encoding_example, is_code_page
+from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.base import Row, RowError
 
 log = logging.getLogger(__name__)
@@ -13,20 +14,29 @@ log = logging.getLogger(__name__)
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def decoded(data: bytes) -> str:
+def decoded(data: bytes, name: str = "An edited file") -> str:
     encoding = detect_encoding(data)
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise RowError("its encoding is unknown; save it as UTF-8") from error
     if is_code_page(encoding):
-        log.warning("An edited file is not UTF-8, and was read as %s. Check its accents.", encoding)
+        log.warning(
+            '%s was read as %s, which gives "%s". If that is wrong, save it as UTF-8.',
+            name,
+            encoding,
+            printable(encoding_example(text.splitlines())),
+        )
     return text
 
 
 def json_rows(data: bytes) -> Iterator[Row]:
-    """Objects one after another or in a list, however they are laid out."""
-    text, decoder, at = decoded(data), json.JSONDecoder(), 0
+    return json_objects(decoded(data))
+
+
+def json_objects(text: str) -> Iterator[Row]:
+    """One after another or in a list, however they are laid out."""
+    decoder, at = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, at)) and (start := space.end()) < len(text):
         try:
             value, at = decoder.raw_decode(text, start)
