@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import grpc
 import httpx
 import numpy as np
 import onnx
@@ -29,7 +30,9 @@ from gatecap.bundle.signatures import read_signatures
 from gatecap.bundle.triton_configs import write_configs
 from gatecap.images import read_pixels
 from gatecap.onnx_backend import OnnxBackend
-from gatecap_client import AsyncClient
+from gatecap_client.remote.calls import CHANNEL_OPTIONS
+from gatecap_protos.v1.caption_pb2 import CaptionRequest
+from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
 from gatecap_serving.triton.launcher import LocalTriton
 from serving import Gateway, gateway, sample_photos
 
@@ -104,9 +107,11 @@ async def measure(
     """Medians of CPU seconds a caption: the image's, the rest, and the busiest process's."""
 
     async def send(count: int) -> None:
-        async def send_until_done(client: AsyncClient) -> None:
+        async def send_until_done(channel: grpc.aio.Channel) -> None:
+            # Not `AsyncClient`, whose records would take CPU from the gateway.
+            call = CaptionServiceStub(channel).Caption
             for photo in work:
-                if (text := (await client.caption(photo)).text) != expected[photo]:
+                if (text := (await call(CaptionRequest(image=photo))).text) != expected[photo]:
                     raise AssertionError(f"{text!r} is not the library's {expected[photo]!r}")
 
         work = islice(cycle(expected), count)
@@ -115,7 +120,9 @@ async def measure(
     rounds = []
     async with AsyncExitStack() as stack:
         connected = [
-            await stack.enter_async_context(AsyncClient(running.grpc, timeout=600, retries=0))
+            await stack.enter_async_context(
+                grpc.aio.insecure_channel(running.grpc, CHANNEL_OPTIONS)
+            )
             for _ in range(clients)
         ]
         await send(2 * clients)  # warm up
