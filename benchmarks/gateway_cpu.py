@@ -64,17 +64,22 @@ def write_free_bundle(bundle: Bundle, pixels: Pixels, folder: Path) -> None:
         lines=pixels[:, size // 2].astype(np.float32),
         axes=np.array([2, 3]),
     )
-    for name in bundle.manifest.graph_names[1:-1]:
-        given = [x for x in signatures[name].outputs if x in signatures[ENSEMBLE].outputs]
-        types = ("int64" if x.data_type == "TYPE_INT64" else "float" for x in given)
-        outputs = (f"{t}{['N', *x.dims]} {x.name}" for t, x in zip(types, given, strict=True))
+    # The last graph gives all that the gateway gets. The rest are there to have their configs read.
+    given = signatures[ENSEMBLE].outputs
+    types = ("int64" if x.data_type == "TYPE_INT64" else "float" for x in given)
+    outputs = (f"{t}{['N', *x.dims]} {x.name}" for t, x in zip(types, given, strict=True))
+    *between, last, _ = bundle.manifest.graph_names[1:]
+    for name in between:
         save_graph(
-            folder / graph_file(name),
-            f"""(int64[N,1] row) => ({", ".join(outputs).replace("'", "")}) {{
-                {" ".join(f"{x.name} = GatherND({x.name}_table, row)" for x in given)}
-            }}""",
-            **{f"{x.name}_table": tables[x.name] for x in given},
+            folder / graph_file(name), "(int64[N,1] row) => (int64[N,1] y) { y = Identity(row) }"
         )
+    save_graph(
+        folder / graph_file(last),
+        f"""(int64[N,1] row) => ({", ".join(outputs).replace("'", "")}) {{
+            {" ".join(f"{x.name} = GatherND({x.name}_table, row)" for x in given)}
+        }}""",
+        **{f"{x.name}_table": tables[x.name] for x in given},
+    )
     shutil.copytree(bundle.folder / DECODER, folder / DECODER)
     write_configs(Bundle.seal(folder, replace(bundle.manifest, encoder_source=None)), {}, "gpu")
     for config in folder.glob("*/config.pbtxt"):

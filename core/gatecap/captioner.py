@@ -45,13 +45,13 @@ class Captioner:
 
         Args:
             device: "cuda" needs onnxruntime-gpu and a GPU, and raises SetupError without them.
-            precision: On a CPU, "auto" runs the encoder in int8 if that agrees with fp32 there.
+            precision: "auto" runs the encoder in int8, or on a GPU FP16, if that agrees with fp32.
             threads: For the encoder. 0 uses every core.
             limits: The largest image to accept.
         """
         bundle = Bundle.open(model)
         captioner = cls(bundle.manifest, OnnxBackend(bundle, precision, threads, device), limits)
-        captioner._photos_at_once = photos_at_once(threads)
+        captioner._photos_at_once = photos_at_once(threads, device)
         return captioner
 
     @property
@@ -66,7 +66,7 @@ class Captioner:
     def caption_many(
         self, images: Iterable[ImageSource], options: Options | None = None
     ) -> list[Caption]:
-        """Caption images in order, one to a core. Each gets exactly what `caption` gives it."""
+        """Caption images in order, several at once. On a CPU each gets what `caption` gives."""
         refuse_single(images)
         return self._caption(images, options, self._photos_at_once)
 

@@ -10,6 +10,7 @@ from gatecap.encoder.cache import Precision, prepare_encoder
 from gatecap.errors import SetupError
 from gatecap.runtime.cpu_pool import SharedCores
 from gatecap.runtime.devices import Device
+from gatecap.runtime.joining import Joiner
 from gatecap.runtime.sessions import Session
 from gatecap.text.vocabulary import SPECIAL_TOKENS
 
@@ -27,23 +28,25 @@ class OnnxBackend:
         open_graph = partial(Session, threads=1, device=device)
         self._decoder = open_graph(paths.pop())  # A device that fails does so before any download.
         on_cpu = device == "cpu"
-        if not on_cpu and precision == "auto":
-            precision = "fp32"  # dynamic int8 has kernels only for CPUs
         with ThreadPoolExecutor(1) as pool:  # Together they take as long to open as the encoder.
             opening = pool.map(open_graph, paths)
-            path, self.precision = prepare_encoder(bundle, precision)
+            path, self.precision = prepare_encoder(bundle, precision, device)
             encoder = SharedCores(path, threads) if on_cpu else Session(path, threads, device)
             middle = list(opening)
         _check_widths(bundle, [*middle, self._decoder])
         self._graphs: list[Session | SharedCores] = [encoder, *middle]
         self.max_photos = CPU_MAX_PHOTOS if on_cpu else GPU_MAX_PHOTOS
         self._extras = bundle.manifest.extra_outputs
+        self._joiner = None if on_cpu else Joiner()
 
     def perceive(self, pixels: Pixels) -> list[Perception]:
-        return perceive_in_batches(self._run, pixels, self.max_photos, self._extras)
+        return self._joiner.run(self._perceive, pixels) if self._joiner else self._perceive(pixels)
 
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._decoder.run({"token": token, "state": state, "condition": condition}))
+
+    def _perceive(self, pixels: Pixels) -> list[Perception]:
+        return perceive_in_batches(self._run, pixels, self.max_photos, self._extras)
 
     def _run(self, pixels: Pixels) -> Tensors:
         tensors: Tensors = {"pixels": pixels}

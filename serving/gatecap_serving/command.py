@@ -38,7 +38,7 @@ def serve(
         Device, _option(_MODEL, "For the embedded model. cuda needs a GPU and the gpu extra.")
     ] = _DEFAULT.device,
     precision: Annotated[
-        Precision, _option(_MODEL, "On a CPU, auto uses int8 if that agrees with fp32 there.")
+        Precision, _option(_MODEL, "auto uses int8, or FP16 on a GPU, if that agrees with fp32.")
     ] = _DEFAULT.precision,
     threads: Annotated[
         int, _option(_MODEL, "Threads for the encoder. 0 uses every core.", min=0)

@@ -42,7 +42,7 @@ def test_a_batch_with_blanks_gives_each_photo_its_own_caption(toy_bundle):
     [
         ("(float[N,7] absent) => (float[N,7] y)", (), "verifier takes.*absent"),
         ("(float[N,8] scores) => (float[N,8] y)", (), "verifier takes.*scores"),
-        ("(float[N,7] scores) => (float[N,7] condition)", (), "as one before it does"),
+        ("(float[N,7] scores) => (float[N,7] pixels)", (), "the name of the photo"),
         ("(float[N,7] scores) => (float[N] y)", (), "for one number"),
         ("(float[N,7] scores) => (float[1,7] y)", (), "free batch axis"),
         ("(float[N,7] scores) => (float[N,M] y)", (), "fixed ones"),

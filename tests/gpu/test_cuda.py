@@ -4,10 +4,21 @@ import json
 import time
 from pathlib import Path
 
+import onnx
+import onnxruntime
 import pytest
+from google.protobuf import text_format
 from skimage import data
+from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from gatecap import Captioner
+from gatecap.bundle.folder import Bundle
+from gatecap.encoder.cache import prepare_encoder
+from gatecap.images import read_pixels
+from gatecap.onnx_backend import OnnxBackend
+from gatecap.pipeline import Pipeline
+from gatecap.runtime.devices import provider
+from gatecap_client import Client
 from support.commands import gatecap
 from support.gateway import running_gateway
 from support.gpu_export import half_bundle
@@ -45,8 +56,31 @@ def assert_agree(captions, expected, tolerance):
         assert subject in got.text.split()
 
 
-def test_captions_are_those_of_the_cpu(cuda, expected):
-    assert_agree(cuda.caption_many(PHOTOS), expected, 0.002)
+def test_captions_are_those_of_the_cpu(expected):
+    full = Captioner.load(device="cuda", precision="fp32")
+    assert_agree(full.caption_many(PHOTOS), expected, 0.002)
+
+
+def test_the_encoder_runs_in_fp16_alone_and_in_full_batches(cuda, expected):
+    assert prepare_encoder(Bundle.open(), device="cuda").precision == "fp16"
+    assert_agree([cuda.caption(photo) for photo in PHOTOS], expected, 0.02)
+    pixels = [read_pixels(photo, Bundle.open().manifest.preprocessing) for photo in PHOTOS]
+    pipeline, backend = Pipeline(Bundle.open().manifest), OnnxBackend(Bundle.open(), device="cuda")
+    captions = pipeline.complete(pipeline.begin(pixels * 6, pipeline.plan(), backend), backend)
+    for start in range(0, len(captions), len(PHOTOS)):
+        assert_agree(captions[start : start + len(PHOTOS)], expected, 0.02)
+
+
+@pytest.mark.parametrize("name", Bundle.open().manifest.graph_names)
+def test_no_tensor_goes_back_to_the_cpu_within_a_graph(exported, name, tmp_path):
+    """For the file that Triton runs. A node with no CUDA kernel needs copies to and from it."""
+    config = text_format.Parse((exported / name / "config.pbtxt").read_text(), ModelConfig())
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "placed.onnx")
+    path = exported / name / "1" / config.default_model_filename
+    onnxruntime.InferenceSession(path, options, [provider("cuda")])
+    nodes = onnx.load(tmp_path / "placed.onnx").graph.node
+    assert [list(x.input) for x in nodes if x.op_type == "MemcpyToHost"] == []
 
 
 def test_the_fp16_graphs_give_the_same_captions(exported, expected, tmp_path):
@@ -60,6 +94,13 @@ def test_the_command_and_the_gateway_run_on_it(cuda, exported):
     assert json.loads(done.stdout)["text"] == text
     with running_gateway(exported, "--device=cuda") as gateway:
         assert gateway.post(PHOTOS[0].read_bytes()).json()["text"] == text
+
+
+def test_one_client_fills_the_gateways_batches(exported, expected):
+    with running_gateway(exported, "--device=cuda") as gateway, Client(gateway.grpc) as client:
+        captions = client.caption_many(PHOTOS * 50)
+        assert_agree(captions[-len(PHOTOS) :], expected, 0.02)
+        assert gateway.metric("gatecap_encoder_photos_count") < len(captions) / 2
 
 
 def test_it_is_far_faster_than_a_cpu_core(cuda):

@@ -1,15 +1,19 @@
 """The local Triton joins requests as NVIDIA's backend does, and never for a CPU's graphs."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
-from gatecap.bundle.folder import Bundle
+from gatecap.bundle.folder import Bundle, graph_file
+from gatecap.bundle.manifest import Graph
 from gatecap.encoder.quantise import probe_pictures
 from gatecap.onnx_backend import OnnxBackend
+from gatecap.repository import write_repository
 from gatecap_serving.triton.backend import TritonBackend
 from gatecap_serving.triton.launcher import LocalTriton
 
@@ -20,8 +24,9 @@ input { name: "x" data_type: TYPE_FP32 dims: 1 }
 output { name: "share" data_type: TYPE_FP32 dims: 1 }
 dynamic_batching { max_queue_delay_microseconds: 100000000 }
 """
-SHARE_OF_BATCH = """<ir_version: 10, opset_import: ["" : 20]>
-graph (float[N,1] x) => (float[N,1] share) { total = ReduceSum(x) share = Div(x, total) }"""
+HEADER = '<ir_version: 10, opset_import: ["" : 20]>'
+SHARE_OF_BATCH = f"""{HEADER}
+graph (float[N,1] x) => (float[N,1] share) {{ total = ReduceSum(x) share = Div(x, total) }}"""
 
 
 @pytest.mark.usefixtures("triton_installed")
@@ -53,3 +58,31 @@ def test_on_a_cpu_no_photo_depends_on_those_that_come_with_it(toy_bundle, triton
         pairs = list(threads.map(backend.perceive, np.split(pixels, 12)))
     served = [seen.condition for pair in pairs for seen in pair]
     np.testing.assert_equal(served, [seen.condition for seen in alone.perceive(pixels)])
+
+
+@pytest.mark.usefixtures("triton_installed")
+def test_a_later_graph_may_replace_an_output_that_others_took(toy_bundle, tmp_path):
+    added = {
+        "doubter": "(float[N,7] scores) => (float[N,7] doubts) { doubts = Neg(scores) }",
+        "names": "(float[N,7] doubts) => (float[N,14] scores) "
+        "{ scores = Concat<axis=1>(doubts, doubts) }",
+        "again": "(float[N,14] scores) => (float[N,14] wide) { wide = Abs(scores) }",
+        "last": "(float[N,7] doubts) => (float[N,7] scores) { scores = Exp(doubts) }",
+    }
+    folder, manifest = shutil.copytree(toy_bundle, tmp_path / "a"), Bundle.open(toy_bundle).manifest
+    for name, text in added.items():
+        (folder / name / "1").mkdir(parents=True)
+        onnx.save(onnx.parser.parse_model(f"{HEADER} graph {text}"), folder / graph_file(name))
+    graphs = (*manifest.graphs[:-1], *map(Graph, added), manifest.graphs[-1])
+    manifest = replace(manifest, graphs=graphs, extra_outputs=("wide",))
+    bundle = write_repository(Bundle.seal(folder, manifest), tmp_path / "b")
+    pixels = np.stack(list(probe_pictures(32, 2)))
+    with (
+        LocalTriton(bundle.folder) as server,
+        closing(TritonBackend(server.address, bundle.manifest)) as backend,
+    ):
+        served = backend.perceive(pixels)
+    np.testing.assert_equal(served, OnnxBackend(bundle).perceive(pixels))
+    first = OnnxBackend(Bundle.open(toy_bundle)).perceive(pixels)[0].scores
+    np.testing.assert_allclose(served[0].scores, np.exp(-first), rtol=1e-6)
+    np.testing.assert_equal(served[0].extras["wide"], np.tile(first, 2))

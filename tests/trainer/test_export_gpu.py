@@ -10,7 +10,10 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from gatecap import Captioner
 from gatecap.bundle.folder import Bundle, graph_file
-from gatecap_trainer.export.half import add_half_graphs, largest_error, to_half, with_rounding
+from gatecap.encoder.half import largest_error, to_half, with_rounding
+from gatecap.runtime.gpu_graphs import rewrite_for_gpu
+from gatecap.runtime.sessions import Session
+from gatecap_trainer.export.half import add_half_graphs
 from support.commands import gatecap
 from support.gpu_export import half_bundle
 from support.pictures import picture
@@ -102,6 +105,39 @@ def test_fp32_on_request_leaves_no_fp16_behind(exported, tmp_path):
     gatecap("export", exported, "--target=gpu", "--precision=fp32", "--output", tmp_path)
     assert {path.name for path in tmp_path.rglob("*.onnx")} == {"model.onnx"}
     assert accelerators(config(tmp_path, "encoder")) == {}
+
+
+def test_tensorrt_gets_a_cast_first_in_fp32_too(toy_bundle, tmp_path):
+    folder = shutil.copytree(toy_bundle, tmp_path / "transposing")
+    model = onnx.load(folder / graph_file("encoder"))
+    model.graph.node[0].input[0] = "planes"
+    planes = onnx.helper.make_node("Transpose", ["pixels"], ["planes"], perm=[0, 3, 1, 2])
+    model.graph.node.insert(0, planes)
+    onnx.save(model, folder / graph_file("encoder"))
+    source, output = Bundle.seal(folder, Bundle.open(folder).manifest), tmp_path / "gpu"
+    gatecap("export", folder, "--target=gpu", "--tensorrt", "--precision=fp32", "--output", output)
+
+    exported = Bundle.open(output)
+    assert exported.manifest.model_id == source.manifest.model_id
+    path = exported.verified(f"encoder/1/{config(output, 'encoder').default_model_filename}")
+    assert [x.op_type for x in onnx.load(path).graph.node if "pixels" in x.input] == ["Cast"]
+    inputs = {"pixels": np.asarray(picture(0, (32, 32)))[None]}
+    original = Session(folder / graph_file("encoder"))
+    np.testing.assert_equal(Session(path).run(inputs), original.run(inputs))
+
+
+def test_the_default_memory_gives_the_same_from_operators_that_cuda_has(tmp_path):
+    model = onnx.load(original := Bundle.open().folder / graph_file("memory"))
+    assert rewrite_for_gpu(model)
+    assert not {"GatherND", "MatMulInteger"} & {node.op_type for node in model.graph.node}
+    onnx.save(model, tmp_path / "memory.onnx")
+    random = np.random.default_rng(0)
+    inputs = {
+        x.name: random.standard_normal((3, x.type.tensor_type.shape.dim[1].dim_value), np.float32)
+        for x in model.graph.input
+    }
+    rewritten = Session(tmp_path / "memory.onnx")
+    np.testing.assert_equal(rewritten.run(inputs), Session(original).run(inputs))
 
 
 @pytest.mark.parametrize("flags", [["--tensorrt"], ["--slim", "--target=gpu"]])

@@ -208,7 +208,7 @@ def _own_engine(
         from gatecap_client.job.ray_engine import on_ray
 
         return manifest.model_id, on_ray(ray, model, task, workers)
-    workers = workers or max(2, photos_at_once(model.threads))
+    workers = workers or max(2, photos_at_once(model.threads, model.device))
     # Standard input may pause for any time, and a part-filled batch would wait with it.
     engine = threaded(partial(model.load, task.limits), task, workers, batched=STDIN not in paths)
     return manifest.model_id, engine

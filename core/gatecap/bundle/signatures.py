@@ -1,4 +1,4 @@
-"""What each graph takes and gives. Tensors keep their names, which is all the wiring there is."""
+"""What each graph takes and gives. A name means the latest tensor that was given under it."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -38,8 +38,8 @@ def read_signatures(bundle: Bundle) -> dict[str, Signature]:
         inputs, outputs = signatures[name]
         if lacking := [x for x in inputs if given.get(x.name) != x]:
             raise SetupError(f"the graph {name} takes {lacking[0]}, which none before it gives.")
-        if again := [x.name for x in outputs if x.name in given]:
-            raise SetupError(f'the graph {name} gives "{again[0]}", as one before it does.')
+        if any(x.name == "pixels" for x in outputs):
+            raise SetupError(f'the graph {name} gives "pixels", which is the name of the photo.')
         given |= {tensor.name: tensor for tensor in outputs}
     needed = ["condition", "scores", *manifest.extra_outputs]
     if missing := [name for name in needed if name not in given]:

@@ -1,5 +1,6 @@
 """Triton's `config.pbtxt` files, derived from the graphs that they describe."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from gatecap.bundle.signatures import Signature, read_signatures
 # Every config names its bundle under this key, so that a gateway can tell whether it has the same.
 MODEL_PARAMETER = "gatecap_model"
 DECODER_MAX_BATCH = 1024
-FP16_FILE = "model.fp16.onnx"
+FP16_FILE, GPU_FILE = "model.fp16.onnx", "model.gpu.onnx"
 TENSORRT_CACHE = "/var/cache/tensorrt"
 
 Target = Literal["cpu", "gpu", "tensorrt"]
@@ -63,15 +64,26 @@ def write_configs(bundle: Bundle, files: Mapping[str, str], target: Target = "cp
 
 
 def _ensemble(names: list[str], signatures: Mapping[str, Signature]) -> _Fields:
-    """Triton refuses a tensor that nothing takes, so the steps are found from the end."""
+    """Triton refuses a tensor that nothing takes, so the steps are found from the end.
+
+    It also wants each name given once, so an output that a later graph replaces gets another.
+    """
     taken = {tensor.name for tensor in signatures[ENSEMBLE].outputs}
+    times_replaced: Counter[str] = Counter()
+
+    def alias(name: str) -> str:
+        return f"{name}.before_{times_replaced[name]}" if times_replaced[name] else name
+
     steps: list[_Fields] = []
     for name in reversed(names):
-        inputs = {x.name: x.name for x in signatures[name].inputs}
-        if outputs := {x.name: x.name for x in signatures[name].outputs if x.name in taken}:
+        given = [x.name for x in signatures[name].outputs]
+        outputs = {x: alias(x) for x in given if alias(x) in taken}
+        times_replaced.update(given)
+        if outputs:
+            inputs = {x.name: alias(x.name) for x in signatures[name].inputs}
             maps = {"input_map": inputs, "output_map": outputs}
             steps.insert(0, {"model_name": name, "model_version": -1, **maps})
-            taken.update(inputs)
+            taken.update(inputs.values())
     return {"platform": "ensemble", "ensemble_scheduling": {"step": steps}}
 
 

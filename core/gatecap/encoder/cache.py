@@ -1,4 +1,4 @@
-"""Choose the encoder graph for this machine: int8 if it agrees with fp32 here, else fp32."""
+"""Choose the encoder graph for this machine: int8 or FP16 if that agrees with fp32, else fp32."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, Bundle, graph_file
 from gatecap.encoder.integrity import build, is_intact
 from gatecap.errors import SetupError
 from gatecap.files import cache_folder, write_text, writing_cache
+from gatecap.runtime.devices import Device
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,8 @@ Precision = Literal["auto", "fp32"]
 
 # The least mean cosine between the int8 and fp32 features of the probe pictures.
 LEAST_AGREEMENT = 0.97
+# The largest error that FP16 may make, as a share of an output's largest value.
+FP16_TOLERANCE = 0.01
 # Raise this when the same skeleton would now be filled differently. It costs users a download.
 _CACHE_VERSION = 2
 # Raise this when the same encoder would now be quantised differently.
@@ -31,15 +34,20 @@ _INT8_RECIPE = 3
 
 class EncoderFile(NamedTuple):
     path: Path
-    precision: Literal["int8", "fp32"]
+    precision: Literal["int8", "fp16", "fp32"]
 
 
-def prepare_encoder(bundle: Bundle, precision: Precision = "auto") -> EncoderFile:
+def prepare_encoder(
+    bundle: Bundle, precision: Precision = "auto", device: Device = "cpu"
+) -> EncoderFile:
     """Build what is missing or damaged in the cache, once, even if several processes ask."""
     if precision not in ("auto", "fp32"):
         raise SetupError(f'precision must be "auto" or "fp32", not {precision!r}')
-    if precision == "auto" and (path := _checked_int8(bundle)):
+    # Dynamic int8 has kernels only for CPUs.
+    if precision == "auto" and device == "cpu" and (path := _checked_int8(bundle)):
         return EncoderFile(path, "int8")
+    if precision == "auto" and device != "cpu" and (path := _checked_fp16(bundle)):
+        return EncoderFile(path, "fp16")
     return EncoderFile(_full_precision(bundle), "fp32")
 
 
@@ -89,13 +97,45 @@ def _checked_int8(bundle: Bundle) -> Path | None:
     return None
 
 
-def _read_verdict(path: Path, encoder: Path) -> float | None:
+def _checked_fp16(bundle: Bundle) -> Path | None:
+    if bundle.manifest.graphs[0].full_precision:
+        return None
+    path = _cache_for(bundle) / "fp16.onnx"
+    verdict_path = path.with_name("check-fp16.json")
+    if (error := _read_verdict(verdict_path, path, "error")) is None:
+        with _locked(path):
+            if (error := _read_verdict(verdict_path, path, "error")) is None:
+                error = _halve(bundle, path)
+                write_text(verdict_path, json.dumps({"error": error}))
+    if error <= FP16_TOLERANCE:
+        return path
+    log.warning("In FP16 the encoder strays from full precision, so the slower fp32 one is used.")
+    return None
+
+
+def _halve(bundle: Bundle, path: Path) -> float:
+    import numpy as np
+    import onnx
+
+    from gatecap.encoder.half import largest_error, to_half
+    from gatecap.encoder.quantise import probe_pictures
+    from gatecap.runtime.sessions import Session
+
+    full = _full_precision(bundle)
+    log.info("Converting the image encoder to FP16 and checking it (first use only).")
+    example = {"pixels": np.stack(list(probe_pictures(bundle.manifest.preprocessing.size)))}
+    example |= Session(full).run(example)
+    build(path, partial(onnx.save, model := to_half(onnx.load(full))))
+    return largest_error(model, [example])
+
+
+def _read_verdict(path: Path, encoder: Path, measure: str = "cosine") -> float | None:
     """The encoder's agreement, unless it or its check is gone or damaged."""
     try:
-        cosine = float(json.loads(path.read_bytes())["cosine"])
+        value = float(json.loads(path.read_bytes())[measure])
     except (OSError, KeyError, TypeError, ValueError):
         return None
-    return cosine if is_intact(encoder) else None
+    return value if is_intact(encoder) else None
 
 
 @contextmanager

@@ -8,6 +8,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gatecap.arrays import Tensors
+from gatecap.backend import GPU_MAX_PHOTOS
+from gatecap.runtime.devices import Device
 from gatecap.runtime.sessions import Session
 
 # Past this many, the photos that are being decoded take more memory than the model.
@@ -21,7 +23,9 @@ def core_count(threads: int = 0) -> int:
     return threads or os.cpu_count() or 1
 
 
-def photos_at_once(threads: int = 0) -> int:
+def photos_at_once(threads: int = 0, device: Device = "cpu") -> int:
+    if device != "cpu":
+        return 2 * GPU_MAX_PHOTOS  # one batch to run, and one to be forming
     return min(core_count(threads), _MAX_PHOTOS_AT_ONCE)
 
 

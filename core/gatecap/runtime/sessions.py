@@ -20,11 +20,12 @@ class Session:
         options.log_severity_level = 3
         # Threads left spinning after a run would take cores from image decoding and other graphs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        graph = path if device == "cpu" else _for_gpu(path)
         # ONNX Runtime falls back to the CPU in two ways: after an error, which can be turned off,
         # and when a provider does not load, which shows only in the session's list.
         try:
             self._session = onnxruntime.InferenceSession(
-                path, options, [(name, settings)], enable_fallback=False
+                graph, options, [(name, settings)], enable_fallback=False
             )
         except Exception as error:  # its errors have no base class of their own
             if device == "cpu":
@@ -40,3 +41,12 @@ class Session:
         """Feed the graph whichever of `tensors` it names."""
         outputs = self._session.run(None, {name: tensors[name] for name in self._inputs})
         return dict(zip(self._outputs, outputs, strict=True))
+
+
+def _for_gpu(path: Path) -> Path | bytes:
+    import onnx  # A start on a CPU should not pay for it.
+
+    from gatecap.runtime.gpu_graphs import rewrite_for_gpu
+
+    model = onnx.load(path)
+    return model.SerializeToString() if rewrite_for_gpu(model) else path

@@ -79,10 +79,11 @@ def _source(name: str, scratch: Path) -> Bundle:
 
 def _write_for_gpu(bundle: Bundle, folder: Path, precision: Precision, tensorrt: bool) -> None:
     """The fp32 graphs stay, so the folder is still a bundle that any machine can load."""
-    from gatecap_trainer.export.half import add_half_graphs
+    from gatecap_trainer.export.half import add_half_graphs, add_rewritten_graphs
 
     written = write_repository(bundle, folder, "fp32")
     files = add_half_graphs(written) if precision == "auto" else {}
+    files |= add_rewritten_graphs(written, files)
     write_configs(Bundle.seal(folder, written.manifest), files, "tensorrt" if tensorrt else "gpu")
 
 
