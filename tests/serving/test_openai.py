@@ -7,7 +7,7 @@ import socket
 import openai
 import pytest
 
-from gatecap import Caption, Options
+from gatecap import Caption, Options, Word
 from gatecap_serving.http.openai_replies import Answer, completion
 from support.gateway import assert_same, photo
 
@@ -124,7 +124,8 @@ def test_a_stream_has_a_chunk_for_each_word(api, library):
 
 
 def test_a_warned_captions_reply_is_its_plain_text_and_its_record_has_the_warning():
-    warned = Caption("a cat", (), (), ("a guess",), "model")
+    words = (Word("a", None, 1.0, False), Word("cat", None, 1.0, True))
+    warned = Caption("a cat", words, (), ("a guess",), "model")
     answer = Answer("model", warned)
     reply = completion(answer)
     assert reply["choices"][0]["message"]["content"] == "".join(answer.pieces) == "a cat"
