@@ -6,7 +6,12 @@ import pytest
 
 from gatecap import SetupError
 from gatecap_trainer.data.corpus import build_corpus
-from gatecap_trainer.data.text_report import describe_files, describe_sentences, write_dropped
+from gatecap_trainer.data.text_report import (
+    describe_files,
+    describe_sentences,
+    describe_vocabulary,
+    write_dropped,
+)
 from gatecap_trainer.readers.texts import read_texts
 from gatecap_trainer.recipes.schema import Text
 from support.tiny_training import SENTENCES
@@ -69,3 +74,11 @@ def test_the_dropped_lines_are_written_with_their_places_as_text(tmp_path):
             [str(second), "2", "under 5 words", "'=1+é"],
             [str(second), "4", "under 5 words", "'=1+é"],
         ]
+
+
+def test_characters_are_not_counted_as_words():
+    texts = [f"一只{thing}在{place}上" for thing in "猫狗马牛鸟" for place in "山路船车"]
+    corpus = build_corpus(texts, Text(tokenizer="scripts", min_words=1, min_count=1))
+    assert describe_vocabulary(corpus, 10) == (
+        "Words and characters: 13. The model will be able to write at most 10."
+    )

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from gatecap.files import atomic_file, cause_of
 from gatecap.text.encoding import encoding_example, is_code_page
 from gatecap.text.labels import LabelTable
 from gatecap.text.spreadsheets import as_text
-from gatecap.text.tokenizer import TOKENIZERS
+from gatecap.text.tokenizer import TOKENIZERS, is_character
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.readers.labels import LabelFile
@@ -62,18 +62,20 @@ def write_dropped(path: Path, corpus: Corpus, texts: Texts) -> None:
 def describe_vocabulary(corpus: Corpus, most: int) -> str:
     """Before training, which keeps only the words of the sentences that it imitates."""
     count, times = len(corpus.words), corpus.rules.min_count
+    seen = f" are seen {times} times or more" if times > 1 else ""
     return (
-        f"Words: {count:,} are seen {times} times or more. "
+        f"{_unit(corpus.words).capitalize()}: {count:,}{seen}. "
         f"The model will be able to write at most {min(count, most):,}."
     )
 
 
 def describe_writable(manifest: Manifest, given: LabelFile | None = None) -> Iterator[str]:
     words = set(manifest.vocabulary) - {SLOT, PLURAL_SLOT}
+    count = f"{len(words):,} {_unit(words)}"
     if manifest.grammar:
-        yield f"The model can write {len(words):,} words and {len(manifest.labels):,} names."
+        yield f"The model can write {count} and {len(manifest.labels):,} names."
         return
-    yield f"The model can write {len(words):,} words."
+    yield f"The model can write {count}."
     table = LabelTable(given.labels if given else (), TOKENIZERS[manifest.tokenizer])
     forms = zip(table.labels, table.phrases, strict=True)
     if lacking := [x.name for x, phrases in forms if not any(map(words.issuperset, phrases))]:
@@ -97,6 +99,10 @@ def describe_labels(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
         yield f"  Your labels that no sentence mentions, so no caption will: {_listed(yours)}"
     if others := [name for name in unmentioned if name not in given]:
         yield f"  Built-in labels that no sentence mentions: {_listed(others)}"
+
+
+def _unit(tokens: Iterable[str]) -> str:
+    return "words and characters" if any(map(is_character, tokens)) else "words"
 
 
 def _unmentioned(labels: LabelTable, sentences: Sequence[Sentence]) -> list[str]:
