@@ -42,7 +42,8 @@ services:
 
   gateway:
     <<: *gatecap
-    command: [serve, --model=/model, --triton=triton:8001, --host=0.0.0.0]
+    # A process for each core that it may use. docs/deploy.md estimates how many a GPU needs.
+    command: [serve, --model=/model, --triton=triton:8001, --host=0.0.0.0, --processes=4]
     depends_on:
       triton: {condition: service_healthy}
     environment: [GATECAP_API_KEY]

@@ -88,6 +88,8 @@ spec:
             - --model=/model
             - --triton=127.0.0.1:8001
             - --host=0.0.0.0
+            # One for each core that it requests. docs/deploy.md estimates how many a GPU needs.
+            - --processes=4
             - --max-queue-bytes=536870912
             # Time for the Service to stop sending requests here.
             - --drain-delay=10

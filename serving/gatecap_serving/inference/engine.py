@@ -92,7 +92,9 @@ class Engine:
                 begun = await self._encoder_queue.begin(photo, plan)
             if isinstance(begun, Caption):
                 return begun
-            caption = await self._batcher.complete(begun)
+            # A busy client sends its next photo once it has this one's caption.
+            with self._encoder_queue.expecting():
+                caption = await self._batcher.complete(begun)
             self._captioned += 1
             return caption
         except Exception:
