@@ -1,7 +1,7 @@
 """A bundle's graphs for a GPU: in FP16 where that holds to the fp32 original on the CPU."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -54,7 +54,7 @@ def add_rewritten_graphs(bundle: Bundle, halved: Collection[str]) -> dict[str, s
     return files
 
 
-def _examples(bundle: Bundle) -> Iterator[list[Tensors]]:
+def _examples(bundle: Bundle) -> Iterator[Sequence[Tensors]]:
     """Each graph's inputs and outputs in fp32, as they arise in captioning a batch of pictures."""
     pixels = np.stack(list(probe_pictures(bundle.manifest.preprocessing.size)))
     tensors: Tensors = {"pixels": pixels}
