@@ -9,9 +9,10 @@ import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
-from gatecap import ImageError
+from gatecap import ImageError, Limits
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.images import geometry, is_blank, read_pixels, read_thumbnail
+from gatecap.images.opening import inspect
 from support.pictures import encoded, picture, red_and_green_swapped, srgb
 
 pillow_heif.register_heif_opener()
@@ -114,6 +115,17 @@ def test_large_pictures_are_shrunk_to_all_but_the_same_pixels(orientation, monke
     assert np.abs(lossless - exact).mean() < 1.5
     drafted = read_pixels(turned(image, orientation, "JPEG", quality=95, subsampling=0), small)
     assert np.abs(drafted - exact).mean() < 1.5
+
+
+def test_a_cameras_jpeg_is_decoded_at_an_eighth_with_detail_to_spare():
+    colours = np.random.default_rng(0).integers(0, 256, (60, 60, 3), np.uint8)
+    photo = Image.fromarray(colours).resize((3000, 3000))
+    data = encoded(photo, "JPEG", quality=95, subsampling=0)
+    assert inspect(io.BytesIO(data), 224, Limits())[1].decode().size == (375, 375)
+    assert (
+        np.abs(read_pixels(data, SQUASH) - np.asarray(photo.resize((224, 224)), int)).mean() < 1.5
+    )
+    assert read_thumbnail(data, 400).size == (400, 400)
 
 
 def test_damaged_exif_does_not_spoil_a_sound_picture():

@@ -1,5 +1,6 @@
 """The one preprocessing function: from whatever the caller has to the model's pixels."""
 
+import math
 import os
 from collections.abc import Callable
 from io import BufferedIOBase, BytesIO
@@ -71,7 +72,8 @@ def read_thumbnail(source: ImageSource, side: int, limits: Limits | None = None)
         width, height = (max(1, round(length * scale)) for length in picture.size)
         return picture.render((width, height), Image.Resampling.BICUBIC)
 
-    return _rendered(source, side // 2, limits or Limits(), render)[0]
+    # A decoder keeps at least one and a half times the side that is asked of it.
+    return _rendered(source, math.ceil(side / 1.5), limits or Limits(), render)[0]
 
 
 def is_large(data: bytes, preprocessing: Preprocessing, limits: Limits) -> bool:

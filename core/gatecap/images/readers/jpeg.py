@@ -24,6 +24,8 @@ _SCAN_HEADER = re.compile(rb"\xff\xda\0[\x08\x0a\x0c\x0e][\x01-\x04]")
 _MAX_SCANS = 500
 _PADDING = bytes(64)  # what an unfinished download may end in
 _FILLERS = (bytes(32), b"\xaa" * 32)
+# A photo of more pixels is soft at their scale, so half the usual oversampling serves it.
+_CAMERA_PIXELS = 6_000_000
 
 
 class _Frame(NamedTuple):
@@ -38,11 +40,12 @@ def read(file: Encoded) -> Plan:
         frame = _frame(file.rewound().read())
         image = JpegImageFile(file.rewound())
     size = image.size
-    _draft(image, frame, file.least_side)
+    side = file.least_side // (2 if size[0] * size[1] > _CAMERA_PIXELS else 1)
+    _draft(image, frame, side)
     # With several scans, libjpeg keeps every coefficient until the last.
     coefficients = 0 if frame.one_scan else 2 * size[0] * size[1] * frame.samples_per_pixel
     memory = 2 * pillow_memory(image) + int(coefficients) + 3 * file.length
-    return Plan(size, memory, lambda: _decode(file.rewound().read(), frame, file.least_side))
+    return Plan(size, memory, lambda: _decode(file.rewound().read(), frame, side))
 
 
 def _decode(data: bytes, frame: _Frame, side: int) -> Picture:
