@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Apart from the rest, because onnxruntime-gpu and onnxruntime overwrite each other.
 GPU_VENV ?= $(VENV)/gpu
 # Paths reach the shell as variables, never as pasted text, so any name is safe.
-export IMAGES MODEL RECIPE TEXT RUN BUNDLE
+export IMAGES MODEL RECIPE TEXT RUN BUNDLE BASELINE
 # Compiling all of torch takes minutes, so the large installs compile only what is imported.
 $(VENV)/.has-train $(VENV)/.has-dev: PIP_FLAGS := --no-compile
 unexport PYTHONDONTWRITEBYTECODE
@@ -57,10 +57,13 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy --strict --platform win32 --cache-dir .mypy_win32_cache core serving clients protos
 	$(BIN)/lint-imports
 
+# QUICK=1 takes few photos and leaves out the gateway. BASELINE is a checkout to compare with.
 bench: $(VENV)/.has-dev
-	$(BIN)/python benchmarks/captions.py
-	$(BIN)/python benchmarks/serving.py
-	$(BIN)/python benchmarks/folder_job.py
+	$(BIN)/python benchmarks/folder_command.py $${BASELINE:+--baseline "$$BASELINE"} \
+	$(if $(QUICK),--photos 30 --rounds 3)
+	$(BIN)/python benchmarks/captions.py $(if $(QUICK),--photos 16 --rounds 3)
+	$(if $(QUICK),,$(BIN)/python benchmarks/serving.py)
+	$(BIN)/python benchmarks/folder_job.py $(if $(QUICK),--files 500 5000)
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header \

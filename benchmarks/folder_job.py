@@ -49,9 +49,9 @@ def make_photos(folder: Path, count: int) -> None:
             path.hardlink_to(folder / f"IMG_{index % ORIGINALS:06}.jpg")
 
 
-def measure(command: list[str | Path], expected: str) -> Cost:
+def measure(command: list[str | Path], expected: str, env: dict[str, str] | None = None) -> Cost:
     started = time.perf_counter()
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as job:
         messages = job.stderr.read() if job.stderr else ""
         _, _, usage = os.wait4(job.pid, 0)
     if expected not in messages:
