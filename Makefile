@@ -63,7 +63,7 @@ bench: $(VENV)/.has-dev
 	$(if $(QUICK),--photos 30 --rounds 3)
 	$(BIN)/python benchmarks/captions.py $(if $(QUICK),--photos 16 --rounds 3)
 	$(if $(QUICK),,$(BIN)/python benchmarks/serving.py)
-	$(BIN)/python benchmarks/folder_job.py $(if $(QUICK),--files 500 5000)
+	$(BIN)/python benchmarks/folder_job.py $(if $(QUICK),--files 300 3000)
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header \

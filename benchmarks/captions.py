@@ -105,8 +105,8 @@ def main() -> None:
             for name, work in rivals.items():
                 costs[name].append(seconds_a_photo(work))
     print(
-        f"| On {torch.get_num_threads()} cores | Photos a second | gatecap is | CPU ms a photo "
-        "| gatecap is |\n|---|---:|---:|---:|---:|"
+        f"| Cores: {core_count()} | Photos a second | gatecap is | CPU ms a photo | gatecap is |\n"
+        "|---|---:|---:|---:|---:|"
     )
     for name, rounds in costs.items():
         seconds, cpu_seconds = np.median(rounds, axis=0)
