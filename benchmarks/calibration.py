@@ -81,12 +81,16 @@ def with_settings(model: NamingModel, section: str, **values: float) -> NamingMo
 
 def fit(model: NamingModel, section: str, samples: Samples) -> NamingModel:
     known = type(getattr(model.recipe, section)).model_fields
+    used: Samples = [({k: x[k] for k in x if k in known}, right) for x, right in samples]
+    return with_settings(model, section, **regression(used))
+
+
+def regression(samples: Samples) -> dict[str, float]:
     table = DictVectorizer(sparse=False)
-    inputs = table.fit_transform([{k: x[k] for k in x if k in known} for x, _ in samples])
+    inputs = table.fit_transform([signals for signals, _ in samples])
     fitted = LogisticRegression(C=3, max_iter=1000).fit(inputs, [right for _, right in samples])
     values = dict(zip(table.feature_names_, fitted.coef_[0], strict=True))
-    values["bias"] = fitted.intercept_[0]
-    return with_settings(model, section, **{k: round(float(x), 2) for k, x in values.items()})
+    return {k: round(float(x), 2) for k, x in {"bias": fitted.intercept_[0], **values}.items()}
 
 
 def fit_detector(model: NamingModel, coco: Photos) -> NamingModel:

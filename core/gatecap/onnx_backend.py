@@ -58,11 +58,11 @@ class OnnxBackend:
 def _check_widths(bundle: Bundle, sessions: list[Session]) -> None:
     """The model's id vouches for a manifest as exported. This is for one edited on purpose."""
     shapes = {name: shape for session in sessions for name, shape in session.shapes.items()}
-    for field, output, own in (
-        ("vocabulary", "log_probs", SPECIAL_TOKENS),
-        ("labels", "scores", ()),
+    for field, entries, output, own in (
+        ("vocabulary", bundle.manifest.widest_vocabulary, "log_probs", SPECIAL_TOKENS),
+        ("labels", bundle.manifest.labels, "scores", ()),
     ):
-        listed, width = len(getattr(bundle.manifest, field)), shapes.get(output, [None])[-1]
+        listed, width = len(entries), shapes.get(output, [None])[-1]
         if isinstance(width, int) and width != listed + len(own):
             raise SetupError(
                 f'"{field}" in {bundle.folder / MANIFEST} has {listed:,} entries, but the graphs '

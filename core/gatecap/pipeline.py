@@ -8,11 +8,14 @@ import numpy as np
 from gatecap.arrays import Pixels
 from gatecap.backend import Backend, Perception, Stepper
 from gatecap.bundle.manifest import Manifest
+from gatecap.bundle.sections import Field
+from gatecap.decoding.field import field_labels, field_manifest, route
 from gatecap.decoding.recording import Recorder
 from gatecap.decoding.rules import (
     BannedPhrases,
     Rule,
     UniqueObjects,
+    UniqueWords,
     UnseenObjects,
     no_stutter,
     no_stutter_of_characters,
@@ -36,6 +39,7 @@ class Draft:
 
     search: Search
     perception: Perception
+    recorder: Recorder
     warnings: tuple[str, ...] = ()  # about the photo's file
     caption: Caption | None = None
 
@@ -47,15 +51,21 @@ class Pipeline:
     through both, even one that brings its own perceptions or calls `advance` word by word.
     """
 
-    def __init__(self, manifest: Manifest) -> None:
-        self.manifest = manifest
+    def __init__(self, manifest: Manifest, field: Field | None = None) -> None:
+        """With one of the manifest's own fields, it is for that field's photos only."""
+        labels = field_labels(field, len(manifest.labels)) if field else manifest.labels
+        self.manifest = manifest = field_manifest(manifest, field) if field else manifest
         self.vocabulary = Vocabulary(manifest.vocabulary)
         self.tokenizer = TOKENIZERS[manifest.tokenizer]
-        self.labels = LabelTable(manifest.labels, self.tokenizer)
+        self.labels = LabelTable(labels, self.tokenizer)
         self.recorder = Recorder(manifest, self.labels)
         self._slot = None
         if manifest.grammar and manifest.verification:
             self._slot = Slot(self.labels, manifest.verification.kinds, manifest.grammar)
+        self._fields = [Pipeline(manifest, x) for x in manifest.own_fields]
+        self._unique: list[Rule] = [UniqueObjects(self.labels)]
+        if field:
+            self._unique.append(UniqueWords(field.repeatable))
 
     def plan(self, options: Options | None = None) -> Plan:
         """Resolve options against this model, raising OptionError before any costly work."""
@@ -64,7 +74,7 @@ class Pipeline:
         has_characters = self.tokenizer is SCRIPT_TOKENIZER
         rules: list[Rule] = [no_stutter_of_characters if has_characters else no_stutter]
         if defaults.unique if options.unique is None else options.unique:
-            rules.append(UniqueObjects(self.labels))
+            rules += self._unique
         if self.recorder.phrasing:
             rules.append(self.recorder.phrasing)
 
@@ -79,9 +89,10 @@ class Pipeline:
         beam_width = options.beam_width or defaults.beam_width
         vetoes = [banned] if banned.phrases else []
         overrun = max(defaults.max_words - max_words, 0) if self.recorder.phrasing else 0
-        return Plan(
+        plan = Plan(
             self.vocabulary, rules, vetoes, prefix, max_words, beam_width, overrun, options.prefix
         )
+        return replace(plan, in_fields=[field.plan(options) for field in self._fields])
 
     def begin(
         self, images: Sequence[Decoded | Pixels], plan: Plan | Sequence[Plan], backend: Backend
@@ -100,6 +111,10 @@ class Pipeline:
         return begun
 
     def draft(self, perception: Perception, plan: Plan) -> Draft:
+        if self._fields:
+            number, perception = route(perception, self.manifest)
+            if number:
+                return self._fields[number - 1].draft(perception, plan.in_fields[number - 1])
         unseen = perception.scores < self.manifest.veto_threshold
         if unseen.any():
             plan = replace(plan, vetoes=[*plan.vetoes, UnseenObjects(unseen, self.labels)])
@@ -108,7 +123,7 @@ class Pipeline:
         if self._slot:
             plan = self._slot.fill(plan, int(perception.extras["subject"][0]))
         search = Search(plan, perception.condition, self.manifest.decoder.state_size)
-        return Draft(search, perception)
+        return Draft(search, perception, self.recorder)
 
     def complete(self, begun: Sequence[Draft | Caption], decoder: Stepper) -> list[Caption]:
         """Decode these photos together, to the end."""
@@ -123,6 +138,6 @@ class Pipeline:
         for draft in drafts:
             if draft.search.done:
                 seen, plan = draft.perception, draft.search.plan
-                written = self.recorder.edit(draft.search.best.written, seen, plan)
-                caption = self.recorder.record(written, seen, plan)
+                written = draft.recorder.edit(draft.search.best.written, seen, plan)
+                caption = draft.recorder.record(written, seen, plan)
                 draft.caption = replace(caption, warnings=draft.warnings + caption.warnings)

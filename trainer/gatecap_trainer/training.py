@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
-from gatecap.files import absolute, cache_folder
 from gatecap_trainer.data import text_report
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.labels import without
@@ -22,7 +21,6 @@ from gatecap_trainer.runs.folder import DROPPED, claim, is_finished
 from gatecap_trainer.runs.inputs import Inputs, read_referenced
 from gatecap_trainer.runs.job import Job, R
 from gatecap_trainer.runs.trained import TrainedModel
-from gatecap_trainer.vector_cache import key_of
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +73,7 @@ def list_dropped(job: Job[R], *, dry_run: bool = False) -> None:
     if job.world.leads and job.corpus.dropped_lines:
         path = job.work_folder / DROPPED
         if dry_run:
-            path = cache_folder("dry-runs", key_of(bytes(absolute(path))).hex()[:12]) / DROPPED
+            path = text_report.cached_list_for(job.work_folder)
         text_report.write_dropped(path, job.corpus, job.texts)
         log.info("The dropped lines and their reasons are in %s", path)
 

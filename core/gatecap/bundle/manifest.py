@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from gatecap.bundle.sections import Grammar, Spelling, Verification
+from gatecap.bundle.sections import Field, Grammar, Spelling, Verification
 from gatecap.errors import SetupError
 from gatecap.files import write_text
 from gatecap.text.labels import Label
@@ -102,6 +102,9 @@ class Manifest:
     verification: Verification | None = None
     grammar: Grammar | None = None
     spelling: Spelling | None = field(default=None, metadata=_SECTION)
+    # What `adapt` added: the labels that are the user's names, and the fields, oldest first.
+    own_names: tuple[int, ...] = field(default=(), metadata=_SECTION)
+    own_fields: tuple[Field, ...] = field(default=(), metadata=_SECTION)
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -116,15 +119,20 @@ class Manifest:
         for name in names:
             if not re.fullmatch("[a-z0-9_]+", name) or [ENSEMBLE, *names].count(name) > 1:
                 raise ValueError(f"each graph needs a plain name of its own, unlike {name!r}")
-        if self.tokenizer not in TOKENIZERS:
+        for tokenizer in {self.tokenizer, *(x.tokenizer for x in self.own_fields)} - {*TOKENIZERS}:
             raise SetupError(
-                f"the model {self.name} needs the tokenizer {self.tokenizer!r}, which this gatecap "
+                f"the model {self.name} needs the tokenizer {tokenizer!r}, which this gatecap "
                 "does not have. Upgrade gatecap."
             )
 
     @property
     def graph_names(self) -> list[str]:
         return [graph.name for graph in self.graphs]
+
+    @property
+    def widest_vocabulary(self) -> tuple[str, ...]:
+        """The decoder step pads every decoder's output to this."""
+        return max([self.vocabulary, *(x.vocabulary for x in self.own_fields)], key=len)
 
     @property
     def format_version(self) -> int:

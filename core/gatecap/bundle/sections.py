@@ -68,3 +68,21 @@ class Spelling:
     marks: dict[str, dict[str, float]] = field(default_factory=dict)
     # The commonest words.
     anchors: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Field:
+    """Another way to write, which `adapt` learnt from a text, for the photos that are like it."""
+
+    tokenizer: str
+    vocabulary: tuple[str, ...]
+    max_words: int
+    # By the index of a label, the phrases of the text that name it, in the text's language.
+    object_words: dict[int, tuple[str, ...]]
+    # The words that the text uses twice in a sentence. A caption repeats no other.
+    repeatable: tuple[str, ...]
+    # Its `kinds` are empty, and stand for the model's.
+    verification: Verification
+    spelling: Spelling
+    # The model that it was added to captions a less familiar photo. At 0 it captions none.
+    least_familiarity: float

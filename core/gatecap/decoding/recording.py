@@ -26,16 +26,10 @@ class Recorder:
         self._manifest, self._labels = manifest, labels
         self.verifier = manifest.verification and Verifier(manifest.verification)
         self.phrasing = manifest.grammar and Phrasing(manifest.grammar, labels)
-        self._sentence_case = Speller(sentence_case(), labels.tokenizer, manifest.vocabulary)
-        self._learnt = manifest.spelling and Speller(
-            manifest.spelling, labels.tokenizer, manifest.vocabulary
-        )
-
-    def speller(self, seen: Perception | None) -> Speller | None:
-        """For this photo's caption. A blank photo has no perception."""
-        if self._manifest.format_version == 1:  # It may be of any language or style.
-            return None
-        return self._learnt or self._sentence_case
+        self._speller = None
+        if manifest.format_version > 1:  # An older model may be of any language or style.
+            spelling = manifest.spelling or sentence_case()
+            self._speller = Speller(spelling, labels.tokenizer, manifest.vocabulary)
 
     def edit(self, written: Sequence[Written], seen: Perception, plan: Plan) -> list[Written]:
         """Keep the whole phrase that is sure and short enough, and mend its articles."""
@@ -91,12 +85,12 @@ class Recorder:
         )
         text = self._labels.tokenizer.join(x.word for x in written)
         objects, model = self._objects(seen), manifest.model_id
-        speller = self.speller(seen)
+        speller = self._speller
         sentence = speller and speller.spell([x.word for x in written], plan.typed_prefix)
         return Caption(text, words, objects, warnings, model, familiarity, confidence, sentence)
 
     def blank(self, warnings: tuple[str, ...]) -> Caption:
-        sentence = "" if self.speller(None) else None
+        sentence = "" if self._speller else None
         return Caption("", (), (), warnings, self._manifest.model_id, sentence=sentence)
 
     def mentions(self, written: Sequence[Written]) -> list[Mention]:
@@ -112,7 +106,7 @@ class Recorder:
             found = [label for label in found if label not in broader]
         return tuple(
             DetectedObject(
-                self._labels.labels[x].name, round(scores[x].item(), _DIGITS), _box(seen, x)
+                self._manifest.labels[x].name, round(scores[x].item(), _DIGITS), _box(seen, x)
             )
             for x in sorted(found, key=lambda label: -scores[label])[:MAX_OBJECTS]
         )

@@ -68,6 +68,16 @@ class UniqueObjects:
                 yield word
 
 
+class UniqueWords:
+    """Write each word once, but for those that may be repeated."""
+
+    def __init__(self, repeatable: Iterable[str]) -> None:
+        self._repeatable = set(repeatable)
+
+    def __call__(self, words: Sequence[str]) -> Iterable[str]:
+        return set(words) - self._repeatable
+
+
 class BannedPhrases:
     """Never complete a banned phrase, nor another form of a banned object, nor a possessive."""
 

@@ -44,6 +44,8 @@ class Plan:
     # For one photo: what is added to each token's log-probability, and the words of each slot.
     bias: Floats | None = None
     slots: Mapping[int, Phrase] = field(default_factory=dict)
+    # The same options, for each field of an adapted model.
+    in_fields: Sequence["Plan"] = ()
 
     def spell(self, token: int) -> Phrase:
         return self.slots.get(token) or (self.vocabulary.tokens[token],)
@@ -129,7 +131,7 @@ class Search:
 
     def _totals(self, parents: Sequence[Hypothesis], log_probs: Floats) -> NDArray[np.float64]:
         """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
-        totals = log_probs.astype(np.float64)
+        totals = log_probs[:, : len(self.plan.vocabulary)].astype(np.float64)
         for row, parent in enumerate(parents):
             totals[row] += parent.score
         written = len(parents[0].written)

@@ -1,21 +1,19 @@
 """`gatecap export`. Completing a bundle that already exists needs no torch."""
 
 import logging
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 import typer
 
-from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, MANIFEST, Bundle, graph_file
-from gatecap.bundle.manifest import ENSEMBLE
-from gatecap.bundle.signatures import read_signatures
+from gatecap.bundle.folder import MANIFEST, Bundle
 from gatecap.bundle.triton_configs import write_configs
 from gatecap.encoder.cache import Precision
 from gatecap.errors import SetupError
 from gatecap.files import atomic_folder
 from gatecap.repository import write_repository
+from gatecap_trainer.export.folders import check_replaceable, copy_slim
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -50,12 +48,12 @@ def export(
         raise SetupError("--tensorrt is for --target gpu")
     if slim and target == "gpu":
         raise SetupError("--slim does not go with --target gpu: it leaves out what Triton needs")
-    _check_replaceable(output, overwrite)
+    check_replaceable(output, overwrite)
     try:
         with TemporaryDirectory() as scratch, atomic_folder(output) as draft:
             bundle = _source(run, Path(scratch))
             if slim:
-                _copy_slim(bundle, draft)
+                copy_slim(bundle, draft)
             elif target == "gpu":
                 _write_for_gpu(bundle, draft, precision, tensorrt)
             else:
@@ -85,27 +83,3 @@ def _write_for_gpu(bundle: Bundle, folder: Path, precision: Precision, tensorrt:
     files = add_half_graphs(written) if precision == "auto" else {}
     files |= add_rewritten_graphs(written, files)
     write_configs(Bundle.seal(folder, written.manifest), files, "tensorrt" if tensorrt else "gpu")
-
-
-def _copy_slim(bundle: Bundle, folder: Path) -> None:
-    encoder = ENCODER_SKELETON if bundle.has(ENCODER_SKELETON) else graph_file(ENCODER)
-    for file in (encoder, *map(graph_file, bundle.manifest.graph_names[1:])):
-        (folder / file).parent.mkdir(parents=True)
-        shutil.copyfile(bundle.verified(file), folder / file)
-    read_signatures(Bundle.seal(folder, bundle.manifest))  # refuses graphs that do not fit
-
-
-def _check_replaceable(output: Path, overwrite: bool) -> None:
-    if output.exists() and not output.is_dir():
-        raise SetupError(f"{output} is a file. --output takes a folder.")
-    present = {path.name for path in output.iterdir()} if output.is_dir() else set()
-    try:
-        graphs = Bundle.open(output).manifest.graph_names
-    except SetupError:  # it may hold only configs, as model_repository/ does in a new clone
-        graphs = Bundle.open().manifest.graph_names
-    if others := sorted(present - {MANIFEST, ENSEMBLE, *graphs}):
-        raise SetupError(
-            f"{output} holds {others[0]!r}, which is no part of a bundle. Choose a new folder."
-        )
-    if present and not overwrite:
-        raise SetupError(f"{output} already holds a bundle. Pass --overwrite to replace it.")

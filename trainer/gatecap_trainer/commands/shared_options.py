@@ -19,9 +19,8 @@ RecipeName = Annotated[
         help="default, shipped, consensus, honda-small, honda-a, honda-b, or a TOML file.",
     ),
 ]
-TextFiles = Annotated[
-    list[Path], typer.Option(help="Files or folders of sentences: txt, gz, CSV, TSV or JSON.")
-]
+TEXT_FILES = typer.Option(help="Files or folders of sentences: txt, gz, CSV, TSV or JSON.")
+TextFiles = Annotated[list[Path], TEXT_FILES]
 Column = Annotated[str | None, typer.Option(help="The column or field that holds the sentences.")]
 Encoding = Annotated[
     str | None,
@@ -65,7 +64,7 @@ class SeveralTextFiles(TyperCommand):
         for argument in args:
             follows_file = spelt_out[-2:-1] == ["--text"] and not argument.startswith("-")
             is_recipe = argument.endswith(".toml") or not Path(argument).exists()
-            recipe_came_first = not args[0].startswith("-")
+            recipe_came_first = self.name == "adapt" or not args[0].startswith("-")
             repeat = follows_file and (recipe_came_first or not is_recipe)
             spelt_out += ["--text", argument] if repeat else [argument]
         return super().parse_args(ctx, spelt_out)

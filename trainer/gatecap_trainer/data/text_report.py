@@ -9,7 +9,7 @@ from pathlib import Path
 from gatecap.bundle.manifest import Manifest
 from gatecap.bundle.sections import PLURAL_SLOT, SLOT
 from gatecap.errors import SetupError
-from gatecap.files import atomic_file, cause_of
+from gatecap.files import absolute, atomic_file, cache_folder, cause_of
 from gatecap.text.encoding import encoding_example, is_code_page
 from gatecap.text.labels import LabelTable
 from gatecap.text.spreadsheets import as_text
@@ -20,6 +20,7 @@ from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.readers.text import tidy
 from gatecap_trainer.readers.texts import Texts
 from gatecap_trainer.tokens import Sentence
+from gatecap_trainer.vector_cache import key_of
 
 _MAX_LISTED = 20
 
@@ -44,6 +45,11 @@ def describe_sentences(corpus: Corpus) -> Iterator[str]:
     yield f"Sentences: {kept:,} kept{repeats}, {len(corpus.dropped_lines):,} dropped."
     for reason, count in corpus.dropped.items():
         yield f"  {count:>9,}  {reason}"
+
+
+def cached_list_for(output: Path) -> Path:
+    """Where the dropped lines go when `output` must not hold them."""
+    return cache_folder("dropped", key_of(bytes(absolute(output))).hex()[:12]) / "dropped.csv"
 
 
 def write_dropped(path: Path, corpus: Corpus, texts: Texts) -> None:
@@ -79,7 +85,7 @@ def describe_writable(manifest: Manifest, given: LabelFile | None = None) -> Ite
     table = LabelTable(given.labels if given else (), TOKENIZERS[manifest.tokenizer])
     forms = zip(table.labels, table.phrases, strict=True)
     if lacking := [x.name for x, phrases in forms if not any(map(words.issuperset, phrases))]:
-        yield f"  Your labels that it cannot write: {_listed(lacking)}"
+        yield f"  Your labels that it cannot write: {listed(lacking)}"
 
 
 def describe_labels(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
@@ -96,9 +102,9 @@ def describe_labels(corpus: Corpus, labels: LabelChoice) -> Iterator[str]:
     unmentioned = _unmentioned(labels.table, corpus.sentences)
     given = {label.name for label in labels.given.labels} if labels.given else set()
     if yours := [name for name in unmentioned if name in given]:
-        yield f"  Your labels that no sentence mentions, so no caption will: {_listed(yours)}"
+        yield f"  Your labels that no sentence mentions, so no caption will: {listed(yours)}"
     if others := [name for name in unmentioned if name not in given]:
-        yield f"  Built-in labels that no sentence mentions: {_listed(others)}"
+        yield f"  Built-in labels that no sentence mentions: {listed(others)}"
 
 
 def _unit(tokens: Iterable[str]) -> str:
@@ -114,6 +120,6 @@ def _unmentioned(labels: LabelTable, sentences: Sequence[Sentence]) -> list[str]
     return [labels.labels[at].name for at in sorted(left)]
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - _MAX_LISTED
     return ", ".join(names[:_MAX_LISTED]) + (f", and {more} more" if more > 0 else "")

@@ -47,9 +47,10 @@ def explain_words(pixels: Pixels, pipeline: Pipeline, backend: Backend) -> Expla
     for at, word in enumerate(written):
         if word.token != previous or word.token not in plan.slots:  # a name takes one step
             log_probs, _, state = backend.step(np.array([[previous]], np.int64), state, condition)
-            by_step[word.token, word.gate] = _runners_up(log_probs[0], written[:at], word, plan)
+            own = log_probs[0, : len(plan.vocabulary)]
+            by_step[word.token, word.gate] = _runners_up(own, written[:at], word, plan)
         previous = word.token
-    kept = pipeline.recorder.edit(written, draft.perception, plan)
+    kept = draft.recorder.edit(written, draft.perception, plan)
     return Explained(caption, [by_step.pop((x.token, x.gate), []) for x in kept])
 
 

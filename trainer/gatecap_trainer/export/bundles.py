@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 
 from gatecap.bundle.folder import (
@@ -22,9 +21,9 @@ from gatecap.text.vocabulary import END, START, UNKNOWN
 from gatecap_trainer.export.graphs import (
     Network,
     check_graph,
-    round_to_half,
-    store_as_half,
+    save,
     to_onnx,
+    write_graph,
 )
 from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
 from gatecap_trainer.methods.base import load_model
@@ -43,10 +42,7 @@ def export_run(run: Run, folder: Path) -> Bundle:
     encoder, *small = _networks(graphs, manifest)
     for network in small:
         log.info("Exporting and checking the %s.", network.name.replace("_", " "))
-        round_to_half(network.module)
-        model = to_onnx(network)
-        store_as_half(model)
-        check_graph(_save(model, folder / graph_file(network.name)), network)
+        write_graph(network, folder / graph_file(network.name))
 
     log.info("Exporting and checking the encoder.")
     model = to_onnx(encoder)
@@ -56,7 +52,7 @@ def export_run(run: Run, folder: Path) -> Bundle:
         ranges = needed_ranges(model, weights)
         source = replace(source, ranges=ranges, ranges_sha256=ranges_sha256(weights, ranges))
         manifest = replace(manifest, encoder_source=source)
-    _save(model, folder / (ENCODER_SKELETON if published else graph_file(ENCODER)))
+    save(model, folder / (ENCODER_SKELETON if published else graph_file(ENCODER)))
     bundle = Bundle.seal(folder, manifest)
     check_graph(prepare_encoder(bundle, "fp32").path, encoder)
     return bundle
@@ -74,9 +70,3 @@ def _networks(graphs: list[TorchGraph], manifest: Manifest) -> list[Network]:
         networks.append(Network(name, module.eval(), {x: tensors[x] for x in inputs}, outputs))
         tensors |= networks[-1].run()
     return networks
-
-
-def _save(model: onnx.ModelProto, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(model.SerializeToString())
-    return path

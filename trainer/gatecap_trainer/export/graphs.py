@@ -38,7 +38,22 @@ class Network:
         return dict(zip(self.outputs, results, strict=True))
 
 
-def to_onnx(network: Network) -> onnx.ModelProto:
+def write_graph(network: Network, path: Path, *, optimise: bool = True) -> None:
+    """With its large weights halved, which changes the module's too."""
+    round_to_half(network.module)
+    model = to_onnx(network, optimise=optimise)
+    store_as_half(model)
+    check_graph(save(model, path), network)
+
+
+def save(model: onnx.ModelProto, path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def to_onnx(network: Network, *, optimise: bool = True) -> onnx.ModelProto:
+    """Unoptimised, it is made sooner and its weights keep their names."""
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     batch = torch.export.Dim.DYNAMIC
@@ -50,12 +65,16 @@ def to_onnx(network: Network) -> onnx.ModelProto:
             output_names=list(network.outputs),
             dynamic_shapes=[{0: batch} for _ in network.inputs],
             opset_version=_OPSET,
+            optimize=optimise,
             verbose=False,
         )
     assert program
     model: onnx.ModelProto = program.model_proto
     model.ir_version = _IR_VERSION
     graph = model.graph
+    taken = {name for node in graph.node for name in node.input}
+    for unused in [x for x in graph.initializer if x.name not in taken]:
+        graph.initializer.remove(unused)
     # The exporter's notes hold stack traces, and so the paths of the machine that ran it.
     del graph.value_info[:], graph.metadata_props[:]
     for notes in (graph.node, graph.initializer, graph.input, graph.output):

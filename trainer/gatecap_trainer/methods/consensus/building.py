@@ -44,7 +44,7 @@ def build_memory(
     prompts: list[str],
     bits: int = 8,
 ) -> Remembered:
-    recipe, settings, teachers = job.recipe, job.recipe.consensus, teachers_of(job)
+    recipe, teachers = job.recipe, teachers_of(job)
     taught = job.text_encoder(recipe.encoder).embed(teachers, "Embedding sentences")
     prompted = job.text_encoder(recipe.encoder).embed(prompts, "Embedding labels")
     # The prompts teach the student the objects that few sentences name.
@@ -53,21 +53,33 @@ def build_memory(
         texts = [Sentence.of(text, tokenizer).plain for text in texts]
     student = Student.fit(texts, np.concatenate([taught, prompted]), recipe.student)
     embeddings = torch.from_numpy(student.embed([x.plain for x in sentences]))
-    projection = Projection.fit(embeddings, settings.dimensions, recipe.memory.length_kept)
+    memory, projection = remember(embeddings, job.corpus.weights, agreement, recipe, bits)
+    queries = adapt_to_photos(job, memory)
+    text_map = TextMap(student, projection)
+    return Remembered(text_map, memory, embeddings, torch.from_numpy(prompted), queries)
 
-    enough = round(recipe.memory.neighbours_a_root * len(sentences) ** 0.5)
-    neighbours = max(2, min(settings.neighbours, enough, len(sentences)))
+
+def remember(
+    embeddings: Tensor,
+    weights: Sequence[int],
+    agreement: Agreement,
+    recipe: ConsensusRecipe,
+    bits: int = 8,
+) -> tuple[Memory, Projection]:
+    """The memory of these sentences, before it knows anything of photos."""
+    settings, count = recipe.consensus, len(embeddings)
+    projection = Projection.fit(embeddings, settings.dimensions, recipe.memory.length_kept)
+    enough = round(recipe.memory.neighbours_a_root * count**0.5)
+    neighbours = max(2, min(settings.neighbours, enough, count))
     vectors = projection(embeddings)
     memory = Memory.of_vectors(
         vectors, projection.axes, neighbours, settings.temperature, recipe.memory, bits
     )
     memory.add_bias(settings.typicality * torch.from_numpy(agreement.typicality()))
     # In the softmax over the neighbours, this equals having the sentence that many times.
-    repeats = torch.tensor(job.corpus.weights[: len(sentences)]).log()
+    repeats = torch.tensor(weights[:count]).log()
     memory.add_bias(settings.repeat_weight * settings.temperature * repeats)
-    queries = adapt_to_photos(job, memory)
-    text_map = TextMap(student, projection)
-    return Remembered(text_map, memory, embeddings, torch.from_numpy(prompted), queries)
+    return memory, projection
 
 
 def build_tagger(job: Job[C], sentences: Sequence[Sentence], built: Remembered) -> LinearDetector:

@@ -20,7 +20,7 @@ from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.naming.catalogue import Catalogue
 from gatecap_trainer.methods.naming.heads import as_bytes
 from gatecap_trainer.methods.naming.model import region_encoder
-from gatecap_trainer.methods.naming.names import builtin_names
+from gatecap_trainer.methods.naming.names import Name, builtin_names
 from gatecap_trainer.methods.naming.settings import NamingRecipe
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.runs.job import Job
@@ -84,12 +84,17 @@ def detector_tensors(
     }
 
 
+def slot_codes(names: Sequence[Name], gists: Tensor, dimensions: int) -> Tensor:
+    """What the decoder is told of each name: its meaning, as a memory has it, and its number."""
+    meanings = F.normalize(gists[:, :dimensions])
+    flags = [[True, not x.plural, bool(x.plural) and not x.is_countable] for x in names]
+    return torch.cat([meanings * meanings.shape[1] ** 0.5, torch.tensor(flags) * _FLAG_SIZE], 1)
+
+
 def chooser_tensors(
     catalogue: Catalogue, directions: Directions, memory: Memory, dimensions: int
 ) -> Tensors:
-    meanings = F.normalize((directions.units @ memory.axes / memory.spread)[:, :dimensions])
-    flags = [[True, not x.plural, bool(x.plural) and not x.is_countable] for x in catalogue.names]
-    codes = torch.cat([meanings * meanings.shape[1] ** 0.5, torch.tensor(flags) * _FLAG_SIZE], 1)
+    codes = slot_codes(catalogue.names, directions.units @ memory.axes / memory.spread, dimensions)
     steps = codes.abs().amax(dim=0).clamp(min=1e-9) / 127
     return {
         "breadth": _breadth(catalogue),
@@ -99,13 +104,18 @@ def chooser_tensors(
     }
 
 
+def word_uses(rows: Ints, vocabulary: Vocabulary) -> sparse.csr_array:
+    """(sentences, tokens): 1 where the sentence has it."""
+    places = (np.arange(rows.size) // rows.shape[1], rows.ravel())
+    ones = np.ones(rows.size, np.float32)
+    return sparse.csr_array((ones, places), (len(rows), len(vocabulary))).sign()
+
+
 def verifier_tensors(
     rows: Ints, vocabulary: Vocabulary, judged: Sequence[bool], memory: Memory, means: Tensors
 ) -> Tensors:
     """A word's direction is the mean of the sentences that use it. `rows` are the memory's."""
-    places = (np.arange(rows.size) // rows.shape[1], rows.ravel())
-    ones = np.ones(rows.size, np.float32)
-    uses = sparse.csr_array((ones, places), (len(rows), len(vocabulary))).sign()
+    uses = word_uses(rows, vocabulary)
     return (means | as_bytes(torch.from_numpy(uses.T @ memory.vectors().numpy()))) | {
         "axes": memory.axes.clone(),
         "spread": memory.spread.clone(),

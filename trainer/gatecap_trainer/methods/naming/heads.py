@@ -13,7 +13,7 @@ from gatecap_trainer.recipes.schema import Section
 Signals = dict[str, Tensor]
 
 # Cosines are multiplied by this, so that every signal is of about unit size.
-_COSINE_SCALE = 10.0
+COSINE_SCALE = 10.0
 _LEAST_SUPPORT = 0.01
 
 
@@ -26,14 +26,14 @@ def regress(weights: Section, signals: Signals) -> Tensor:
 
 
 def as_bytes(directions: Tensor) -> dict[str, Tensor]:
-    """Unit rows in int8, as `_Head.similarities` reads them."""
+    """Unit rows in int8, as `Head.similarities` reads them."""
     directions = F.normalize(directions, dim=1)
     steps = directions.abs().amax(dim=1).clamp(min=1e-9) / 127
     codes = (directions.T / steps).round().to(torch.int8)
-    return {"codes": codes.contiguous(), "steps": steps * _COSINE_SCALE}
+    return {"codes": codes.contiguous(), "steps": steps * COSINE_SCALE}
 
 
-class _Head(nn.Module):
+class Head(nn.Module):
     photo_mean: Tensor
     region_mean: Tensor
     codes: Tensor  # (features or dimensions, labels or words)
@@ -56,7 +56,7 @@ class _Head(nn.Module):
         return vectors @ self.codes.float() * self.steps
 
 
-class RegionDetector(_Head):
+class RegionDetector(Head):
     """For every label: whether it is there, whether the photo is about it, and where it is."""
 
     breadth: Tensor  # the log of how many names it covers
@@ -83,7 +83,7 @@ class RegionDetector(_Head):
         return regress(recipe.presence, signals), regress(recipe.salience, signals), boxes
 
 
-class SubjectChooser(_Head):
+class SubjectChooser(Head):
     """Decides which name, if any, fills the slot, and completes the decoder's condition."""
 
     ends: Tensor  # a label's narrower names are those from it up to here
@@ -123,7 +123,7 @@ class SubjectChooser(_Head):
         return self.codes[labels].float() * self.steps
 
 
-class WordVerifier(_Head):
+class WordVerifier(Head):
     """For every word of the vocabulary, the chance that it is true if the decoder writes it."""
 
     axes: Tensor  # the memory's

@@ -9,6 +9,7 @@ import torch
 
 from gatecap.bundle.manifest import Manifest
 from gatecap.bundle.sections import PLURAL_SLOT, SLOT, Verification
+from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
@@ -174,13 +175,18 @@ def _name_examples(
     return Examples.read(path)
 
 
+def common_words(sentences: Sequence[Tokens], labels: LabelTable) -> set[str]:
+    """The function words of any language, more or less."""
+    uses = Counter(word for x in sentences for word in set(x))
+    common = {word for word in uses if uses[word] > _FUNCTION_SHARE * len(sentences)}
+    return {word for word in common if labels.find([word]) is None}
+
+
 def _manifest(
     job: Job[NamingRecipe], bare: Manifest, catalogue: Catalogue, sentences: Sequence[Tokens]
 ) -> Manifest:
-    recipe, uses = job.recipe, Counter(word for x in sentences for word in set(x))
-    labels = job.labels.table
-    common = {word for word in uses if uses[word] > _FUNCTION_SHARE * len(sentences)}
-    common = {word for word in common if labels.find([word]) is None}
+    recipe, labels = job.recipe, job.labels.table
+    common = common_words(sentences, labels)
     verification = Verification(
         kinds=tuple(catalogue.kinds),
         function_words=tuple(sorted(common | FUNCTION_WORDS if job.corpus.is_english else common)),
