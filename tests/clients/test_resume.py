@@ -270,7 +270,7 @@ def test_a_gateway_may_move_on_only_to_a_default_model(
     monkeypatch.setattr("gatecap_client.remote.client.Client", lambda *_, **__: served)
     add_photos("b.jpg", seed=1)
     status = 0 if serves_the_default else 2
-    caption("photos", "-o", OUT, "--server", "gateway", model=None, expect=status)
+    caption("photos", "-o", OUT, "--server", "gateway", "--workers", 1, model=None, expect=status)
     assert len(written()) == 1 + serves_the_default
 
 

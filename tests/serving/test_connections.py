@@ -119,7 +119,7 @@ def serve_during(scenario, monkeypatch, limits):
         server = HttpServer(service, limits)
         serving = asyncio.create_task(server.serve())
         try:
-            await asyncio.to_thread(scenario, server.url)
+            await asyncio.to_thread(scenario, f"http://127.0.0.1:{server.port}")
         finally:
             service.draining.set()
             await serving

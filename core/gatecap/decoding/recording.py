@@ -85,8 +85,9 @@ class Recorder:
         )
         text = self._labels.tokenizer.join(x.word for x in written)
         objects, model = self._objects(seen), manifest.model_id
-        speller = self._speller
-        sentence = speller and speller.spell([x.word for x in written], plan.typed_prefix)
+        sentence = None
+        if self._speller:
+            sentence = self._speller.spell([x.word for x in written], plan.typed_prefix)
         return Caption(text, words, objects, warnings, model, familiarity, confidence, sentence)
 
     def blank(self, warnings: tuple[str, ...]) -> Caption:

@@ -186,7 +186,7 @@ def _joined(pieces: Iterable[Piece]) -> str:
 
 def _balanced(text: str, lead: str) -> str:
     """Each mark was chosen alone, so a bracket may lack its partner. `lead` is left as it is."""
-    kept, expected = lead, []
+    kept, expected = lead, list[str]()
     for at, character in enumerate(lead + text):
         is_stray = character in BRACKETS.values() and expected[-1:] != [character]
         if character in BRACKETS:

@@ -61,7 +61,7 @@ def no_sentences(path: Path) -> SetupError:
 def _texts(path: Path, rest: Iterator[str], column: str | None) -> Numbered:
     head = list(islice(rest, 50))
     pieces = chain(head, rest)
-    names = (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
+    names: tuple[str, ...] = (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
     if "".join(head).strip():
         if json_files.is_json(path, head):
             if json_files.is_json_lines(path, head):
