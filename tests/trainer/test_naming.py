@@ -6,10 +6,14 @@ import torch
 
 from gatecap import Captioner
 from gatecap.text.labels import LabelTable, lineage
+from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
 from gatecap_trainer.methods.base import load_model
+from gatecap_trainer.methods.consensus.memory import Memory
+from gatecap_trainer.methods.naming.building import verifier_tensors
 from gatecap_trainer.methods.naming.catalogue import Catalogue
+from gatecap_trainer.methods.naming.heads import WordVerifier
 from gatecap_trainer.methods.naming.model import region_encoder
 from gatecap_trainer.methods.naming.names import builtin_names, keep_only
 from gatecap_trainer.methods.naming.nibble_matrix import NibbleMatrix
@@ -19,7 +23,7 @@ from gatecap_trainer.methods.naming.slot_examples import Slotter
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.runs.folder import Run
-from gatecap_trainer.tokens import Sentence
+from gatecap_trainer.tokens import Sentence, token_rows
 from support.tiny_training import SENTENCES
 
 NAMES = {name.label.name: name for name in builtin_names()}
@@ -133,3 +137,14 @@ def test_a_model_with_a_slot_trains_exports_and_gives_confidence(world, in_proce
     again = model.text_map(list(map(Sentence.of, model.sentences)))
     assert torch.cosine_similarity(again, model.memory.memory.vectors()).min() > 0.9
     assert "<name>" in (tmp_path / "b" / "manifest.json").read_text()
+
+
+def test_no_photo_is_evidence_for_a_product_code():
+    recipe, vocabulary = load_recipe("default"), Vocabulary(["watch", "fs4663", "2"])
+    memory = Memory.of_vectors(torch.eye(4), torch.eye(4), 2, 0.1, recipe.memory)
+    rows = token_rows([["watch", "fs4663", "2"]] * 4, vocabulary)
+    means = {"photo_mean": torch.zeros(4), "region_mean": torch.zeros(4)}
+    verifier = WordVerifier(verifier_tensors(rows, vocabulary, [True] * 6, memory, means), recipe)
+    photo = torch.ones(1, 4)
+    watch, code, two = verifier(photo, photo[None], photo)[0, -3:]
+    assert code < 0.01 < 0.9 < min(watch, two)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gatecap.text.vocabulary import SPECIAL_TOKENS, Vocabulary
+from gatecap.text.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
 from gatecap_trainer.adaptation.base import Base
 from gatecap_trainer.adaptation.settings import AdaptRecipe
 from gatecap_trainer.loop.distributed import World
@@ -77,4 +77,6 @@ def train_decoder(
     with TemporaryDirectory() as folder:
         stage = Stage("Learning to write", decoder, losses, steps, recipe.fitting)
         fit(stage, Path(folder), recipe.seed, world)
-    decoder.cpu().requires_grad_(False)
+    embedding = decoder.cpu().requires_grad_(False).embedding.weight
+    # Only a prefix brings an unknown word, such as a new brand. It is read as the openings are.
+    embedding[UNKNOWN] = embedding[np.unique(targets.rows[:, 0])].mean(dim=0)

@@ -10,8 +10,7 @@ from torch.nn import functional as F
 
 from gatecap.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 from gatecap_trainer.methods.consensus.examples import Examples
-
-_SHORTEST_CODE = 3
+from gatecap_trainer.methods.naming.building import is_unreadable
 
 
 @torch.no_grad()
@@ -24,13 +23,8 @@ def fit_evidence(
     moments: Tensor = torch.from_numpy(uses.T @ (neighbours.T @ inputs.numpy())).T
     weights = torch.linalg.solve(inputs.T @ inputs + torch.eye(inputs.shape[1]), moments).T
     for token, word in enumerate(vocabulary.tokens):
-        if _is_code(word) or word in SPECIAL_TOKENS + unjudged:
-            weights[token], weights[token, -1] = 0.0, not _is_code(word)
+        if is_unreadable(word) or word in SPECIAL_TOKENS + unjudged:
+            weights[token], weights[token, -1] = 0.0, not is_unreadable(word)
     evidence = nn.Linear(inputs.shape[1] - 1, len(vocabulary)).requires_grad_(False)
     evidence.load_state_dict({"weight": weights[:, :-1], "bias": weights[:, -1]})
     return evidence
-
-
-def _is_code(word: str) -> bool:
-    """Such as a product's number or a year, which the model cannot read in a photo."""
-    return len(word) >= _SHORTEST_CODE and any(map(str.isdigit, word))

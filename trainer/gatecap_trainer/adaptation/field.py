@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -78,15 +79,14 @@ def learn_field(
         base, vocabulary, directions, memory, examples.conditions, corpus.is_english
     )
     train_decoder(decoder, examples, targets, recipe, world)
+    trust: dict[str, Any] = trust_settings(recipe) | recipe.confidence
     section = Field(
         tokenizer=corpus.tokenizer.name,
         vocabulary=vocabulary.words,
         max_words=min(max(manifest.decoder.max_words, *map(len, tokens)), MAX_WORDS),
         object_words=_writable(object_words, vocabulary, corpus.tokenizer),
         repeatable=_repeatable(tokens, vocabulary, recipe.field.repeated_share),
-        verification=Verification(
-            kinds=(), function_words=unjudged, **trust_settings(recipe) | recipe.confidence
-        ),
+        verification=Verification(kinds=(), function_words=unjudged, **trust),
         spelling=learn_spelling(sentences, corpus.tokenizer, vocabulary.words),
         # The first model writes English, which is of no use among captions in another language.
         least_familiarity=recipe.field.least_familiarity * corpus.is_english,

@@ -13,7 +13,8 @@ from gatecap.text.vocabulary import split_words
 
 def as_written(labels: Sequence[Label], lines: Iterable[str]) -> dict[str, list[Piece]]:
     """Each name's words, as the first line that has it spells them."""
-    table, written = LabelTable(Label(x.name) for x in labels), {}
+    table = LabelTable(Label(x.name) for x in labels)
+    written: dict[str, list[Piece]] = {}
     for line in reversed(list(lines)):
         pieces = cut(line, words := split_words(line))[0]
         written |= {labels[at].name: pieces[start:end] for at, start, end in table.mentions(words)}

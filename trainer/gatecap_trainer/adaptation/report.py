@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from gatecap.bundle.manifest import Manifest
 from gatecap.bundle.sections import Field
 from gatecap_trainer.adaptation.base import Base
 from gatecap_trainer.adaptation.material import Material
@@ -36,7 +37,7 @@ def describe_material(material: Material, base: Base, output: Path) -> Iterator[
         yield f"  Folders that match no name: {text_report.listed(material.stray_folders)}"
 
 
-def describe_field(field: Field, corpus: Corpus) -> Iterator[str]:
+def describe_field(field: Field, corpus: Corpus, manifest: Manifest) -> Iterator[str]:
     writable, given = len(field.vocabulary), len(corpus.words)
     yield f"The model can write {writable:,} of the text's {given:,} words."
     words = [phrase for phrases in field.object_words.values() for phrase in phrases]
@@ -46,3 +47,8 @@ def describe_field(field: Field, corpus: Corpus) -> Iterator[str]:
         yield "A photo that is unlike the text is captioned as it was before."
     else:
         yield "The text is not English, so it is used for every photo, with a warning if unlike it."
+        lacking = [
+            manifest.labels[x].name for x in manifest.own_names if x not in field.object_words
+        ]
+        if lacking:
+            yield f"  Your names that it cannot write: {text_report.listed(lacking)}"

@@ -29,6 +29,8 @@ from gatecap_trainer.tensor_files import Tensors
 REGION_MEAN = "region_mean.json"
 _LABELS_A_SENTENCE, _CROWD, _NEUTRAL_NAMES = 4, 10, 60
 _SHARE_RANGE = (1e-5, 0.1)
+_SHORTEST_CODE = 3
+_NEVER_SEEN = -30.0  # a log frequency that no sign in the photo makes up for
 _FLAG_SIZE = 3.0  # beside components of unit size
 
 
@@ -104,6 +106,11 @@ def chooser_tensors(
     }
 
 
+def is_unreadable(word: str) -> bool:
+    """A code, such as a product's number or a year, which the model cannot read in a photo."""
+    return len(word) >= _SHORTEST_CODE and any(map(str.isdigit, word))
+
+
 def word_uses(rows: Ints, vocabulary: Vocabulary) -> sparse.csr_array:
     """(sentences, tokens): 1 where the sentence has it."""
     places = (np.arange(rows.size) // rows.shape[1], rows.ravel())
@@ -116,10 +123,11 @@ def verifier_tensors(
 ) -> Tensors:
     """A word's direction is the mean of the sentences that use it. `rows` are the memory's."""
     uses = word_uses(rows, vocabulary)
+    is_code = torch.tensor(list(map(is_unreadable, vocabulary.tokens)))
     return (means | as_bytes(torch.from_numpy(uses.T @ memory.vectors().numpy()))) | {
         "axes": memory.axes.clone(),
         "spread": memory.spread.clone(),
-        "frequency": _frequency(uses),
+        "frequency": _frequency(uses).masked_fill(is_code, _NEVER_SEEN),
         "is_judged": torch.tensor(judged).float(),
     }
 
