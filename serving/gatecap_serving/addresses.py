@@ -30,10 +30,10 @@ def listen(host: str, port: int, option: str, *, shared: bool = False) -> socket
 
 def reserve(host: str, port: int, option: str) -> socket.socket:
     """Keep a port for listeners that will share it, and from any gateway that starts meanwhile."""
-    assert sys.platform == "linux"
     with listen(host, port, option) as alone:
         holder, address = socket.socket(alone.family), alone.getsockname()
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    if sys.platform == "linux":  # `Settings` refuses several processes elsewhere
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     # On only for the bind, which the closed connections of an earlier gateway would prevent.
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(address)

@@ -1,6 +1,7 @@
 """`gatecap serve`."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -117,8 +118,8 @@ def serve(
     # Read as gRPC loads. By default it writes a line for every failed TLS handshake.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     # --help should not wait for the servers' imports.
-    if processes == 1:
-        from gatecap_serving.gateway import run
-    else:
+    if sys.platform == "linux" and processes > 1:
         from gatecap_serving.processes.parent import run
+    else:
+        from gatecap_serving.gateway import run
     run(settings)
