@@ -67,18 +67,24 @@ def find_consensus(
     recipe: ConsensusRecipe,
     targets: int,
 ) -> Examples:
-    """`queries` come in this many batches."""
+    """`queries` come in this many batches, of which the first is the largest."""
     settings, vectors = recipe.consensus, memory.vectors()
     candidates = min(settings.candidates, memory.neighbours)
-    parts = []
+    columns: list[Tensor] = []
+    done = 0
     for _, batch in zip(track(range(batches), "Finding consensus"), queries, strict=True):
         rows, weights = memory.search(batch, vectors)
         scores = agreement.of_nearest(candidates, Neighbours(rows.numpy(), weights.numpy()))
         nearness = settings.temperature * weights[:, :candidates].clamp(min=1e-30).log()
         ranking = torch.from_numpy(scores) + settings.nearness_weight * nearness
         best = rows.gather(1, ranking.topk(min(targets, candidates), dim=1).indices)
-        parts.append((memory.blend(vectors[rows], weights), rows.int(), weights, best))
-    return Examples(*map(torch.cat, zip(*parts, strict=True)))
+        found = memory.blend(vectors[rows], weights), rows.int(), weights, best
+        # Kept apart, each batch's few results would pin the heap that its search had freed.
+        columns = columns or [x.new_empty(batches * len(x), x.shape[1]) for x in found]
+        for column, part in zip(columns, found, strict=True):
+            column[done : done + len(batch)] = part
+        done += len(batch)
+    return Examples(*(column[:done] for column in columns))
 
 
 def _simulate(
