@@ -77,7 +77,7 @@ class Base:
         axes, spread = self.weights("memory", "memory.axes", "memory.spread").values()
         return axes, spread
 
-    @property
+    @cached_property
     def to_gist(self) -> Tensor:
         """(features, dimensions): from the encoder's space into the first decoder's condition."""
         axes, spread = self.memory_axes

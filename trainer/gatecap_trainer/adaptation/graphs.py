@@ -81,8 +81,10 @@ class FieldMemory(Memory):
     gist_spread: Tensor  # (the first memory's dimensions,)
     from_gist: Tensor  # (those, dimensions)
 
-    def recall(self, features: Tensor, gist: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
-        """The condition, and the photo's plain cosine to each neighbour.
+    def recall(
+        self, features: Tensor, gist: Tensor, trust: Tensor, nearest: int
+    ) -> tuple[Tensor, Tensor]:
+        """The condition, and the photo's mean plain cosine to its `nearest` few neighbours.
 
         `gist` is the first memory's. It is made of sentences, so it lies nearer to these than a
         photo does, but only an everyday photo has one to `trust`.
@@ -92,7 +94,9 @@ class FieldMemory(Memory):
         rows, weights = self._nearest(self._packed.dot(queries * self.steps))
         neighbours, units = self._packed.take(rows) * self.steps, F.normalize(features, dim=1)
         cosines = (neighbours * (units @ self.axes).unsqueeze(1)).sum(dim=2) * self.lengths[rows]
-        return self.blend(neighbours, weights), cosines + units @ self.text_mean.unsqueeze(1)
+        cosines = cosines + units @ self.text_mean.unsqueeze(1)
+        few = cosines.topk(min(nearest, self.neighbours), dim=1).values
+        return self.blend(neighbours, weights), few.mean(dim=1, keepdim=True)
 
 
 class FieldHeads(nn.Module):
@@ -116,10 +120,10 @@ class FieldHeads(nn.Module):
         familiarity: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
         settings = self.recipe.field
-        own, cosines = self.memory.recall(features, gist, settings.gist_weight * familiarity**2)
-        nearest = cosines.topk(min(settings.nearest, self.memory.neighbours), dim=1).values
+        trust = settings.gist_weight * familiarity**2
+        own, nearness = self.memory.recall(features, gist, trust, settings.nearest)
         signals = {
-            "nearness": nearest.mean(dim=1, keepdim=True),
+            "nearness": nearness,
             "topic": prominence.softmax(dim=1) @ self.topics,
             "prominence": prominence.logsumexp(dim=1, keepdim=True),
         }

@@ -75,8 +75,7 @@ def with_allowances(
     settings, bias = recipe.field, recipe.in_field.bias
     if photos is not None:
         no_gist = torch.zeros(len(photos), len(memory.gist_spread))
-        cosines = memory.recall(photos, no_gist, torch.zeros(1))[1]
-        nearness = cosines.topk(min(settings.nearest, memory.neighbours)).values.mean(dim=1)
+        nearness = memory.recall(photos, no_gist, torch.zeros(1), settings.nearest)[1]
         bias += recipe.in_field.nearness * max(
             settings.typical_nearness - nearness.median().item(), 0
         )
