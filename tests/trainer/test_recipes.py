@@ -20,8 +20,15 @@ def test_the_papers_settings():
     a, b = load_recipe("honda-a"), load_recipe("Honda-B")
     assert (a.decoder.cell, a.decoder.width, a.text.min_count) == ("lstm", 512, 40)
     assert (b.decoder.cell, b.decoder.width, b.text.min_count) == ("gru", 200, 5)
-    for recipe in (a, b, load_recipe("honda-small")):
+    for recipe in (a, b, load_recipe("honda-small"), load_recipe("honda-web")):
         assert (recipe.decoder.gate, recipe.fitting.gate_alpha) == ("constant", 16)
+
+
+def test_honda_web_writes_from_imagenet_features_alone():
+    web = load_recipe("honda-web")
+    assert web.encoder.name.endswith("_in1k")
+    # A veto would bring SigLIP into the captions, and the other detectors learn from COCO's labels.
+    assert (web.detector.kind, web.detector.veto, web.decoder.sees) == ("tagger", 0, "image")
 
 
 def test_the_default_model_is_the_recipe_shipped_exactly():
