@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
+from torch import nn
 
+from gatecap_trainer.data.photos import Photos
 from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.image_encoder import identity
 from gatecap_trainer.models.losses import Batch, caption_losses
@@ -25,9 +27,13 @@ def text_cost(encoder: TextEncoder, texts: Sequence[str]) -> Cost:
 
 def photo_costs(job: Job[Any]) -> Iterator[Cost]:
     if photos := job.photos:
-        missing, device = photos.missing(identity(job.recipe.encoder)), job.world.device
-        seconds = extrapolate(lambda names: photos.compute(job.encoder, names, device), missing, 2)
-        yield "embedding photos", seconds
+        network = job.encoder, identity(job.recipe.encoder)
+        yield "embedding photos", seconds_through(photos, *network, job.world.device)
+
+
+def seconds_through(photos: Photos, network: nn.Module, name: str, device: torch.device) -> float:
+    """Of `Photos.through`."""
+    return extrapolate(lambda x: photos.compute(network, x, device), photos.missing(name), 2)
 
 
 def extrapolate(work: Callable[[list[T]], object], items: Sequence[T], trial: int) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gatecap_trainer.data.photos import Photos
@@ -57,16 +57,20 @@ class Detection:
         return Seen(features, self.linear(inputs) if self.linear else inputs)
 
 
+def own_network(job: Job[HondaRecipe]) -> tuple[nn.Module, str] | None:
+    """The detector's pretrained network and its name in the cache, unless it is the encoder."""
+    settings = job.recipe.detector
+    if job.labels.detector == "box":
+        return load_box_detector(settings), f"{identity(settings.box)} at {settings.box_size}"
+    if job.labels.detector == "tagger" and settings.tagger != job.recipe.encoder:
+        return load_image_encoder(settings.tagger), identity(settings.tagger)
+    return None
+
+
 def detector_inputs(job: Job[HondaRecipe], photos: Photos) -> Tensor:
     """The output of the pretrained network that the detector is, or stands on."""
-    settings, device = job.recipe.detector, job.world.device
-    if job.labels.detector == "box":
-        name = f"{identity(settings.box)} at {settings.box_size}"
-        return torch.from_numpy(photos.through(load_box_detector(settings), name, device))
-    if job.labels.detector == "tagger" and settings.tagger != job.recipe.encoder:
-        network = load_image_encoder(settings.tagger)
-        return torch.from_numpy(photos.through(network, identity(settings.tagger), device))
-    return torch.from_numpy(job.features(photos))
+    own = own_network(job)
+    return torch.from_numpy(photos.through(*own, job.world.device) if own else job.features(photos))
 
 
 def tag_matrix(job: Job[HondaRecipe], tags: LabelFile, photos: Photos) -> Tensor:

@@ -25,14 +25,13 @@ from gatecap_trainer.methods.honda.conditions import (
     object_condition,
     principal_components,
 )
-from gatecap_trainer.methods.honda.detection import Detection, Seen, tag_matrix
+from gatecap_trainer.methods.honda.detection import Detection, Seen, own_network, tag_matrix
 from gatecap_trainer.methods.honda.mining import mine
 from gatecap_trainer.methods.honda.model import HondaModel
 from gatecap_trainer.methods.honda.pairs import PARTS, PairBatches
 from gatecap_trainer.methods.honda.parser import AdjectiveParser
 from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.detectors import load_box_detector
 from gatecap_trainer.models.losses import caption_losses
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.estimate import (
@@ -40,6 +39,7 @@ from gatecap_trainer.runs.estimate import (
     extrapolate,
     photo_costs,
     seconds_a_sentence,
+    seconds_through,
     text_cost,
 )
 from gatecap_trainer.runs.folder import Run
@@ -92,14 +92,13 @@ class HondaMethod(Method[HondaRecipe]):
             prompts = job.label_prompts()
             yield text_cost(job.text_encoder(recipe.detector.tagger), prompts)
         yield from photo_costs(job)
-        if photos and job.labels.detector == "box":
-            boxes, device = load_box_detector(recipe.detector), job.world.device
-            seconds = extrapolate(lambda x: photos.compute(boxes, x, device), photos.names, 1)
-            yield "detecting", seconds
+        if photos and (detector := own_network(job)):
+            yield "detecting", seconds_through(photos, *detector, job.world.device)
         parsed = job.corpus.sentences[: 3 * labels * recipe.mining.most_for_object]
         yield "mining at most", extrapolate(AdjectiveParser(recipe.mining.parser).parse, parsed, 64)
         # COCO's 80 labels give about ten pairs each, and the paper's 500 about twenty.
         pairs = min(labels * (labels - 1) / 2, 15 * labels)
+        pairs = max(pairs, recipe.fitting.least_steps * recipe.fitting.batch_size)
         seconds = seconds_a_sentence(job, PARTS * recipe.fitting.batch_size, len(job.corpus.words))
         yield "fitting at most", seconds * PARTS * pairs * recipe.fitting.epochs / job.world.size
 
