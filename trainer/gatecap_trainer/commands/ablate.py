@@ -12,6 +12,7 @@ import typer
 from gatecap.errors import SetupError
 from gatecap_trainer.commands import shared_options as shared
 from gatecap_trainer.evaluation.layout import aligned, points
+from gatecap_trainer.evaluation.scores import tokenise
 from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.recipes.loading import load_recipe
 
@@ -27,7 +28,8 @@ _IN_THE_PAPER = {
     "no-image": ("25.5", "29.7"),
     "with-feng": ("35.7", ""),
 }
-_SHOWN = {"Bleu_1": "BLEU-1", "Bleu_4": "BLEU-4", "ROUGE_L": "ROUGE-L", "CIDEr": "CIDEr"}
+_SHOWN = {"Bleu_1": "BLEU-1", "Bleu_4": "BLEU-4", "METEOR": "METEOR", "ROUGE_L": "ROUGE-L"}
+_SHOWN |= {"SPICE": "SPICE", "CIDEr": "CIDEr"}
 
 Scores = dict[str, list[dict[str, float]]]  # for each variant, each seed's
 
@@ -50,6 +52,7 @@ def ablate(
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds, from 0.")] = 3,
     only: Annotated[str, typer.Option(help="The variants to run.")] = ",".join(_IN_THE_PAPER),
     as_json: Annotated[bool, typer.Option("--json", help="Print each seed's scores.")] = False,
+    metrics: shared.Metrics = None,
 ) -> None:
     """Train and score the ablations of Honda et al. Run it again to resume."""
     recipe, variants = load_recipe(recipe_name, changes or ()), only.replace(",", " ").split()
@@ -57,6 +60,7 @@ def ablate(
         raise SetupError(f"the ablations are of the honda recipes, and {recipe_name} is not one.")
     if not variants or set(variants) - set(_IN_THE_PAPER):
         raise SetupError(f'--only is "{only}". Choose from {", ".join(_IN_THE_PAPER)}.')
+    chosen = {"cider", *shared.listed_metrics(metrics)}  # the paper's columns are CIDEr
     from gatecap_trainer.loop.distributed import join_world
     from gatecap_trainer.papers.ablation import run_variant
     from gatecap_trainer.runs.inputs import Inputs, read_referenced
@@ -71,14 +75,17 @@ def ablate(
         scores: Scores = {variant: [] for variant in variants}
         for seed in range(seeds):
             for variant, found in scores.items():
-                found.append(run_variant(job, recipe_name, changes or (), variant, seed, test))
+                texts = run_variant(job, recipe_name, changes or (), variant, seed, test)
+                found.append(tokenise(texts, test.references).scores(chosen))
                 log.info("%s, seed %d: CIDEr %s", variant, seed, points(found[-1]["CIDEr"]))
-    print(json.dumps(scores, indent=2) if as_json else aligned(list(_rows(scores)), "<>>>>>>"))
+    rows = list(_rows(scores))
+    print(json.dumps(scores, indent=2) if as_json else aligned(rows, "<".ljust(len(rows[0]), ">")))
 
 
 def _rows(scores: Scores) -> Iterator[tuple[str, ...]]:
-    yield "", *_SHOWN.values(), "Paper A", "Paper B"
+    keys = [key for key in _SHOWN if key in next(iter(scores.values()))[0]]
+    yield "", *map(_SHOWN.__getitem__, keys), "Paper A", "Paper B"
     for variant, by_seed in scores.items():
-        columns = ([found[key] for found in by_seed] for key in _SHOWN)
+        columns = ([found[key] for found in by_seed] for key in keys)
         cells = (points(mean(x)) + (f" ± {points(stdev(x))}" if x[1:] else "") for x in columns)
         yield variant, *cells, *_IN_THE_PAPER[variant]

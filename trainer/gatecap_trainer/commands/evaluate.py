@@ -9,12 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from gatecap.errors import SetupError
-from gatecap_trainer.commands.shared_options import check_figure
+from gatecap_trainer.commands.shared_options import Metrics, check_figure, listed_metrics
 from gatecap_trainer.evaluation.layout import aligned, points
 from gatecap_trainer.evaluation.references import read_references
 from gatecap_trainer.evaluation.report import compare, compare_subjects, measure, measure_subjects
 from gatecap_trainer.evaluation.results import PhotoTags, read_results
-from gatecap_trainer.evaluation.scores import METRICS, choose_metrics
 from gatecap_trainer.evaluation.subjects import read_subjects
 
 logger = logging.getLogger(__name__)
@@ -62,13 +61,7 @@ def evaluate(
     against: Annotated[
         Path | None, typer.Option(help="Other results, for the paired difference.")
     ] = None,
-    metrics: Annotated[
-        str | None,
-        typer.Option(
-            help=f"Any of {','.join(METRICS)}. METEOR is slow, and SPICE is untested.",
-            show_default="all but spice",
-        ),
-    ] = None,
+    metrics: Metrics = None,
     figure: Annotated[
         Path | None, typer.Option(help="Draw confidence's reliability curve, as PNG, SVG or PDF.")
     ] = None,
@@ -98,10 +91,7 @@ def evaluate(
 def _by_references(
     results: Path, references: Path, labels: Path | None, against: Path | None, metrics: str | None
 ) -> dict[str, Any]:
-    wanted = None if metrics is None else metrics.lower().replace(",", " ").split()
-    if wanted == []:
-        raise SetupError(f"--metrics is empty. Choose from {', '.join(METRICS)}.")
-    chosen = choose_metrics(wanted)
+    chosen = listed_metrics(metrics)
     known = read_references(references)
     ours = read_results(results, known)
     tags = PhotoTags(labels, ours) if labels else None

@@ -16,7 +16,7 @@ RecipeName = Annotated[
     str,
     typer.Argument(
         metavar="RECIPE",
-        help="default, shipped, consensus, honda-small, honda-a, honda-b, or a TOML file.",
+        help="default, shipped, consensus, honda-web, honda-small, honda-a, honda-b, or a file.",
     ),
 ]
 TEXT_FILES = typer.Option(help="Files or folders of sentences: txt, gz, CSV, TSV or JSON.")
@@ -38,6 +38,13 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe."),
 ]
+Metrics = Annotated[
+    str | None,
+    typer.Option(
+        help="Any of bleu,meteor,rouge,cider,spice. METEOR is slow, and SPICE is untested.",
+        show_default="all but spice",
+    ),
+]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA if it can.")]
 
 
@@ -45,6 +52,15 @@ def listed_words(values: list[str] | None) -> list[str]:
     """Of an option that may be repeated, and may hold several with commas between them."""
     parts = (part.strip() for value in values or () for part in re.split("[,，、]", value))
     return list(filter(None, parts))
+
+
+def listed_metrics(value: str | None) -> tuple[str, ...]:
+    from gatecap_trainer.evaluation.scores import METRICS, choose_metrics
+
+    wanted = None if value is None else value.lower().replace(",", " ").split()
+    if wanted == []:
+        raise SetupError(f"--metrics is empty. Choose from {', '.join(METRICS)}.")
+    return choose_metrics(wanted)
 
 
 def check_figure(path: Path, overwrite: bool) -> None:

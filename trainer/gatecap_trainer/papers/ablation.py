@@ -9,7 +9,6 @@ from pathlib import Path
 
 from gatecap import Caption
 from gatecap.files import write_text
-from gatecap_trainer.evaluation.scores import score_captions
 from gatecap_trainer.methods.honda.detection import Detection
 from gatecap_trainer.methods.honda.method import FIRST_STAGE, METHOD, caption_seen
 from gatecap_trainer.methods.honda.settings import HondaRecipe
@@ -30,8 +29,8 @@ def run_variant(
     variant: str,
     seed: int,
     test: Referenced,
-) -> dict[str, float]:
-    """Train it, or find it trained, under `job.work_folder`; and score it on `test`."""
+) -> list[str]:
+    """Train it, or find it trained, under `job.work_folder`; and caption `test`."""
 
     def trained(name: str, *settings: str, start_from: Path | None = None) -> Job[HondaRecipe]:
         recipe = load_recipe(recipe_name, [*changes, f"seed={seed}", *settings])
@@ -60,8 +59,7 @@ def run_variant(
         for name, caption in zip(test.photos.names, captions, strict=True)
     ]
     write_text(job.work_folder / f"{variant}-{seed}.jsonl", "\n".join(records) + "\n")
-    texts = {at: caption.text for at, caption in enumerate(captions)}
-    return score_captions(texts, dict(enumerate(test.references)), ("bleu", "rouge", "cider"))
+    return [caption.text for caption in captions]
 
 
 _SETTINGS = {
