@@ -34,7 +34,7 @@ install: $(VENV)/.has-dev
 
 # Two files at a time, a thread each: most tests wait on a process of their own.
 test: $(VENV)/.has-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Checks the lower bounds of all but the train and ray extras. Needs uv.
 test-lowest:

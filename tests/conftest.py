@@ -4,13 +4,23 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from gatecap import SetupError
 from gatecap.bundle.sections import Spelling
+from gatecap_serving.triton.install import install
+from support.gateway import lacking
 from support.toy_bundle import WORDS, make_toy_bundle, respelt
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+_LONGEST = ("train_command", "install", "adapt", "honda", "own_text", "naming", "resume")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that no process is left to finish one alone."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in _LONGEST)
 
 
 @pytest.fixture(scope="session")
@@ -44,6 +54,14 @@ def shared() -> Path:
     if not folder.is_dir():
         pytest.skip("needs the ../shared folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def triton_installed():
+    try:
+        install()
+    except SetupError as error:
+        lacking(str(error))
 
 
 @pytest.fixture(scope="module")

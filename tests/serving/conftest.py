@@ -1,12 +1,11 @@
 import grpc
 import pytest
 
-from gatecap import Captioner, SetupError
+from gatecap import Captioner
 from gatecap_client import Client
 from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
-from gatecap_serving.triton.install import install
 from gatecap_serving.triton.launcher import LocalTriton
-from support.gateway import lacking, running_gateway
+from support.gateway import running_gateway
 from support.toy_bundle import make_toy_bundle
 
 
@@ -44,14 +43,6 @@ def channel(gateway):
 @pytest.fixture
 def stub(channel):
     return CaptionServiceStub(channel)
-
-
-@pytest.fixture(scope="session")
-def triton_installed():
-    try:
-        install()
-    except SetupError as error:
-        lacking(str(error))
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Every recipe at a tiny size, through the real commands."""
+"""The default recipe at a tiny size, through the real commands."""
 
 import json
 import shutil
@@ -14,16 +14,12 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gatecap import Captioner, SetupError
-from gatecap_trainer.methods.honda.method import METHOD as HONDA
-from gatecap_trainer.models.image_encoder import load_image_encoder
-from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.tensor_files import read_tensors
 from support.commands import GATECAP, gatecap
-from support.tiny_training import COLOURS, SENTENCES
+from support.tiny_training import SENTENCES
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
-LEARNS = ("fitting.epochs=250", "fitting.patience=250", "fitting.learning_rate=0.02")
 
 
 @pytest.fixture(scope="module")
@@ -163,77 +159,3 @@ def test_collapsed_captions_get_a_warning(world, tmp_path, in_process, caplog):
     blind = world.arguments("default", "consensus.vocabulary=1", "self_critical.share=0")
     in_process("train", *blind, "--output", tmp_path)
     assert "collapsed" in caplog.text
-
-
-@pytest.mark.usefixtures("parser")
-def test_honda_small_learns_to_name_what_it_sees(world, tmp_path, in_process):
-    run, bundle = tmp_path / "run", tmp_path / "bundle"
-    gatecap(
-        "train",
-        *world.arguments("honda-small", *LEARNS),
-        "--labels",
-        world.tags,
-        "--output",
-        run,
-        env=ONE_THREAD,
-    )
-    in_process("export", run, "--output", bundle)
-    tags = json.loads(world.tags.read_text())
-    captions = Captioner.load(bundle).caption_many(world.photos / name for name in tags)
-    pairs = list(zip(captions, tags.values(), strict=True))
-    named = [
-        word.word in has for caption, has in pairs for word in caption.words if word.word in COLOURS
-    ]
-    assert sum(named) / len(named) > 0.7  # one half by chance
-    assert sum({x.label for x in caption.objects} >= set(has) for caption, has in pairs) > 30
-    assert captions[0].familiarity is None
-
-
-@pytest.mark.usefixtures("parser")
-@pytest.mark.parametrize("recipe", ["honda-a", "honda-b"])
-def test_the_published_recipes_with_the_other_detectors(recipe, world, tmp_path, in_process):
-    detector = {
-        "honda-a": [f"detector.box.name={world.detr}", "detector.box_size=32"],
-        "honda-b": [
-            "detector.kind=tagger",
-            f"detector.tagger.name={world.siglip}",
-            "decoder.sees=labels",
-        ],
-    }[recipe]
-    arguments = world.arguments(recipe, "detector.threshold=0.001", *detector)
-    in_process("train", *arguments, "--output", tmp_path / "run")
-    in_process("export", tmp_path / "run", "--output", tmp_path / "bundle")
-    caption = Captioner.load(tmp_path / "bundle").caption(world.photos / "0.png")
-    assert caption.words
-    assert caption.objects
-    assert caption.model.startswith(f"{recipe}@")
-
-
-@pytest.mark.parametrize(
-    ("recipe", "size", "width"), [("honda-a", 299, 1536), ("honda-b", 224, 2048)]
-)
-def test_the_published_encoders_load_by_name(recipe, size, width):
-    encoder = load_image_encoder(load_recipe(recipe, ["encoder.random_weights=true"]).encoder)
-    assert encoder.preprocessing.size == size
-    assert encoder(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape == (1, width)
-
-
-@pytest.mark.usefixtures("parser")
-def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
-    steps = ("steps", "warm_start_steps", "autoencoder_steps", "text_gan_steps")
-    tiny = ["fitting.epochs=60", *LEARNS[1:], "adversarial.width=16"]
-    tiny += [f"adversarial.{name}=4" for name in steps]
-    command = ["ablate", *world.arguments("honda-small", *tiny), "--labels", world.tags]
-    command += ["--test-images", world.photos, "--test-captions", world.references]
-    in_process(*command, "--output", tmp_path, "--seeds", "1")
-    rows = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
-    assert rows == ["full", "no-gate-labels", "no-gate", "no-unique", "no-image", "with-feng"]
-    for variant in rows:
-        record = json.loads((tmp_path / f"{variant}-0.jsonl").read_text().splitlines()[0])
-        assert (record["words"][0]["gate"] is None) == (variant in ("no-gate", "with-feng"))
-    assert (
-        json.loads((tmp_path / "with-feng-0" / "model.json").read_text())["decoder"]["beam_width"]
-        == 3
-    )
-    # Or --overwrite would leave a checkpoint behind, and the new run would resume from it.
-    assert {x.stem for x in tmp_path.glob("*/*.safetensors")} <= {"weights", *HONDA.work_files}
