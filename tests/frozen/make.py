@@ -9,7 +9,6 @@ them again, install that commit's `dev` extra, and name its checkout and a new f
 import json
 import logging
 import os
-import runpy
 import shutil
 import sys
 from itertools import permutations
@@ -157,22 +156,13 @@ def make_results():
         gatecap(f"{caption} bundle job/photos --format {format}")
 
 
-def make_surface(describe):
-    from support.gateway import running_gateway
-
-    with running_gateway("bundle") as gateway:
-        Path("surface.txt").write_text("".join(f"{line}\n" for line in sorted(describe(gateway))))
-
-
 if __name__ == "__main__":
     checkout, folder = (Path(argument).resolve() for argument in sys.argv[1:])
     sys.path.insert(0, str(checkout / "tests"))
-    describe = runpy.run_path(str(Path(__file__).parents[1] / "support/surface.py"))["surface"]
     folder.mkdir()
     os.chdir(folder)
     make_inputs()
     make_models()
     make_results()
-    make_surface(describe)
     for curves in Path().glob("*/curves"):  # their names hold the machine's
         shutil.rmtree(curves)
