@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Literal, get_args
 
 from gatecap.errors import OptionError
 
@@ -13,6 +14,8 @@ MAX_BANNED = 1000
 # In characters. Unicode normalisation takes quadratic time on a run of accents.
 MAX_PHRASE_LENGTH = 1000
 MAX_BANNED_LENGTH = 100_000
+
+Detail = Literal["short", "normal", "full"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,7 @@ class Options:
         banned: Words or phrases never to write. Banning an object bans all its forms.
         prefix: Words that start the caption. They may be any words, and are taken as true.
         beam_width: How many captions to keep in play. 1 is greedy decoding.
+        detail: "short" is a title of up to 7 words, and "full" says up to about 30.
     """
 
     max_words: int | None = None
@@ -32,10 +36,13 @@ class Options:
     banned: Sequence[str] = ()
     prefix: str = ""
     beam_width: int | None = None
+    detail: Detail | None = None
 
     def __post_init__(self) -> None:
         _check_range("max_words", self.max_words, MAX_WORDS)
         _check_range("beam_width", self.beam_width, WIDEST_BEAM)
+        if self.detail not in (None, *get_args(Detail)):
+            raise OptionError(f"detail must be short, normal or full, not {self.detail!r}")
         entries = (self.banned,) if isinstance(self.banned, str) else self.banned
         banned = tuple(islice(entries, MAX_BANNED + 1))
         lengths = [len(entry) for entry in banned]
