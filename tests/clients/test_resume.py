@@ -185,6 +185,7 @@ def test_other_settings_are_never_mixed_in(caption, add_photos, tmp_path, consen
     before, other = OUT.read_bytes(), make_toy_bundle(tmp_path / "other", seed=1)
     for arguments, message in [
         (["photos", "--max-words", 3], "--max-words was not set and is now 3"),
+        (["photos", "--detail", "short"], '--detail was not set and is now "short"'),
         (["photos", "-f", "csv"], '--format was "jsonl"'),
         (["photos", "--model", other], 'the model was "toy@'),
         (["others"], 'folder was "photos" and is now "others"'),

@@ -56,6 +56,7 @@ def caption(
     suffix: flags.Suffix = "",
     source: flags.From = None,
     min_confidence: flags.MinConfidence = None,
+    detail: flags.CaptionDetail = None,
     max_words: flags.MaxWords = None,
     unique: flags.Unique = None,
     ban: flags.Ban = None,
@@ -72,7 +73,7 @@ def caption(
     max_memory: flags.MaxMemory = LOCAL_LIMITS.max_memory,
     server: flags.Server = None,
     api_key: flags.ApiKey = None,
-    tls: flags.Tls = False,
+    tls: flags.Tls = None,
     ca_file: flags.CaFile = None,
     retries: flags.Retries = 8,
     ray: flags.Ray = None,
@@ -97,6 +98,7 @@ def caption(
         _refuse({"--min-confidence": min_confidence is not None}, why)
     if source is not None:
         wording: dict[str, object] = {
+            "--detail": detail,
             "--max-words": max_words,
             "--unique": unique is not None,
             "--ban": ban,
@@ -105,8 +107,9 @@ def caption(
         models = {"--model": model, "--server": server, "--ray": ray}
         _refuse({**wording, **models}, "does not go with --from, which runs no model")
     if server is None:
-        _refuse({"--tls": tls, "--ca-file": ca_file}, "is for --server")
+        _refuse({"--tls": tls, "--no-tls": tls is False, "--ca-file": ca_file}, "is for --server")
     else:
+        _refuse({"--no-tls": tls is False and ca_file}, "does not go with --ca-file")
         local = {"--model": model, "--precision": precision != "auto", "--threads": threads}
         _refuse(
             local | {"--device": device != "cpu", "--ray": ray},
@@ -120,7 +123,12 @@ def caption(
     destination = Destination(paths, format, writer, output, exclude or ())
     task = Task(
         options=Options(
-            max_words=max_words, unique=unique, banned=banned, prefix=prefix, beam_width=beam_width
+            max_words=max_words,
+            unique=unique,
+            banned=banned,
+            prefix=prefix,
+            beam_width=beam_width,
+            detail=detail,
         ),
         limits=Limits(
             max_bytes=max_bytes or (Limits() if server else LOCAL_LIMITS).max_bytes,
@@ -163,6 +171,7 @@ def caption(
         fixed = {
             MODEL: model_id,
             "--precision": precision if device == "cpu" else "fp32",
+            "--detail": detail,
             "--max-words": max_words,
             "--unique": unique,
             "--ban": banned,

@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from gatecap.encoder.cache import Precision
+from gatecap.options import Detail
 from gatecap.runtime.devices import Device
 from gatecap_client.outputs.formats import FormatName
 
@@ -79,6 +80,9 @@ MinConfidence = Annotated[
     ),
 ]
 
+CaptionDetail = Annotated[
+    Detail | None, _flag(_WORDS, "short is a title, and full says up to about 30 words.")
+]
 MaxWords = Annotated[int | None, _flag(_WORDS, "The most words in a caption.", metavar="N")]
 Unique = Annotated[
     bool | None, _flag(_WORDS, "Name each object at most once.", "--unique/--no-unique")
@@ -133,7 +137,9 @@ Server = Annotated[str | None, _flag(_SERVER, "Use this gateway's gRPC port.", m
 ApiKey = Annotated[
     str | None, _flag(_SERVER, "The gateway's key.", envvar="GATECAP_API_KEY", metavar="KEY")
 ]
-Tls = Annotated[bool, _flag(_SERVER, "Reach the gateway over TLS.", "--tls")]
+Tls = Annotated[
+    bool | None, _flag(_SERVER, "Whether to reach the gateway over TLS.", "--tls/--no-tls")
+]
 CaFile = Annotated[
     Path | None, _flag(_SERVER, "Trust this certificate. Implies --tls.", metavar="FILE")
 ]

@@ -11,7 +11,7 @@ from gatecap_client.job.state import State
 
 MODEL, FOLDER, FORMAT, TRIGGER = "the model", "the photos' folder", "--format", "--trigger"
 # Ids and not names, since a user's own model may be called "default" too.
-RELEASED_DEFAULTS = ("default@304723",)
+RELEASED_DEFAULTS = ("default@304723", "default@66fa87")
 
 
 @dataclass(frozen=True, kw_only=True)
