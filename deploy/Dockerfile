@@ -1,5 +1,5 @@
 # The gateway. From the repository's root:
-#   docker build --file deploy/Dockerfile --tag gatecap:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag gatecap:0.2.0 .
 # Add `--build-context model=bundles/mine` for a bundle of your own.
 
 FROM scratch AS model

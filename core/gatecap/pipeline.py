@@ -28,7 +28,7 @@ from gatecap.options import Options
 from gatecap.records import Caption
 from gatecap.text.labels import LabelTable
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER, TOKENIZERS
-from gatecap.text.vocabulary import Vocabulary
+from gatecap.text.vocabulary import END, Vocabulary
 
 BLANK_WARNING = "the image is one flat colour, so there is nothing to describe"
 
@@ -140,4 +140,10 @@ class Pipeline:
                 seen, plan = draft.perception, draft.search.plan
                 written = draft.recorder.edit(draft.search.best.written, seen, plan)
                 caption = draft.recorder.record(written, seen, plan)
-                draft.caption = replace(caption, warnings=draft.warnings + caption.warnings)
+                cut = draft.search.best.token != END and len(written) >= plan.max_words
+                if plan.overrun:
+                    roomy = replace(plan, max_words=plan.max_words + plan.overrun)
+                    uncut = draft.recorder.edit(draft.search.best.written, seen, roomy)
+                    cut = len(written) < len(uncut)
+                warnings = draft.warnings + caption.warnings
+                draft.caption = replace(caption, warnings=warnings, truncated=cut)

@@ -1,7 +1,7 @@
 """The result of captioning one photo, the same on every interface."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 # Left, top, right and bottom, from 0 to 1, in the upright photo.
@@ -38,7 +38,8 @@ class Caption:
     """`familiarity` runs from 0 to 1: how near the photo is to what the model learnt from.
     `confidence` is the chance that the caption's subject and objects are true of the photo. Each
     is None for a model that does not measure it. `sentence` is `text` as a person would write it,
-    with capitals and punctuation, or None for a model of format 1.
+    with capitals and punctuation, or None for a model of format 1. `truncated` is whether
+    `max_words` made the caption shorter than it would have been.
     """
 
     text: str
@@ -49,6 +50,8 @@ class Caption:
     familiarity: float | None = None
     confidence: float | None = None
     sentence: str | None = None
+    # It describes the request and not the photo, so JSON and pydantic's schema leave it out.
+    truncated: bool = field(default=False, compare=False, metadata={"exclude": True})
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON has it."""

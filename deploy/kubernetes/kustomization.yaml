@@ -3,4 +3,4 @@ kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 images:
   # Where you pushed the image that deploy/Dockerfile builds.
-  - {name: gatecap, newName: registry.example.com/gatecap, newTag: 0.1.0}
+  - {name: gatecap, newName: registry.example.com/gatecap, newTag: 0.2.0}

@@ -14,7 +14,7 @@ ERROR_KEY = "gatecap-error"
 
 
 def caption_to_message(caption: Caption, file_name: str = "") -> pb.CaptionResponse:
-    return pb.CaptionResponse(file_name=file_name, **caption.to_dict())
+    return pb.CaptionResponse(file_name=file_name, truncated=caption.truncated, **caption.to_dict())
 
 
 def caption_from_message(message: pb.CaptionResponse) -> Caption:
@@ -40,6 +40,7 @@ def caption_from_message(message: pb.CaptionResponse) -> Caption:
         familiarity=_as_written(message.familiarity) if message.HasField("familiarity") else None,
         confidence=_as_written(message.confidence) if message.HasField("confidence") else None,
         sentence=message.sentence if message.HasField("sentence") else None,
+        truncated=message.truncated,
     )
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import select
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from gatecap import ImageError, OptionError, Options, SetupError
 from gatecap_client import AsyncClient, Client, ServerError, UnavailableError
+from gatecap_client.remote.calls import _is_this_machine
 from gatecap_protos.v1 import caption_pb2 as pb
 from gatecap_protos.v1 import caption_pb2_grpc
 from support.gateway import assert_same, photo
@@ -98,6 +100,11 @@ def test_it_raises_what_the_library_raises(call, gateway, library, tmp_path):
         assert str(remote.value) == str(local.value)
 
 
+def test_it_tells_whether_a_limit_cut_the_caption(client):
+    assert client.caption(photo(), Options(max_words=2)).truncated
+    assert not client.caption(photo()).truncated
+
+
 def test_threads_share_one_client(client, library):
     images = [photo(seed) for seed in range(48)]
     with ThreadPoolExecutor(16) as threads:
@@ -151,6 +158,46 @@ def test_an_absent_gateway_is_named(call):
 def test_bad_settings(settings, words):
     with pytest.raises(SetupError, match=words):
         Client(**{"address": "localhost:50051"} | settings)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        for name in ("no_proxy", "no_grpc_proxy", "grpc_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{server.getsockname()[1]}")
+        yield server
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "dns:///localhost"])
+def test_loopback_is_reached_directly_and_in_clear(call, gateway, proxy, host):
+    address = gateway.grpc.replace("127.0.0.1", host)
+    assert call(address, "caption", photo(), api_key="key", timeout=30).text
+    assert not select.select([proxy], [], [], 0)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "encrypted"),
+    [({"api_key": "key"}, True), ({"api_key": "key", "tls": False}, False), ({}, False)],
+)
+def test_a_key_goes_to_another_host_only_under_tls(call, proxy, settings, encrypted):
+    """The proxy stands in for that host, whose name is never looked up."""
+    with ThreadPoolExecutor(1) as thread:
+        calling = thread.submit(call, "gateway.invalid:50051", "model", retries=0, **settings)
+        with proxy.accept()[0] as tunnel:
+            assert tunnel.recv(1000).startswith(b"CONNECT gateway.invalid:50051")
+            tunnel.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+            assert tunnel.recv(2) == (b"\x16\x03" if encrypted else b"PR")
+        assert ("--no-tls" in str(calling.exception())) == encrypted
+
+
+def test_which_addresses_are_this_machine():
+    here = ["127.8.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1", "LocalHost:1", "0.0.0.0:1", "unix:/a"]
+    away = ["localhost.example:1", "127.0.0.1.example:1", "192.0.2.1:1", "[2001:db8::1]:1"]
+    away += ["unix:50051", "dns:50051", "dns://127.0.0.1/example:1"]
+    assert [x for x in here + away if _is_this_machine(x)] == here
 
 
 def test_the_command_starts_without_grpc():

@@ -25,6 +25,7 @@ options = st.builds(
     banned=st.lists(st.text(), max_size=3),
     prefix=st.text(),
     beam_width=st.none() | st.integers(1, 16),
+    detail=st.sampled_from([None, "short", "normal", "full"]),
 )
 share = st.integers(0, 10_000).map(lambda number: number / 10_000)
 captions = st.builds(

@@ -6,6 +6,7 @@ import re
 import ssl
 import time
 from io import BufferedIOBase, BytesIO
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from gatecap_client.remote.errors import ServerError, UnavailableError
 from gatecap_protos.messages import ERROR_KEY, options_to_message
 from gatecap_protos.v1 import caption_pb2 as pb
 
-CHANNEL_OPTIONS = (
+_CHANNEL_OPTIONS = (
     # By default gRPC waits up to two minutes before it looks for a restarted server.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
@@ -38,6 +39,10 @@ _CALLERS_FAULT: dict[object, type[GatecapError]] = {
 }
 _TOO_LARGE = re.compile(r"larger than max \((\d+) vs")
 _PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED)
+_TLS_FOR_KEY = (
+    "it has TLS, which protects an API key on its way to another host. To send the key in clear, "
+    "pass --no-tls, or tls=False in Python"
+)
 
 
 class Target:
@@ -49,7 +54,7 @@ class Target:
         timeout: float,
         retries: int,
         api_key: str | None,
-        tls: bool,
+        tls: bool | None,
         ca_file: str | os.PathLike[str] | None,
     ) -> None:
         if not address or address.startswith(("http://", "https://")):
@@ -61,7 +66,12 @@ class Target:
         self.address, self.timeout, self.retries = address, timeout, retries
         self.metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
         roots = None if ca_file is None else _read_certificates(Path(ca_file))
-        self.credentials = grpc.ssl_channel_credentials(roots) if tls or roots else None
+        is_local = _is_this_machine(address)
+        self.tls_for_key = tls is None and not roots and bool(api_key) and not is_local
+        encrypted = tls or roots or self.tls_for_key
+        self.credentials = grpc.ssl_channel_credentials(roots) if encrypted else None
+        # gRPC would send even loopback's calls, with the key and the photos, to `https_proxy`.
+        self.options = (*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_local)))
 
 
 class Attempts:
@@ -105,9 +115,10 @@ class Attempts:
         if status is grpc.StatusCode.DEADLINE_EXCEEDED:
             return UnavailableError(f"{gateway} gave no answer within {self._target.timeout:g} s")
         if code is None and status in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+            tls = _TLS_FOR_KEY if self._target.tls_for_key else "both sides agree on TLS"
             return UnavailableError(
                 f"cannot reach {gateway}. Check that `gatecap serve` is running, that this is its "
-                f"gRPC port, and that both sides agree on TLS. ({details})"
+                f"gRPC port, and that {tls}. ({details})"
             )
         if status in _PASSING:
             return UnavailableError(f"{gateway} is unavailable: {details}")
@@ -139,6 +150,18 @@ def _name_file(error: GatecapError, image: ImageSource | None) -> GatecapError:
     if isinstance(error, ImageError) and isinstance(image, str | os.PathLike):
         return type(error)(f"{os.fsdecode(image)}: {error}")
     return error
+
+
+def _is_this_machine(address: str) -> bool:
+    """Whether a gRPC address is loopback or a Unix socket. Names are not looked up."""
+    if address.startswith(("unix:", "unix-abstract:")) and not re.fullmatch(r".+:\d+", address):
+        return True
+    host = re.sub(r"^dns:(///)?(?=.+:)|:\d+$", "", address.lower()).strip("[]")
+    try:
+        number = ip_address(host.removeprefix("::ffff:"))
+    except ValueError:
+        return host in ("localhost", "localhost.")
+    return number.is_loopback or number.is_unspecified  # 0.0.0.0, as a gateway's log may have it
 
 
 def _read_certificates(path: Path) -> bytes:

@@ -12,7 +12,7 @@ import grpc
 from gatecap import Caption, Options
 from gatecap.images import ImageSource
 from gatecap.runtime.parallel import in_order, refuse_single
-from gatecap_client.remote.calls import CHANNEL_OPTIONS, Attempts, Target, caption_request
+from gatecap_client.remote.calls import Attempts, Target, caption_request
 from gatecap_client.remote.channels import Channels
 from gatecap_protos.messages import caption_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
@@ -37,7 +37,8 @@ class Client:
         timeout: Seconds allowed for each photo, retries included.
         retries: How many more tries to make while the gateway is unavailable.
         api_key: The key that the gateway was started with.
-        tls: Encrypt the connection, trusting the public certificate authorities.
+        tls: Encrypt the connection, trusting the public certificate authorities. None does so
+            if there is an API key and the host is not loopback.
         ca_file: Trust the PEM certificates in this file instead. Implies `tls`.
     """
 
@@ -48,15 +49,15 @@ class Client:
         timeout: float = 120.0,
         retries: int = 3,
         api_key: str | None = None,
-        tls: bool = False,
+        tls: bool | None = None,
         ca_file: str | os.PathLike[str] | None = None,
     ) -> None:
         self._target = target = Target(address, timeout, retries, api_key, tls, ca_file)
         self._channels = Channels(
             lambda: (
-                grpc.secure_channel(address, target.credentials, CHANNEL_OPTIONS)
+                grpc.secure_channel(address, target.credentials, target.options)
                 if target.credentials
-                else grpc.insecure_channel(address, CHANNEL_OPTIONS)
+                else grpc.insecure_channel(address, target.options)
             )
         )
         self._in_flight = 0  # until the gateway has said
@@ -128,15 +129,15 @@ class AsyncClient:
         timeout: float = 120.0,
         retries: int = 3,
         api_key: str | None = None,
-        tls: bool = False,
+        tls: bool | None = None,
         ca_file: str | os.PathLike[str] | None = None,
     ) -> None:
         self._target = target = Target(address, timeout, retries, api_key, tls, ca_file)
         self._channels = Channels(
             lambda: (
-                grpc.aio.secure_channel(address, target.credentials, CHANNEL_OPTIONS)
+                grpc.aio.secure_channel(address, target.credentials, target.options)
                 if target.credentials
-                else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+                else grpc.aio.insecure_channel(address, target.options)
             )
         )
         self._in_flight = 0  # until the gateway has said

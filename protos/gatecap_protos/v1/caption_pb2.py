@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fgatecap_protos/v1/caption.proto\x12\ngatecap.v1\"X\n\x0e\x43\x61ptionRequest\x12\r\n\x05image\x18\x01 \x01(\x0c\x12\x11\n\tfile_name\x18\x02 \x01(\t\x12$\n\x07options\x18\x03 \x01(\x0b\x32\x13.gatecap.v1.Options\"\x97\x01\n\x07Options\x12\x16\n\tmax_words\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x13\n\x06unique\x18\x02 \x01(\x08H\x01\x88\x01\x01\x12\x0e\n\x06\x62\x61nned\x18\x03 \x03(\t\x12\x0e\n\x06prefix\x18\x04 \x01(\t\x12\x17\n\nbeam_width\x18\x05 \x01(\x05H\x02\x88\x01\x01\x42\x0c\n\n_max_wordsB\t\n\x07_uniqueB\r\n\x0b_beam_width\"\x97\x02\n\x0f\x43\x61ptionResponse\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x1f\n\x05words\x18\x03 \x03(\x0b\x32\x10.gatecap.v1.Word\x12+\n\x07objects\x18\x04 \x03(\x0b\x32\x1a.gatecap.v1.DetectedObject\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12\r\n\x05model\x18\x06 \x01(\t\x12\x18\n\x0b\x66\x61miliarity\x18\x07 \x01(\x02H\x00\x88\x01\x01\x12\x17\n\nconfidence\x18\x08 \x01(\x02H\x01\x88\x01\x01\x12\x15\n\x08sentence\x18\t \x01(\tH\x02\x88\x01\x01\x42\x0e\n\x0c_familiarityB\r\n\x0b_confidenceB\x0b\n\t_sentence\"\x8d\x01\n\x04Word\x12\x0c\n\x04word\x18\x01 \x01(\t\x12\x11\n\x04gate\x18\x02 \x01(\x02H\x00\x88\x01\x01\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\x12\x11\n\tis_object\x18\x04 \x01(\x08\x12\x17\n\nconfidence\x18\x05 \x01(\x02H\x01\x88\x01\x01\x12\x0b\n\x03\x62ox\x18\x06 \x03(\x02\x42\x07\n\x05_gateB\r\n\x0b_confidence\";\n\x0e\x44\x65tectedObject\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0b\n\x03\x62ox\x18\x03 \x03(\x02\"u\n\x15\x43\x61ptionStreamResponse\x12.\n\x07\x63\x61ption\x18\x01 \x01(\x0b\x32\x1b.gatecap.v1.CaptionResponseH\x00\x12\"\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x11.gatecap.v1.ErrorH\x00\x42\x08\n\x06result\"9\n\x05\x45rror\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x11\n\x0fGetModelRequest\"\xa8\x01\n\x10GetModelResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05gated\x18\x02 \x01(\x08\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12%\n\x08\x64\x65\x66\x61ults\x18\x04 \x01(\x0b\x32\x13.gatecap.v1.Options\x12\x11\n\tmax_bytes\x18\x05 \x01(\x03\x12\x12\n\nmax_pixels\x18\x06 \x01(\x03\x12\x18\n\x10photos_in_flight\x18\x07 \x01(\x05\x32\xef\x01\n\x0e\x43\x61ptionService\x12\x42\n\x07\x43\x61ption\x12\x1a.gatecap.v1.CaptionRequest\x1a\x1b.gatecap.v1.CaptionResponse\x12R\n\rCaptionStream\x12\x1a.gatecap.v1.CaptionRequest\x1a!.gatecap.v1.CaptionStreamResponse(\x01\x30\x01\x12\x45\n\x08GetModel\x12\x1b.gatecap.v1.GetModelRequest\x1a\x1c.gatecap.v1.GetModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fgatecap_protos/v1/caption.proto\x12\ngatecap.v1\"X\n\x0e\x43\x61ptionRequest\x12\r\n\x05image\x18\x01 \x01(\x0c\x12\x11\n\tfile_name\x18\x02 \x01(\t\x12$\n\x07options\x18\x03 \x01(\x0b\x32\x13.gatecap.v1.Options\"\xb7\x01\n\x07Options\x12\x16\n\tmax_words\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x13\n\x06unique\x18\x02 \x01(\x08H\x01\x88\x01\x01\x12\x0e\n\x06\x62\x61nned\x18\x03 \x03(\t\x12\x0e\n\x06prefix\x18\x04 \x01(\t\x12\x17\n\nbeam_width\x18\x05 \x01(\x05H\x02\x88\x01\x01\x12\x13\n\x06\x64\x65tail\x18\x06 \x01(\tH\x03\x88\x01\x01\x42\x0c\n\n_max_wordsB\t\n\x07_uniqueB\r\n\x0b_beam_widthB\t\n\x07_detail\"\xaa\x02\n\x0f\x43\x61ptionResponse\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x1f\n\x05words\x18\x03 \x03(\x0b\x32\x10.gatecap.v1.Word\x12+\n\x07objects\x18\x04 \x03(\x0b\x32\x1a.gatecap.v1.DetectedObject\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12\r\n\x05model\x18\x06 \x01(\t\x12\x18\n\x0b\x66\x61miliarity\x18\x07 \x01(\x02H\x00\x88\x01\x01\x12\x17\n\nconfidence\x18\x08 \x01(\x02H\x01\x88\x01\x01\x12\x15\n\x08sentence\x18\t \x01(\tH\x02\x88\x01\x01\x12\x11\n\ttruncated\x18\n \x01(\x08\x42\x0e\n\x0c_familiarityB\r\n\x0b_confidenceB\x0b\n\t_sentence\"\x8d\x01\n\x04Word\x12\x0c\n\x04word\x18\x01 \x01(\t\x12\x11\n\x04gate\x18\x02 \x01(\x02H\x00\x88\x01\x01\x12\x13\n\x0bprobability\x18\x03 \x01(\x02\x12\x11\n\tis_object\x18\x04 \x01(\x08\x12\x17\n\nconfidence\x18\x05 \x01(\x02H\x01\x88\x01\x01\x12\x0b\n\x03\x62ox\x18\x06 \x03(\x02\x42\x07\n\x05_gateB\r\n\x0b_confidence\";\n\x0e\x44\x65tectedObject\x12\r\n\x05label\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x0b\n\x03\x62ox\x18\x03 \x03(\x02\"u\n\x15\x43\x61ptionStreamResponse\x12.\n\x07\x63\x61ption\x18\x01 \x01(\x0b\x32\x1b.gatecap.v1.CaptionResponseH\x00\x12\"\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x11.gatecap.v1.ErrorH\x00\x42\x08\n\x06result\"9\n\x05\x45rror\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x11\n\x0fGetModelRequest\"\xa8\x01\n\x10GetModelResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05gated\x18\x02 \x01(\x08\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12%\n\x08\x64\x65\x66\x61ults\x18\x04 \x01(\x0b\x32\x13.gatecap.v1.Options\x12\x11\n\tmax_bytes\x18\x05 \x01(\x03\x12\x12\n\nmax_pixels\x18\x06 \x01(\x03\x12\x18\n\x10photos_in_flight\x18\x07 \x01(\x05\x32\xef\x01\n\x0e\x43\x61ptionService\x12\x42\n\x07\x43\x61ption\x12\x1a.gatecap.v1.CaptionRequest\x1a\x1b.gatecap.v1.CaptionResponse\x12R\n\rCaptionStream\x12\x1a.gatecap.v1.CaptionRequest\x1a!.gatecap.v1.CaptionStreamResponse(\x01\x30\x01\x12\x45\n\x08GetModel\x12\x1b.gatecap.v1.GetModelRequest\x1a\x1c.gatecap.v1.GetModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,21 +34,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CAPTIONREQUEST']._serialized_start=47
   _globals['_CAPTIONREQUEST']._serialized_end=135
   _globals['_OPTIONS']._serialized_start=138
-  _globals['_OPTIONS']._serialized_end=289
-  _globals['_CAPTIONRESPONSE']._serialized_start=292
-  _globals['_CAPTIONRESPONSE']._serialized_end=571
-  _globals['_WORD']._serialized_start=574
-  _globals['_WORD']._serialized_end=715
-  _globals['_DETECTEDOBJECT']._serialized_start=717
-  _globals['_DETECTEDOBJECT']._serialized_end=776
-  _globals['_CAPTIONSTREAMRESPONSE']._serialized_start=778
-  _globals['_CAPTIONSTREAMRESPONSE']._serialized_end=895
-  _globals['_ERROR']._serialized_start=897
-  _globals['_ERROR']._serialized_end=954
-  _globals['_GETMODELREQUEST']._serialized_start=956
-  _globals['_GETMODELREQUEST']._serialized_end=973
-  _globals['_GETMODELRESPONSE']._serialized_start=976
-  _globals['_GETMODELRESPONSE']._serialized_end=1144
-  _globals['_CAPTIONSERVICE']._serialized_start=1147
-  _globals['_CAPTIONSERVICE']._serialized_end=1386
+  _globals['_OPTIONS']._serialized_end=321
+  _globals['_CAPTIONRESPONSE']._serialized_start=324
+  _globals['_CAPTIONRESPONSE']._serialized_end=622
+  _globals['_WORD']._serialized_start=625
+  _globals['_WORD']._serialized_end=766
+  _globals['_DETECTEDOBJECT']._serialized_start=768
+  _globals['_DETECTEDOBJECT']._serialized_end=827
+  _globals['_CAPTIONSTREAMRESPONSE']._serialized_start=829
+  _globals['_CAPTIONSTREAMRESPONSE']._serialized_end=946
+  _globals['_ERROR']._serialized_start=948
+  _globals['_ERROR']._serialized_end=1005
+  _globals['_GETMODELREQUEST']._serialized_start=1007
+  _globals['_GETMODELREQUEST']._serialized_end=1024
+  _globals['_GETMODELRESPONSE']._serialized_start=1027
+  _globals['_GETMODELRESPONSE']._serialized_end=1195
+  _globals['_CAPTIONSERVICE']._serialized_start=1198
+  _globals['_CAPTIONSERVICE']._serialized_end=1437
 # @@protoc_insertion_point(module_scope)

@@ -57,6 +57,7 @@ class Options(_message.Message):
     BANNED_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
     BEAM_WIDTH_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
     max_words: _builtins.int
     """The most words in the caption, the prefix included."""
     unique: _builtins.bool
@@ -65,6 +66,8 @@ class Options(_message.Message):
     """Words that start the caption. They may be any words, and are taken as true."""
     beam_width: _builtins.int
     """How many captions to keep in play. 1 is greedy decoding."""
+    detail: _builtins.str
+    """How much to say: "short" (a title), "normal" or "full"."""
     @_builtins.property
     def banned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Words or phrases never to write. Banning an object bans all its forms."""
@@ -77,19 +80,24 @@ class Options(_message.Message):
         banned: _abc.Iterable[_builtins.str] | None = ...,
         prefix: _builtins.str = ...,
         beam_width: _builtins.int | None = ...,
+        detail: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_beam_width", b"_beam_width", "_max_words", b"_max_words", "_unique", b"_unique", "beam_width", b"beam_width", "max_words", b"max_words", "unique", b"unique"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_beam_width", b"_beam_width", "_detail", b"_detail", "_max_words", b"_max_words", "_unique", b"_unique", "beam_width", b"beam_width", "detail", b"detail", "max_words", b"max_words", "unique", b"unique"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_beam_width", b"_beam_width", "_max_words", b"_max_words", "_unique", b"_unique", "banned", b"banned", "beam_width", b"beam_width", "max_words", b"max_words", "prefix", b"prefix", "unique", b"unique"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_beam_width", b"_beam_width", "_detail", b"_detail", "_max_words", b"_max_words", "_unique", b"_unique", "banned", b"banned", "beam_width", b"beam_width", "detail", b"detail", "max_words", b"max_words", "prefix", b"prefix", "unique", b"unique"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__beam_width: _TypeAlias = _typing.Literal["beam_width"]  # noqa: Y015
     _WhichOneofArgType__beam_width: _TypeAlias = _typing.Literal["_beam_width", b"_beam_width"]  # noqa: Y015
+    _WhichOneofReturnType__detail: _TypeAlias = _typing.Literal["detail"]  # noqa: Y015
+    _WhichOneofArgType__detail: _TypeAlias = _typing.Literal["_detail", b"_detail"]  # noqa: Y015
     _WhichOneofReturnType__max_words: _TypeAlias = _typing.Literal["max_words"]  # noqa: Y015
     _WhichOneofArgType__max_words: _TypeAlias = _typing.Literal["_max_words", b"_max_words"]  # noqa: Y015
     _WhichOneofReturnType__unique: _TypeAlias = _typing.Literal["unique"]  # noqa: Y015
     _WhichOneofArgType__unique: _TypeAlias = _typing.Literal["_unique", b"_unique"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__beam_width) -> _WhichOneofReturnType__beam_width | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__detail) -> _WhichOneofReturnType__detail | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_words) -> _WhichOneofReturnType__max_words | None: ...
     @_typing.overload
@@ -110,6 +118,7 @@ class CaptionResponse(_message.Message):
     FAMILIARITY_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     SENTENCE_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
     file_name: _builtins.str
     text: _builtins.str
     model: _builtins.str
@@ -120,6 +129,8 @@ class CaptionResponse(_message.Message):
     """The chance that the caption's subject and objects are true of the photo. Not every model has it."""
     sentence: _builtins.str
     """`text` as a person would write it, with capitals and punctuation. Not every model has it."""
+    truncated: _builtins.bool
+    """Whether `max_words` made the caption shorter than it would have been."""
     @_builtins.property
     def words(self) -> _containers.RepeatedCompositeFieldContainer[Global___Word]:
         """Every word of `text`."""
@@ -142,10 +153,11 @@ class CaptionResponse(_message.Message):
         familiarity: _builtins.float | None = ...,
         confidence: _builtins.float | None = ...,
         sentence: _builtins.str | None = ...,
+        truncated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "_sentence", b"_sentence", "confidence", b"confidence", "familiarity", b"familiarity", "sentence", b"sentence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "_sentence", b"_sentence", "confidence", b"confidence", "familiarity", b"familiarity", "file_name", b"file_name", "model", b"model", "objects", b"objects", "sentence", b"sentence", "text", b"text", "warnings", b"warnings", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_familiarity", b"_familiarity", "_sentence", b"_sentence", "confidence", b"confidence", "familiarity", b"familiarity", "file_name", b"file_name", "model", b"model", "objects", b"objects", "sentence", b"sentence", "text", b"text", "truncated", b"truncated", "warnings", b"warnings", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015

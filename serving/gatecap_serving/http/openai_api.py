@@ -99,8 +99,7 @@ async def _answer(
         answer = replies.Answer(service.manifest.model_id)
         if chat.image is not None:
             caption = await unless_hung_up(request, service.caption(chat.image, chat.options))
-            cut_short = len(caption.words) >= (chat.options.max_words or usual_words)
-            answer = replies.Answer(caption.model, caption, cut_short)
+            answer = replies.Answer(caption.model, caption, caption.truncated)
     return answer, chat.stream, chat.include_usage
 
 

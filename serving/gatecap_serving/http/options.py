@@ -1,11 +1,12 @@
 """Decoding options as a query, a form or a JSON body has them."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
 from gatecap import OptionError, Options
-from gatecap.options import MAX_BANNED, MAX_PHRASE_LENGTH, MAX_WORDS, WIDEST_BEAM
+from gatecap.options import MAX_BANNED, MAX_PHRASE_LENGTH, MAX_WORDS, WIDEST_BEAM, Detail
 
 
 class OptionFields(BaseModel):
@@ -22,6 +23,11 @@ class OptionFields(BaseModel):
         "", description=f"Words that start the caption, up to {MAX_PHRASE_LENGTH:,} characters."
     )
     beam_width: int | None = Field(None, description=f"From 1 (greedy) to {WIDEST_BEAM}.")
+    detail: str | None = Field(
+        None,
+        description="How much to say: short (a title), normal or full.",
+        json_schema_extra={"enum": list(get_args(Detail))},
+    )
 
     def to_options(self) -> Options:
         return Options(**{name: getattr(self, name) for name in OptionFields.model_fields})
