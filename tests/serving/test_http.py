@@ -72,4 +72,4 @@ def test_the_openapi_document_is_whole_and_true(gateway):
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text)) <= set(schemas)
     assert set(schemas["Caption"]["properties"]) == set(gateway.post(photo()).json())
     options = [parameter["name"] for parameter in paths["/v1/caption"]["post"]["parameters"]]
-    assert options == ["max_words", "unique", "banned", "prefix", "beam_width"]
+    assert options == ["max_words", "unique", "banned", "prefix", "beam_width", "detail"]
