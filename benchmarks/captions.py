@@ -24,7 +24,8 @@ from gatecap import Captioner
 from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import prepare_encoder
 from gatecap.images import read_pixels
-from gatecap.runtime.cpu_pool import SharedCores, core_count, photos_at_once
+from gatecap.runtime.cores import core_count
+from gatecap.runtime.cpu_pool import SharedCores, photos_at_once
 from gatecap.runtime.parallel import in_order
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.schema import Pretrained

@@ -30,7 +30,6 @@ from gatecap.bundle.signatures import read_signatures
 from gatecap.bundle.triton_configs import write_configs
 from gatecap.images import read_pixels
 from gatecap.onnx_backend import OnnxBackend
-from gatecap_client.remote.calls import CHANNEL_OPTIONS
 from gatecap_protos.v1.caption_pb2 import CaptionRequest
 from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
 from gatecap_serving.triton.launcher import LocalTriton
@@ -39,6 +38,7 @@ from serving import Gateway, gateway, sample_photos
 # Processes, and clients. Each client has a connection of its own, and one photo in flight.
 ROWS = ((1, 1), (1, 64), (2, 128))
 ROUNDS = 5
+CHANNEL_OPTIONS = (("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0))
 IMAGE_METRIC = 'gatecap_stage_cpu_seconds_total{stage="read_image"}'
 
 

@@ -28,4 +28,5 @@ EXPOSE 8080 50051
 HEALTHCHECK --interval=10s --start-period=10m \
     CMD ["python", "-m", "gatecap_serving.ops.healthcheck"]
 ENTRYPOINT ["gatecap"]
+# Docker may publish these ports to any network, so it starts only with GATECAP_API_KEY set.
 CMD ["serve", "--model=/model", "--host=0.0.0.0"]

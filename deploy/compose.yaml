@@ -46,7 +46,8 @@ services:
     command: [serve, --model=/model, --triton=triton:8001, --host=0.0.0.0, --processes=4]
     depends_on:
       triton: {condition: service_healthy}
-    environment: [GATECAP_API_KEY]
+    environment:
+      GATECAP_API_KEY: ${GATECAP_API_KEY:?set it here or in deploy/.env, as docs/deploy.md shows}
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:50051:50051"]
     restart: unless-stopped
     # Longer than the gateway's drain.

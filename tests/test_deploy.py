@@ -129,6 +129,13 @@ def test_compose_runs_what_the_pod_runs():
     assert f"tensorrt:{TENSORRT_CACHE}" in SERVICES["triton"]["volumes"]
 
 
+def test_each_deployment_requires_a_key():
+    assert SERVICES["gateway"]["environment"]["GATECAP_API_KEY"].startswith("${GATECAP_API_KEY:?")
+    (variable,) = CONTAINERS["gateway"]["env"]
+    assert variable["name"] == "GATECAP_API_KEY"
+    assert "optional" not in variable["valueFrom"]["secretKeyRef"]
+
+
 def test_the_image_is_given_all_that_the_wheel_needs():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
@@ -152,7 +159,14 @@ def test_the_gateway_takes_its_flags_and_has_time_to_drain(arguments, grace, mon
     monkeypatch.setattr("gatecap_serving.gateway.run", started.append)
     monkeypatch.setattr("gatecap_serving.processes.parent.run", started.append)
     assert arguments[0] == "serve"
-    typer.main.get_command(serve_command.app).main(arguments[1:], standalone_mode=False)
+    serve = partial(typer.main.get_command(serve_command.app).main, standalone_mode=False)
+    monkeypatch.delenv("GATECAP_API_KEY", raising=False)
+    with pytest.raises(SetupError, match=r"GATECAP_API_KEY.*--no-auth"):
+        serve(arguments[1:])
+    serve([*arguments[1:], "--no-auth"])
+    assert started.pop().api_key is None
+    monkeypatch.setenv("GATECAP_API_KEY", "key")
+    serve(arguments[1:])
     (settings,) = started
     assert settings.host == "0.0.0.0"
     assert grace is None or settings.drain_delay + settings.drain_timeout < grace

@@ -5,6 +5,7 @@ import glob
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import entry_points, version
@@ -12,13 +13,14 @@ from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from gatecap import GatecapError, SetupError
 
 BAD_SETUP = 2
 # Flags whose value is text or a pattern, and never a path.
 _VERBATIM = ("--api-key", "--ban", "--cors-origin", "--exclude", "--prefix", "--trigger")
+_PLACEHOLDERS = {"int": "N", "float": "NUMBER", "str": "TEXT"}
 
 
 class _Subcommand(NamedTuple):
@@ -60,6 +62,19 @@ class _LazyGroup(TyperGroup):
 app = typer.Typer(
     cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
+
+
+def _placeholder(option: TyperOption | TyperArgument, ctx: Any) -> str | None:
+    """What --help shows after a name: what to type there, and nothing for a switch."""
+    if isinstance(option, TyperArgument) or option.is_flag:
+        return None
+    kind = re.sub(r"[<>\]]|list\[| range", "", option.display_type(ctx))
+    return option.metavar or (kind if "|" in kind else _PLACEHOLDERS.get(kind, kind.upper()))
+
+
+# Typer shows Python's types, such as <bool> and <list[str]>, and has no setting against it.
+for _kind in (TyperOption, TyperArgument):
+    _kind.display_type_rich = _placeholder  # type: ignore[assignment]
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,23 +1,24 @@
 """The library's front door."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Self
+from typing import Literal, Self, overload
 
 from gatecap.backend import Backend
 from gatecap.bundle.folder import Bundle
 from gatecap.bundle.manifest import Manifest
 from gatecap.encoder.cache import Precision
-from gatecap.images import ImageSource, Limits, read_image
+from gatecap.images import Decoded, ImageSource, Limits, read_image
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Options
 from gatecap.pipeline import Pipeline
 from gatecap.records import Caption
+from gatecap.runtime.batches import failure_at, refuse_single
 from gatecap.runtime.cpu_pool import photos_at_once
 from gatecap.runtime.devices import Device
-from gatecap.runtime.parallel import in_order, refuse_single
+from gatecap.runtime.parallel import in_order
 
 _DECODED_TOGETHER = 32
 
@@ -46,7 +47,7 @@ class Captioner:
         Args:
             device: "cuda" needs onnxruntime-gpu and a GPU, and raises SetupError without them.
             precision: "auto" runs the encoder in int8, or on a GPU FP16, if that agrees with fp32.
-            threads: For the encoder. 0 uses every core.
+            threads: For the encoder. 0 uses every core, within a container's limit.
             limits: The largest image to accept.
         """
         bundle = Bundle.open(model)
@@ -61,26 +62,60 @@ class Captioner:
 
     def caption(self, image: ImageSource, options: Options | None = None) -> Caption:
         """Caption a path, bytes, a binary file, a PIL image or an array; or raise ImageError."""
-        return self._caption([image], options, 1)[0]
+        pipeline = self._pipeline
+        plan = pipeline.plan(options)
+        begun = pipeline.begin([self._read(image)], plan, self._backend)
+        return pipeline.complete(begun, self._backend)[0]
+
+    @overload
+    def caption_many(
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: Literal[False] = False,
+    ) -> list[Caption]: ...
+
+    @overload
+    def caption_many(
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Caption | Exception]: ...
 
     def caption_many(
-        self, images: Iterable[ImageSource], options: Options | None = None
-    ) -> list[Caption]:
-        """Caption images in order, several at once. On a CPU each gets what `caption` gives."""
-        refuse_single(images)
-        return self._caption(images, options, self._photos_at_once)
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: bool = False,
+    ) -> Sequence[Caption | Exception]:
+        """Caption images in order, several at once. On a CPU each gets what `caption` gives.
 
-    def _caption(
-        self, images: Iterable[ImageSource], options: Options | None, workers: int
-    ) -> list[Caption]:
-        pipeline = self._pipeline
+        The first image to fail raises its error, with its `index`. With `return_exceptions`, each
+        such error stands in its image's place instead.
+        """
+        refuse_single(images)
+        pipeline, workers = self._pipeline, self._photos_at_once
         begin = partial(pipeline.begin, plan=pipeline.plan(options), backend=self._backend)
-        # Read on this thread: a caller's generator may close or reuse an image once it moves on.
-        photos = ([read_image(x, pipeline.manifest.preprocessing, self._limits)] for x in images)
+        failures: dict[int, Exception] = {}
+
+        def photos() -> Iterator[list[Decoded]]:
+            # Read on this thread: a caller's generator may close or reuse an image as it moves on.
+            for index, image in enumerate(images):
+                try:
+                    yield [self._read(image)]
+                except Exception as error:
+                    failures[index] = failure_at(index, error, return_exceptions)
+
         begun = chain.from_iterable(
-            in_order(begin, photos, workers) if workers > 1 else map(begin, photos)
+            in_order(begin, photos(), workers) if workers > 1 else map(begin, photos())
         )
-        captions: list[Caption] = []
+        results: list[Caption | Exception] = []
         while batch := list(islice(begun, _DECODED_TOGETHER)):
-            captions += pipeline.complete(batch, self._backend)
-        return captions
+            results += pipeline.complete(batch, self._backend)
+        for index, failure in failures.items():
+            results.insert(index, failure)
+        return results
+
+    def _read(self, image: ImageSource) -> Decoded:
+        return read_image(image, self._pipeline.manifest.preprocessing, self._limits)

@@ -4,6 +4,8 @@
 class GatecapError(Exception):
     """The base of every error whose message is meant for the user."""
 
+    index: int | None = None  # of the image that failed, in a call of `caption_many`
+
 
 class ImageError(GatecapError, ValueError):
     """One image cannot be read. Other images are unaffected."""

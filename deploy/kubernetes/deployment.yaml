@@ -94,6 +94,7 @@ spec:
             # Time for the Service to stop sending requests here.
             - --drain-delay=10
           env:
+            # Without a key it does not start, unless it is given --no-auth.
             - name: GATECAP_API_KEY
               valueFrom:
                 secretKeyRef: {name: gatecap, key: api-key}

@@ -42,12 +42,15 @@ def serve(
         Precision, _option(_MODEL, "auto uses int8, or FP16 on a GPU, if that agrees with fp32.")
     ] = _DEFAULT.precision,
     threads: Annotated[
-        int, _option(_MODEL, "Threads for the encoder. 0 uses every core.", min=0)
+        int, _option(_MODEL, "Threads for the encoder. 0 uses every core that it may.", min=0)
     ] = _DEFAULT.threads,
     processes: Annotated[
         int, _option(_NETWORK, "Processes that share the ports and the limits. Linux only.", min=1)
     ] = _DEFAULT.processes,
-    host: Annotated[str, _option(_NETWORK, "The address to listen on.")] = _DEFAULT.host,
+    host: Annotated[
+        str,
+        _option(_NETWORK, "Listen here. Beyond loopback, it needs a key.", metavar="ADDRESS"),
+    ] = _DEFAULT.host,
     grpc_port: Annotated[
         int, _option(_NETWORK, "0 picks a free port.", min=0, max=65535)
     ] = _DEFAULT.grpc_port,
@@ -56,8 +59,11 @@ def serve(
     ] = _DEFAULT.http_port,
     api_key: Annotated[
         str | None,
-        _option(_NETWORK, f"Require this key. Set {_KEY_VARIABLE} instead to hide it from ps."),
+        _option(_NETWORK, f"Require this key. {_KEY_VARIABLE} hides it from ps.", metavar="KEY"),
     ] = None,
+    no_auth: Annotated[
+        bool, _option(_NETWORK, "Serve anyone who can reach --host, with no key.", "--no-auth")
+    ] = False,
     tls_cert: Annotated[
         Path | None, _option(_NETWORK, "A PEM certificate chain, for TLS on both ports.")
     ] = None,
@@ -111,6 +117,7 @@ def serve(
         drain_timeout=drain_timeout,
         # Typer's own `envvar` takes an empty variable for an absent one.
         api_key=os.environ.get(_KEY_VARIABLE) if api_key is None else api_key,
+        no_auth=no_auth,
         tls_cert=tls_cert,
         tls_key=tls_key,
         cors_origins=tuple(cors_origin or ()),

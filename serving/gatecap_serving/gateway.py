@@ -21,7 +21,6 @@ from gatecap_serving.ops import logs, memory
 from gatecap_serving.service import Service
 from gatecap_serving.settings import Settings
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # Windows has no SIGTERM to catch. Its service managers send Ctrl-Break or Ctrl-C.
 _TERMINATE = getattr(signal, "SIGBREAK", signal.SIGTERM)
 
@@ -41,7 +40,7 @@ def prepare(settings: Settings) -> None:
     _check_tls(settings)
     for port, option in settings.ports:
         listen(settings.host, port, option).close()
-    if settings.api_key is None and settings.host not in _LOOPBACK:
+    if settings.no_auth:
         logs.event("no API key: anyone who can reach this host may use it", logging.WARNING)
 
 

@@ -1,8 +1,10 @@
 """What the operator chose."""
 
 import re
+import socket
 import sys
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 
 from gatecap import Limits, SetupError
@@ -31,6 +33,7 @@ class Settings:
     drain_delay: float = 0.25
     drain_timeout: float = 25.0
     api_key: str | None = field(default=None, repr=False)
+    no_auth: bool = False
     tls_cert: Path | None = None
     tls_key: Path | None = None
     cors_origins: tuple[str, ...] = ()
@@ -56,6 +59,13 @@ class Settings:
         # An empty key is most likely a secret that failed to load, not a wish for no key.
         if self.api_key is not None and not re.fullmatch(r"[!-~]+", self.api_key):
             raise SetupError("the API key must be printable ASCII with no spaces, and not empty")
+        if self.api_key is not None and self.no_auth:
+            raise SetupError("--no-auth contradicts the key in --api-key or GATECAP_API_KEY")
+        if self.api_key is None and not self.no_auth and not _is_loopback(self.host):
+            raise SetupError(
+                f"--host {self.host} is not loopback, so others could use this gateway. Set "
+                "GATECAP_API_KEY to require a key, or pass --no-auth to serve anyone who reaches it"
+            )
         if self.grpc_port == self.http_port != 0:
             raise SetupError(f"--grpc-port and --http-port are both {self.grpc_port}")
         if self.max_queue_bytes < 2 * self.limits.max_bytes:
@@ -68,6 +78,15 @@ class Settings:
     def ports(self) -> tuple[tuple[int, str], ...]:
         """Each with the flag that chose it."""
         return (self.grpc_port, "--grpc-port"), (self.http_port, "--http-port")
+
+
+def _is_loopback(host: str) -> bool:
+    """Whether every address that it stands for is."""
+    try:
+        found = socket.getaddrinfo(host, None)
+    except (OSError, UnicodeError) as error:
+        raise SetupError(f"--host {host!r} is no address or known name") from error
+    return all(ip_address(address[0]).is_loopback for *_, address in found)
 
 
 def _as_origin(url: str) -> str:

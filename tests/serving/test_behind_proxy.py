@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from playwright.sync_api import expect
 
 from gatecap_client import Client
 from gatecap_serving.addresses import free_port
@@ -16,13 +17,14 @@ PHOTOS = [photo(seed) for seed in range(7)]
 
 
 @contextmanager
-def nginx(folder, first, second):
+def nginx(folder, first, second, path="/"):
     program, http, grpc = needs("nginx"), f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
     addresses = {
         "gateway-a:8080": first.http.removeprefix("http://"),
         "gateway-b:8080": second.http.removeprefix("http://"),
         "gateway-a:50051": first.grpc,
         "gateway-b:50051": second.grpc,
+        "location / {\n        proxy_pass": f"location {path} {{ proxy_pass",
         "listen 8080": f"listen {http}",
         "listen 50051": f"listen {grpc}",
     }
@@ -41,7 +43,7 @@ def nginx(folder, first, second):
     def answering():
         assert process.poll() is None
         with suppress(httpx.ConnectError):
-            return httpx.get(f"http://{http}/readyz").is_success
+            return httpx.get(f"http://{http}{path}readyz").is_success
 
     try:
         wait_until(answering, "nginx")
@@ -80,3 +82,18 @@ def test_one_of_two_gateways_stops_under_load(toy_bundle, library, tmp_path):
     expected = library.caption_many(PHOTOS)
     for number, caption in traffic.results:
         assert_same(caption, expected[number % 7])
+
+
+def test_the_api_docs_work_under_a_path_and_follow_dark_mode(gateway, page, tmp_path):
+    with nginx(tmp_path, gateway, gateway, "/tools/gatecap/") as (url, _):
+        page.goto(f"{url}/tools/gatecap/docs")
+        page.get_by_text("/v1/chat/completions").first.click()
+        page.get_by_role("button", name="Try it out").click()
+        with page.expect_response(f"{url}/tools/gatecap/v1/chat/completions") as reply:
+            page.get_by_role("button", name="Execute").click()
+        assert reply.value.json()["caption"]["text"]
+        title = page.locator(".title").first
+        expect(title).to_have_css("color", "rgb(59, 65, 81)")
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("html")).to_have_css("background-color", "rgb(28, 32, 34)")
+        expect(title).not_to_have_css("color", "rgb(59, 65, 81)")

@@ -1,11 +1,15 @@
 import asyncio
+import gc
+import io
 import select
 import socket
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import grpc
 import numpy as np
@@ -98,6 +102,44 @@ def test_it_raises_what_the_library_raises(call, gateway, library, tmp_path):
         with pytest.raises(local.type) as remote:
             call(gateway.grpc, "caption_many", *arguments)
         assert str(remote.value) == str(local.value)
+
+
+@pytest.fixture(params=["library", blocking, awaited])
+def caption_many(request, gateway, library):
+    if request.param == "library":
+        return library.caption_many
+    return partial(request.param, gateway.grpc, "caption_many")
+
+
+def test_a_failure_names_its_image(caption_many):
+    with pytest.raises(ImageError, match=r"^image at index 1: .*not an image") as caught:
+        caption_many([photo(), b"junk", photo(), b""])
+    assert caught.value.index == 1
+
+
+def test_failures_can_stand_in_for_their_captions(caption_many, library):
+    images = [b"junk" if seed in (0, 7, 8, 39) else photo(seed) for seed in range(40)]
+    *results, wrong_type = caption_many(iter([*images, 42]), None, True)
+    assert isinstance(wrong_type, TypeError) and "index 40" in wrong_type.__notes__[0]
+    for index, (image, result) in enumerate(zip(images, results, strict=True)):
+        if image == b"junk":
+            assert isinstance(result, ImageError) and result.index == index
+        else:
+            assert_same(result, library.caption(image))
+    with pytest.raises(OptionError):
+        caption_many(images[1:3], Options(prefix="zebra", banned=["zebra"]), True)
+
+
+def test_a_kept_failure_keeps_no_image(caption_many):
+    class Damaged(io.BytesIO):
+        def __init__(self):
+            super().__init__(photo()[:200])
+            alive.add(self)
+
+    alive = weakref.WeakSet()
+    failures = caption_many((Damaged() for _ in range(20)), None, True)
+    gc.collect()
+    assert len(failures) == 20 and len(alive) <= 1
 
 
 def test_it_tells_whether_a_limit_cut_the_caption(client):

@@ -1,5 +1,6 @@
 """`gatecap serve` starts and stops, and says what is wrong with its set-up."""
 
+import re
 import signal
 import socket
 
@@ -30,6 +31,9 @@ def test_it_listens_on_loopback_only(gateway):
         ({"cors_origins": ["example.com"]}, "takes an origin"),
         ({"cors_origins": ["https://example.com/app"]}, "no path"),
         ({"cors_origins": ["https://*.example.com"]}, "takes an origin"),
+        *(({"host": x}, "--no-auth") for x in ("0.0.0.0", "::", "0", "192.0.2.1")),
+        ({"host": ""}, "no address"),
+        ({"api_key": "key", "no_auth": True}, "contradicts"),
         ({"grpc_port": 8080}, "both 8080"),
         ({"limits": Limits(max_bytes=10), "max_queue_bytes": 10}, "--max-queue-bytes"),
     ],
@@ -37,6 +41,19 @@ def test_it_listens_on_loopback_only(gateway):
 def test_settings_that_cannot_work(settings, words):
     with pytest.raises(SetupError, match=words):
         Settings(**settings)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.2", "::1", "localhost"])
+def test_loopback_needs_no_key(host):
+    assert Settings(host=host).api_key is None
+
+
+@pytest.mark.parametrize("command", [(), ("serve",), ("caption",)])
+def test_help_shows_what_to_type_and_no_python_type(command):
+    shown = gatecap(*command, "--help", env={"COLUMNS": "200"}).stdout
+    assert re.search(r"--help +Show this", shown)
+    assert not re.search(r"<[a-z]|LIST|BOOL", shown)
+    assert not command or (re.search(r"--threads +N ", shown) and "cpu|cuda" in shown)
 
 
 @pytest.mark.parametrize("option", ["--grpc-port", "--http-port"])

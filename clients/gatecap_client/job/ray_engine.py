@@ -13,6 +13,7 @@ from typing import Any
 from unittest import mock
 
 from gatecap import GatecapError, SetupError
+from gatecap.runtime.cores import core_count
 from gatecap_client.job.engines import Engine, LocalModel, Task, complete
 from gatecap_client.results import Photo, Result
 
@@ -103,7 +104,7 @@ def _connected(address: str, model: LocalModel, workers: int | None) -> Iterator
         if address != LOCAL:
             ray.init(address, **quiet)
         else:
-            cpus = model.threads * (workers or max(1, (os.cpu_count() or 1) // model.threads))
+            cpus = model.threads * (workers or max(1, core_count() // model.threads))
             # Even with the dashboard and usage statistics off, Ray would start a process that
             # asks the cloud providers' metadata addresses where it runs. No setting stops it.
             with mock.patch("ray._private.node.Node.start_api_server"):

@@ -4,14 +4,15 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Iterable
-from typing import Self, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self, TypeVar, overload
 
 import grpc
 
 from gatecap import Caption, Options
 from gatecap.images import ImageSource
-from gatecap.runtime.parallel import in_order, refuse_single
+from gatecap.runtime.batches import failure_at, refuse_single
+from gatecap.runtime.parallel import in_order
 from gatecap_client.remote.calls import Attempts, Target, caption_request
 from gatecap_client.remote.channels import Channels
 from gatecap_protos.messages import caption_from_message
@@ -74,13 +75,39 @@ class Client:
             reply = self._call(CaptionServiceStub(channel).Caption, request, image)
         return caption_from_message(reply)
 
+    @overload
     def caption_many(
-        self, images: Iterable[ImageSource], options: Options | None = None
-    ) -> list[Caption]:
-        """Caption images in order, several at a time. The first failure is raised."""
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: Literal[False] = False,
+    ) -> list[Caption]: ...
+
+    @overload
+    def caption_many(
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Caption | Exception]: ...
+
+    def caption_many(
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: bool = False,
+    ) -> Sequence[Caption | Exception]:
+        """Caption images in order, several at a time. Failures are as in `Captioner`."""
         refuse_single(images)
-        in_flight = photos_in_flight(self)
-        return list(in_order(lambda image: self.caption(image, options), images, in_flight))
+
+        def attempt(numbered: tuple[int, ImageSource]) -> Caption | Exception:
+            index, image = numbered
+            try:
+                return self.caption(image, options)
+            except Exception as error:
+                return failure_at(index, error, return_exceptions)
+
+        return list(in_order(attempt, enumerate(images), photos_in_flight(self)))
 
     def close(self) -> None:
         for channel in self._channels.opened:
@@ -153,21 +180,47 @@ class AsyncClient:
             reply = await self._call(CaptionServiceStub(channel).Caption, request, image)
         return caption_from_message(reply)
 
+    @overload
     async def caption_many(
-        self, images: Iterable[ImageSource], options: Options | None = None
-    ) -> list[Caption]:
-        """Caption images in order, several at a time. The first failure is raised."""
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: Literal[False] = False,
+    ) -> list[Caption]: ...
+
+    @overload
+    async def caption_many(
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Caption | Exception]: ...
+
+    async def caption_many(
+        self,
+        images: Iterable[ImageSource],
+        options: Options | None = None,
+        return_exceptions: bool = False,
+    ) -> Sequence[Caption | Exception]:
+        """Caption images in order, several at a time. Failures are as in `Captioner`."""
         refuse_single(images)
+
+        async def attempt(index: int, image: ImageSource) -> Caption | Exception:
+            try:
+                return await self.caption(image, options)
+            except Exception as error:
+                return failure_at(index, error, return_exceptions)
+
         if not self._in_flight:
             await self._describe()
-        captions: list[Caption] = []
-        pending: deque[asyncio.Task[Caption]] = deque()
+        results: list[Caption | Exception] = []
+        pending: deque[asyncio.Task[Caption | Exception]] = deque()
         try:
-            for image in images:
-                pending.append(asyncio.create_task(self.caption(image, options)))
+            for index, image in enumerate(images):
+                pending.append(asyncio.create_task(attempt(index, image)))
                 if len(pending) >= self._in_flight:
-                    captions.append(await pending.popleft())
-            return captions + [await task for task in pending]
+                    results.append(await pending.popleft())
+            return results + [await task for task in pending]
         finally:
             for task in pending:
                 task.cancel()

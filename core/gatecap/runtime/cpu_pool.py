@@ -1,6 +1,5 @@
 """Sharing a CPU's cores between the photos that are in the encoder at once."""
 
-import os
 import threading
 from pathlib import Path
 from typing import Any
@@ -9,18 +8,12 @@ from numpy.typing import NDArray
 
 from gatecap.arrays import Tensors
 from gatecap.backend import GPU_MAX_PHOTOS
+from gatecap.runtime.cores import core_count
 from gatecap.runtime.devices import Device
 from gatecap.runtime.sessions import Session
 
 # Past this many, the photos that are being decoded take more memory than the model.
 _MAX_PHOTOS_AT_ONCE = 8
-
-
-def core_count(threads: int = 0) -> int:
-    """`threads` if it is set, and else the cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return threads or len(os.sched_getaffinity(0))
-    return threads or os.cpu_count() or 1
 
 
 def photos_at_once(threads: int = 0, device: Device = "cpu") -> int:

@@ -9,11 +9,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def refuse_single(images: object) -> None:
-    if isinstance(images, str | bytes):
-        raise TypeError("caption_many takes a list of images; use caption for one")
-
-
 def in_order(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:

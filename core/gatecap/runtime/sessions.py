@@ -7,16 +7,17 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from gatecap.arrays import Tensors
+from gatecap.runtime.cores import onnx_threads
 from gatecap.runtime.devices import Device, no_gpu, provider
 
 
 class Session:
-    """One graph on one device. `threads=0` uses every core."""
+    """One graph on one device. `threads=0` uses every core that the process may."""
 
     def __init__(self, path: Path, threads: int = 0, device: Device = "cpu") -> None:
         name, settings = provider(device)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = onnx_threads(threads)
         options.log_severity_level = 3
         # Threads left spinning after a run would take cores from image decoding and other graphs.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -2,10 +2,11 @@
 
 import mimetypes
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
@@ -27,8 +28,13 @@ def create_app(service: Service) -> FastAPI:
         title="gatecap",
         summary="Caption photos, with a gate on every word.",
         version=version("gatecap"),
+        docs_url=None,
         redoc_url=None,
+        # Relative, since a proxy may serve the gateway under any path.
+        servers=[{"url": ".", "description": "This gateway"}],
     )
+    docs = Path(__file__).with_name("docs.html").read_text("utf-8")
+    app.add_route("/docs", lambda _: HTMLResponse(docs), include_in_schema=False)
     # The guard checks the key. This only gives /docs its Authorize button.
     key = [Depends(HTTPBearer(auto_error=False))] if service.settings.api_key else []
     app.include_router(caption_api.router(service), dependencies=key)

@@ -1,7 +1,6 @@
 """One loaded bundle, captioning many requests at once."""
 
 import asyncio
-import os
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.search import Plan
 from gatecap.images import Decoded, is_large, read_image
 from gatecap.pipeline import Pipeline
+from gatecap.runtime.cores import core_count
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.inference.backends import ServedBackend
 from gatecap_serving.inference.batching import Batcher
 from gatecap_serving.inference.encoding import EncoderQueue
 from gatecap_serving.inference.workers import Workers
 
-_READERS = min(max(os.cpu_count() or 1, 4), 16)
+_READERS = min(max(core_count(), 4), 16)
 # Large images have threads of their own, so that no small one waits behind them.
 _LARGE_READERS = 4
 _CLOSING_TIMEOUT = 5.0

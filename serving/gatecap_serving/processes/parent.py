@@ -17,7 +17,7 @@ from typing import Any
 
 from gatecap import SetupError
 from gatecap.bundle.folder import Bundle
-from gatecap.runtime.cpu_pool import core_count
+from gatecap.runtime.cores import core_count
 from gatecap_serving import gateway
 from gatecap_serving.addresses import reserve
 from gatecap_serving.ledger import ROW_BYTES, Ledger

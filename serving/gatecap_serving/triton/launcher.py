@@ -16,6 +16,7 @@ from typing import IO, Self
 from tritonclient.utils import InferenceServerException
 
 from gatecap import SetupError
+from gatecap.runtime.cores import onnx_threads
 from gatecap_serving.addresses import free_port
 from gatecap_serving.ops import logs
 from gatecap_serving.triton.connection import connect
@@ -65,7 +66,7 @@ class LocalTriton:
             "LD_LIBRARY_PATH": (
                 f"{installed.packages / 'nvidia_pytriton.libs'}:{installed.python_libraries}"
             ),
-            "GATECAP_ENCODER_THREADS": str(threads),
+            "GATECAP_ENCODER_THREADS": str(onnx_threads(threads)),
         }
         self.keeper: subprocess.Popen[str] | None = None
         self._last_lines: deque[str] = deque(maxlen=5)
