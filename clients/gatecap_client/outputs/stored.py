@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from gatecap import GatecapError
 from gatecap.display import as_sentence
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place, as_record
-from gatecap_client.job.identity import Content, has_left
+from gatecap_client.job.identity import Content, has_left, stamp_of
 from gatecap_client.job.litter import Litter
 from gatecap_client.job.output import (
     ALREADY_DONE,
@@ -77,6 +78,16 @@ class StoredOutput(ABC):
     def can_write(self, entry: Entry) -> bool:
         """Whether a change to the entry could reach the output without another run."""
         return True
+
+    def locate(self, entry: Entry) -> Photo:
+        """The entry's own photo, for a person to judge its caption by, and never another."""
+        path = self.origin / entry.name
+        content = Content(Photo(path, entry.name, stamp_of(path), prefix=entry.prefix))
+        if entry.stamp and content.photo.stamp and not content.matches(entry):
+            raise GatecapError(
+                f"{printable(entry.name)} has moved or changed. Run `gatecap caption` again first."
+            )
+        return content.photo
 
     def plan(self, photo: Photo) -> Verdict:
         if not photo.stamp:

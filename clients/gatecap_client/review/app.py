@@ -173,7 +173,7 @@ def _photo_routes(session: Session, alternatives: Alternatives) -> APIRouter:
     @router.get("/photos/{id}/{size}")
     def photo(id: Id, size: Literal["screen", "large"]) -> Response:
         with session.output() as output:
-            path = output.origin / Captions(output).get(id).name
+            path = output.locate(Captions(output).get(id)).path
         try:
             with open_file(path, LOCAL_LIMITS) as file:
                 picture = read_thumbnail(file, _SIDES[size], LOCAL_LIMITS)
@@ -187,8 +187,8 @@ def _photo_routes(session: Session, alternatives: Alternatives) -> APIRouter:
     def suggest(id: Id) -> Response:
         with session.output() as output:
             entry = (captions := Captions(output)).get(id)
+            photo = output.locate(entry)
         known = {captions.text(entry), captions.models_text(entry)}
-        photo = entry.result(output.origin).photo
         return _json({"alternatives": alternatives.suggest(photo, known, output.has_sentence)})
 
     return router
