@@ -1,15 +1,20 @@
 """With the real `openai` client."""
 
 import base64
+import json
 import select
 import socket
 
 import openai
 import pytest
+from pydantic import BaseModel, Field
 
 from gatecap import Caption, Options, Word
+from gatecap_serving.http.chat_request import ChatBody, ResponsesBody, parse_chat
 from gatecap_serving.http.openai_replies import Answer, completion
 from support.gateway import assert_same, photo
+
+STRING = {"type": "string"}
 
 
 @pytest.fixture
@@ -18,11 +23,12 @@ def api(gateway):
         yield client
 
 
+def data_url(image):
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"
+
+
 def message(*images):
-    urls = [
-        x if isinstance(x, str) else f"data:image/png;base64,{base64.b64encode(x).decode()}"
-        for x in images
-    ]
+    urls = [x if isinstance(x, str) else data_url(x) for x in images]
     parts = [{"type": "image_url", "image_url": {"url": url, "detail": "low"}} for url in urls]
     return {"role": "user", "content": [{"type": "text", "text": "Describe this."}, *parts]}
 
@@ -33,7 +39,7 @@ def ask(api, *messages, **options):
 
 def respond(api, image, **options):
     """As PhotoPrism asks."""
-    url = f"data:image/png;base64,{base64.b64encode(image).decode()}"
+    url = data_url(image)
     system = {"role": "system", "content": [{"type": "input_text", "text": "Be brief."}]}
     user = {"role": "user", "content": [{"type": "input_image", "image_url": url, "detail": "low"}]}
     call = api.responses.stream if options.pop("helper", False) else api.responses.create
@@ -145,6 +151,105 @@ def test_a_token_limit_caps_the_words(api, library, name):
     assert choice.finish_reason == "length"
 
 
+def test_only_a_limit_that_cut_the_caption_is_reported(api, library):
+    whole = library.caption(photo())
+    for options, reason in (
+        ({"max_tokens": len(whole.words)}, "stop"),
+        ({"max_tokens": len(whole.words) - 1}, "length"),
+        ({"extra_body": {"max_words": 2}}, "length"),
+        ({"extra_body": {"max_words": 60}}, "stop"),
+    ):
+        assert ask(api, message(photo()), **options).choices[0].finish_reason == reason
+
+
+def test_verbosity_sets_the_detail():
+    def detail(shape, **fields):
+        return parse_chat(json.dumps({"messages": [], "input": "", **fields}).encode(), shape)
+
+    assert detail(ChatBody, verbosity="low").options.detail == "short"
+    assert detail(ChatBody, verbosity="low", detail="full").options.detail == "full"
+    assert detail(ResponsesBody, text={"verbosity": "high"}).options.detail == "full"
+
+
+def test_a_json_object_whole_or_streamed(api, library):
+    expected, wish = library.caption(photo()), {"type": "json_object"}
+    text = ask(api, message(photo()), response_format=wish).choices[0].message.content
+    reply = json.loads(text)
+    assert set(reply) == {"caption", "title", "alt_text", "keywords"}
+    assert reply["caption"] == expected.text
+    assert reply["keywords"] == [x.label for x in expected.objects] != []
+    chunks = ask(api, message(photo()), response_format=wish, stream=True)
+    assert "".join(x.choices[0].delta.content or "" for x in chunks) == text
+    assert checked(respond(api, photo(), text={"format": wish})).output_text == text
+    assert respond(api, photo(), text={"format": {"type": "text"}}).output_text == expected.text
+
+
+class Described(BaseModel):
+    title: str
+    image_description: str | None
+    altText: str = Field(max_length=12)
+    tags: list[str] = Field(max_length=1)
+
+
+def test_the_clients_parse_helpers_get_their_model(api, library):
+    seed = next(x for x in range(99) if len(library.caption(photo(x)).words) > 7)
+    image, expected = photo(seed), library.caption(photo(seed))
+    reply = api.chat.completions.parse(
+        model="", messages=[message(image)], response_format=Described
+    )
+    parsed = reply.choices[0].message.parsed
+    assert parsed.title == library.caption(image, Options(max_words=7)).text
+    assert parsed.image_description == expected.text
+    assert parsed.altText and f"{expected.text} ".startswith(f"{parsed.altText} ")
+    assert parsed.tags == [expected.objects[0].label]
+    part = {"type": "input_image", "image_url": data_url(image)}
+    history = [{"role": "user", "content": [part]}]
+    assert (
+        api.responses.parse(model="", input=history, text_format=Described).output_parsed == parsed
+    )
+
+
+def schema(required, **properties):
+    described = {"type": "object", "properties": properties, "required": required}
+    return {"response_format": {"type": "json_schema", "json_schema": {"schema": described}}}
+
+
+def test_an_optional_field_that_cannot_be_filled_is_left_out(api):
+    reply = ask(api, message(photo()), **schema([], caption=STRING, mood=STRING))
+    assert list(json.loads(reply.choices[0].message.content)) == ["caption"]
+
+
+LATER = {"type": "input_image", "image_url": data_url(photo(2))}
+BARE = base64.b64encode(photo(2)).decode()
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"type": "function_call_output", "output": [{"type": "input_text", "text": "a"}, LATER]},
+        {"type": "computer_call_output", "output": LATER | {"type": "computer_screenshot"}},
+        {"type": "image_generation_call", "result": BARE},
+        {"role": "user", "content": "What is this?", "images": [BARE]},
+        {"role": "user", "images": [LATER["image_url"]]},
+        LATER,
+    ],
+    ids=range(6),
+)
+def test_the_latest_image_is_found_wherever_it_is(api, library, item):
+    after = [
+        {"type": "function_call_output", "output": "done"},
+        {"type": "shell_call_output", "output": [{"stdout": "done"}]},
+    ]
+    reply = api.responses.create(model="any", input=[message(photo(1)), item, *after])
+    assert_same(reply.caption, library.caption(photo(2)))
+
+
+def test_ollamas_images_in_a_chat(api, library):
+    asking = {"role": "user", "content": "What is this?"}
+    assert_same(ask(api, asking | {"images": [BARE]}).caption, library.caption(photo(2)))
+    assert_same(ask(api, asking, extra_body={"images": [BARE]}).caption, library.caption(photo(2)))
+
+
 def test_any_other_url_is_refused_and_never_fetched(api, tmp_path):
     (tmp_path / "a.png").write_bytes(photo())
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -166,8 +271,16 @@ def test_any_other_url_is_refused_and_never_fetched(api, tmp_path):
         (message(b"junk"), {}, "bad_image", "not an image"),
         (message(photo()), {"n": 2}, "bad_request", "n must be 1"),
         (message(photo()), {"extra_body": {"beam_width": 99}}, "bad_option", "beam_width"),
+        (message(photo()), {"extra_body": {"detail": "low"}}, "bad_option", "short, normal"),
+        (message(photo()), {"tool_choice": "required"}, "bad_request", "tool_choice"),
+        (message(photo()), {"response_format": {"type": "xml"}}, "bad_request", "response_format"),
+        (message(), {"response_format": {"type": "json_object"}}, "bad_request", "no image"),
+        (message(photo()), schema(["mood"], title=STRING, mood=STRING), "bad_request", '"mood"'),
+        (message(photo()), schema([], mood=STRING), "bad_request", '"mood"'),
+        (message(photo()), schema(["title"], title={"enum": ["a"]}), "bad_request", '"title"'),
+        (message(photo()), schema(["tags"], tags={"minItems": 11}), "bad_request", '"tags"'),
     ],
-    ids=range(7),
+    ids=range(15),
 )
 def test_errors_have_openais_shape(api, message_, options, code, words, stream):
     with pytest.raises(openai.BadRequestError) as caught:

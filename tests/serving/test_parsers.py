@@ -1,19 +1,22 @@
 """Whatever arrives is either understood or refused with a reason."""
 
+import asyncio
 import base64
 import json
 from contextlib import suppress
 from dataclasses import asdict
 
 import httpx
+import jsonschema
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatecap import Caption, DetectedObject, OptionError, Options, Word
 from gatecap_protos import messages
 from gatecap_serving.failures import BadRequestError
 from gatecap_serving.http.chat_request import parse_chat
+from gatecap_serving.http.json_fields import fill, read_schema
 from gatecap_serving.http.multipart import parse_form
 from gatecap_serving.http.options import parse_options
 
@@ -37,7 +40,8 @@ captions = st.builds(
     model=st.text(),
     familiarity=st.none() | share,
 )
-keys = st.sampled_from([*NAMES, "messages", "role", "content", "type", "image_url", "url", "n"])
+MORE = ("n", "images", "output", "tool_choice", "mode", "response_format", "json_schema", "schema")
+keys = st.sampled_from([*NAMES, "messages", "role", "content", "type", "image_url", "url", *MORE])
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=4),
@@ -69,7 +73,7 @@ def test_a_caption_survives_protobuf_exactly(caption):
 @given(options)
 def test_options_survive_protobuf_and_json(chosen):
     assert messages.options_from_message(messages.options_to_message(chosen)) == chosen
-    assert parse_chat(chat("data:;base64,", **asdict(chosen)), 20).options == chosen
+    assert parse_chat(chat("data:;base64,", **asdict(chosen))).options == chosen
 
 
 @given(st.lists(st.tuples(st.sampled_from(NAMES) | st.text(), st.text() | st.integers().map(str))))
@@ -82,13 +86,45 @@ def test_any_query_is_read_or_refused(pairs):
 def test_a_data_url_may_be_wrapped_or_unpadded(image, wrapped, padded):
     text = (base64.encodebytes if wrapped else base64.b64encode)(image).decode()
     url = f"data:image/png;base64,{text if padded else text.replace('=', '')}"
-    assert parse_chat(chat({"url": url}), 20).image == image
+    assert parse_chat(chat({"url": url})).image == image
 
 
 @given(values | st.text().map("data:;base64,".__add__), st.dictionaries(keys, values, max_size=2))
 def test_any_json_is_read_or_refused(url, fields):
     with suppress(BadRequestError, OptionError):
-        assert isinstance(parse_chat(chat(url, **fields), 20).image, bytes | None)
+        assert isinstance(parse_chat(chat(url, **fields)).image, bytes | None)
+
+
+limits = st.fixed_dictionaries(
+    {},
+    optional={
+        "type": st.sampled_from(["string", "array", "number", ["string", "null"], ["array"]]),
+        **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), st.integers(0, 12)),
+    },
+)
+field_schemas = st.one_of(
+    limits,
+    st.builds(lambda outer, inner: outer | {"items": inner}, limits, limits),
+    st.builds(lambda outer, inner: outer | {"anyOf": [{"type": "null"}, inner]}, limits, limits),
+    st.sampled_from([True, {"enum": ["a"]}, {"pattern": "^x"}, {"$ref": "#"}]),
+)
+field_names = st.sampled_from(["caption", "Title", "altText", "tags", "mood"])
+
+
+@settings(max_examples=400)
+@given(st.dictionaries(field_names, field_schemas), st.lists(field_names, unique=True, max_size=2))
+def test_a_json_reply_fits_its_schema_or_is_refused(properties, required):
+    async def written(count):
+        words = "one two three four five six seven eight nine".split()[:count]  # noqa: SIM905
+        found = tuple(DetectedObject(name, 1.0) for name in ("cat", "teddy bear", "dog"))
+        return Caption(" ".join(words), tuple(Word(x, 1, 1, False) for x in words), found, (), "m")
+
+    async def reply():
+        return {x.name: await fill(x, await written(9), written) for x in read_schema(schema)}
+
+    schema = {"type": "object", "properties": properties, "required": required}
+    with suppress(BadRequestError):
+        jsonschema.Draft202012Validator(schema).validate(asyncio.run(reply()))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +132,7 @@ def test_any_json_is_read_or_refused(url, fields):
 )
 def test_json_that_would_be_costly_or_is_none(body):
     with pytest.raises(BadRequestError):
-        parse_chat(body, 20)
+        parse_chat(body)
 
 
 @given(

@@ -4,18 +4,23 @@ import binascii
 import re
 from abc import abstractmethod
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gatecap import Options
+from gatecap.options import Detail
 from gatecap_serving.failures import BadRequestError
+from gatecap_serving.http.json_fields import JsonField, read_schema
 from gatecap_serving.http.options import OptionFields, first_problem
 
 # Parsed, a body of tiny values would take many times its size. Base64 has none of these marks.
 _MAX_MARKS = 100_000
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
-_ATTACHMENTS = ("image_url", "input_image", "image", "file", "input_file")
+_ATTACHMENTS = ("image_url", "input_image", "image", "file", "input_file", "computer_screenshot")
+_DETAILS: dict[str | None, Detail] = {"low": "short", "medium": "normal", "high": "full"}
+
+_Verbosity = Literal["low", "medium", "high"]
 
 
 class ImageUrl(BaseModel):
@@ -23,13 +28,56 @@ class ImageUrl(BaseModel):
 
 
 class Part(BaseModel):
-    type: str
+    type: str | None
     image_url: ImageUrl | str | None = None
 
 
-class Message(BaseModel):
-    role: str | None = None  # the Responses API has items with none, such as a tool's output
+class ToolPart(Part):
+    type: str | None = None  # a shell's output has none
+
+
+class Message(ToolPart):
+    """Or another item of the Responses API, such as a tool's output."""
+
+    role: str | None = None
     content: str | list[Part] | None = None
+    output: str | list[ToolPart] | ToolPart | None = None
+    images: list[str] | None = Field(None, description="Images in base64, as Ollama takes them.")
+    result: Any = Field(None, description="The base64 of an `image_generation_call`.")
+
+    def image_urls(self) -> list[str]:
+        parts: list[Part] = [self]
+        for held in (self.content, self.output):
+            if held and not isinstance(held, str):
+                parts += held if isinstance(held, list) else [held]
+        bare = self.images or []
+        if self.type == "image_generation_call" and isinstance(self.result, str):
+            bare = [self.result]
+        urls = [x if ":" in x[:20] else f"data:;base64,{x}" for x in bare]
+        given = (x.image_url for x in parts if x.image_url is not None)
+        urls += [x if isinstance(x, str) else x.url for x in given]
+        # An error, or the caller would store an earlier photo's caption, or our plea for an image.
+        if not urls and any(part.type in _ATTACHMENTS for part in parts):
+            raise BadRequestError(
+                "an attachment has no image_url. Send the image there, as a data URL."
+            )
+        return urls
+
+
+class Format(BaseModel):
+    """Chat completions have the schema inside `json_schema`, and responses beside `type`."""
+
+    type: Literal["text", "json_object", "json_schema"] = "json_schema"
+    json_schema: "Format | None" = None
+    schema_: dict[str, Any] = Field({}, alias="schema")
+
+    def json_fields(self) -> list[JsonField] | None:
+        return None if self.type == "text" else read_schema((self.json_schema or self).schema_)
+
+
+class Text(BaseModel):
+    format: Format | None = None
+    verbosity: _Verbosity | None = Field(None, description="Sets `detail`, unless that is given.")
 
 
 class StreamOptions(BaseModel):
@@ -39,6 +87,8 @@ class StreamOptions(BaseModel):
 class Body(OptionFields):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
+    images: list[str] | None = Field(None, description="As in a message.")
+    tool_choice: Any = Field(None, description="No tool is called, so none may be required.")
 
     @model_validator(mode="before")
     @classmethod
@@ -52,6 +102,9 @@ class Body(OptionFields):
     @abstractmethod
     def token_limit(self) -> int | None: ...
 
+    @abstractmethod
+    def wishes(self) -> Text: ...
+
 
 class ChatBody(Body):
     """Other fields, such as `model` and `temperature`, are accepted and have no effect."""
@@ -60,6 +113,8 @@ class ChatBody(Body):
     max_tokens: int | None = None
     max_completion_tokens: int | None = None
     n: int | None = None
+    response_format: Format | None = None
+    verbosity: _Verbosity | None = Field(None, description="Sets `detail`, unless that is given.")
 
     def history(self) -> list[Message]:
         return self.messages
@@ -67,12 +122,16 @@ class ChatBody(Body):
     def token_limit(self) -> int | None:
         return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
 
+    def wishes(self) -> Text:
+        return Text(format=self.response_format, verbosity=self.verbosity)
+
 
 class ResponsesBody(Body):
     """Other fields, such as `model` and `instructions`, are accepted and have no effect."""
 
     input: str | list[Message]
     max_output_tokens: int | None = None
+    text: Text = Text()
 
     def history(self) -> list[Message]:
         return [] if isinstance(self.input, str) else self.input
@@ -80,15 +139,20 @@ class ResponsesBody(Body):
     def token_limit(self) -> int | None:
         return self.max_output_tokens
 
+    def wishes(self) -> Text:
+        return self.text
+
 
 class ChatRequest(NamedTuple):
     image: bytes | None
     options: Options
+    token_limit: int | None
+    json_fields: list[JsonField] | None  # None for a reply in plain text
     stream: bool
     include_usage: bool
 
 
-def parse_chat(body: bytes, default_max_words: int, shape: type[Body] = ChatBody) -> ChatRequest:
+def parse_chat(body: bytes, shape: type[Body] = ChatBody) -> ChatRequest:
     if sum(body.count(mark) for mark in (b",", b"[", b"{")) > _MAX_MARKS:
         raise BadRequestError(f"the body has over {_MAX_MARKS:,} values")
     try:
@@ -97,30 +161,35 @@ def parse_chat(body: bytes, default_max_words: int, shape: type[Body] = ChatBody
         raise BadRequestError(first_problem(error)) from None
     if isinstance(chat, ChatBody) and chat.n not in (None, 1):
         raise BadRequestError("n must be 1: a photo always gets the same caption")
+    choice = chat.tool_choice
+    if (choice.get("mode") if isinstance(choice, dict) else choice or "auto") not in (
+        "auto",
+        "none",
+    ):
+        raise BadRequestError("tool_choice: a captioner calls no tool. Ask for a JSON schema.")
 
-    options, cap = chat.to_options(), chat.token_limit()
-    # Front ends send hundreds, meaning no more than an upper bound, or -1 for none.
-    if cap is not None and 0 <= cap < (options.max_words or default_max_words):
-        options = replace(options, max_words=cap)
-    url = _latest_image_url(chat.history())
-    include_usage = bool(chat.stream_options and chat.stream_options.include_usage)
-    image = None if url is None else _decode(url)
-    return ChatRequest(image, options, bool(chat.stream), include_usage)
+    options, wishes, limit = chat.to_options(), chat.wishes(), chat.token_limit()
+    options = replace(options, detail=options.detail or _DETAILS.get(wishes.verbosity))
+    fields = wishes.format.json_fields() if wishes.format else None
+    url = _latest_image_url([*chat.history(), Message(images=chat.images)])
+    if url is None and fields is not None:
+        raise BadRequestError("there is no image to describe in JSON. Attach one as a data URL.")
+    return ChatRequest(
+        None if url is None else _decode(url),
+        options,
+        None if limit is None or limit < 0 else limit,  # front ends send -1 for none
+        fields,
+        bool(chat.stream),
+        bool(chat.stream_options and chat.stream_options.include_usage),
+    )
 
 
 def _latest_image_url(messages: list[Message]) -> str | None:
     for message in reversed(messages):
-        parts = message.content if isinstance(message.content, list) else []
-        images = [part.image_url for part in parts if part.image_url is not None]
-        if len(images) > 1:
-            raise BadRequestError(f"a message has {len(images)} images. Send one in each request.")
-        if images:
-            return images[0] if isinstance(images[0], str) else images[0].url
-        # An error, or the caller would store our plea for an image as its photo's caption.
-        if any(part.type in _ATTACHMENTS for part in parts):
-            raise BadRequestError(
-                "an attachment has no image_url. Send the image there, as a data URL."
-            )
+        if len(urls := message.image_urls()) > 1:
+            raise BadRequestError(f"a message has {len(urls)} images. Send one in each request.")
+        if urls:
+            return urls[0]
     return None
 
 

@@ -1,15 +1,19 @@
 """OpenAI's routes, so that existing front ends can caption."""
 
 import asyncio
+import json
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from gatecap import Caption
 from gatecap_serving.http import openai_replies as replies
-from gatecap_serving.http.chat_request import Body, ChatBody, ResponsesBody, parse_chat
+from gatecap_serving.http.chat_request import Body, ChatBody, ChatRequest, ResponsesBody, parse_chat
+from gatecap_serving.http.json_fields import fill
 from gatecap_serving.http.uploads import received, unless_hung_up
 from gatecap_serving.service import ENVELOPE_BYTES, Service
 
@@ -93,14 +97,32 @@ async def _answer(
 ) -> tuple[replies.Answer, bool, bool]:
     """The answer, whether to stream it, and whether a stream ends with its usage."""
     most = service.settings.limits.max_bytes * 4 // 3 + ENVELOPE_BYTES
-    usual_words = service.manifest.decoder.max_words
     async with received(request, service, most) as body:
-        chat = await asyncio.to_thread(parse_chat, body, usual_words, shape)
+        chat = await asyncio.to_thread(parse_chat, body, shape)
         answer = replies.Answer(service.manifest.model_id)
         if chat.image is not None:
-            caption = await unless_hung_up(request, service.caption(chat.image, chat.options))
-            answer = replies.Answer(caption.model, caption, caption.truncated)
+            answer = await unless_hung_up(request, _describe(service, chat.image, chat))
     return answer, chat.stream, chat.include_usage
+
+
+async def _describe(service: Service, image: bytes, chat: ChatRequest) -> replies.Answer:
+    shorter: dict[int, Caption] = {}
+
+    async def shorten(words: int) -> Caption:
+        if words not in shorter:
+            shorter[words] = await service.caption(image, replace(chat.options, max_words=words))
+        return shorter[words]
+
+    # A token limit is only an upper bound, mostly of hundreds. As `max_words` it could lengthen.
+    caption = await service.caption(image, chat.options)
+    cut_short = False
+    if chat.token_limit is not None and len(caption.words) > chat.token_limit:
+        caption, cut_short = await shorten(chat.token_limit), True
+    if chat.json_fields is None:
+        cut_short |= caption.truncated and chat.options.max_words is not None
+        return replies.Answer(caption.model, caption, cut_short)
+    values = {field.name: await fill(field, caption, shorten) for field in chat.json_fields}
+    return replies.Answer(caption.model, caption, cut_short, json.dumps(values, ensure_ascii=False))
 
 
 def _event_stream(events: Iterable[str]) -> Response:

@@ -1,6 +1,7 @@
 """A caption in the two shapes of OpenAI's replies, whole or as server-sent events."""
 
 import json
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -23,15 +24,18 @@ class Answer:
     model: str
     caption: Caption | None = None
     cut_short: bool = False
+    json_text: str | None = None  # in place of the caption's text, if the request asked for JSON
 
     @property
     def text(self) -> str:
-        return self.caption.text if self.caption else ASK_FOR_IMAGE
+        return self.json_text or (self.caption.text if self.caption else ASK_FOR_IMAGE)
 
     @property
     def pieces(self) -> list[str]:
         """The text, a word to a piece."""
-        words = [x.word for x in self.caption.words] if self.caption else self.text.lower().split()
+        if self.json_text or not self.caption:
+            return re.findall(r"\s*\S+", self.text)
+        words = [x.word for x in self.caption.words]
         return [piece.gap + piece.form for piece in cut(self.text, words)[0]]
 
     @property
