@@ -17,7 +17,7 @@ from torch import Tensor
 
 from gatecap.backend import Perception
 from gatecap.bundle.folder import Bundle
-from gatecap.decoding.search import Plan, Written
+from gatecap.decoding.search import Constraints, Written
 from gatecap.encoder.cache import prepare_encoder
 from gatecap.images import read_pixels
 from gatecap.pipeline import Pipeline
@@ -59,7 +59,7 @@ class Decoded:
     written: list[Written]
     mentions: list[Mention]
     seen: Perception
-    plan: Plan
+    plan: Constraints
 
     def right(self) -> list[bool]:
         truths, tags = self.photos.truths[self.row], self.photos.tags

@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 
 from gatecap import Caption, Captioner
-from gatecap.decoding.recording import UNFAMILIAR_WARNING
+from gatecap.older.recording import UNFAMILIAR_WARNING
 from gatecap_trainer.data.photos import list_photos
 
 SAMPLES = {

@@ -11,8 +11,8 @@ from pathlib import Path
 from calibration import Samples, regression
 
 from gatecap.bundle.folder import Bundle
-from gatecap.decoding.confidence import Verifier
 from gatecap.images import read_pixels
+from gatecap.older.confidence import Verifier
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.pipeline import Draft, Pipeline
 from gatecap_trainer.data.photos import list_photos

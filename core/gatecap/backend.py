@@ -14,8 +14,8 @@ CPU_MAX_PHOTOS, GPU_MAX_PHOTOS = 1, 32
 class Perception(NamedTuple):
     """What the graphs before the decoder step make of one photo."""
 
-    condition: Floats  # (condition size,)
-    scores: Floats  # (labels,)
+    condition: Floats  # (condition size,), or empty where decoding makes it from a plan
+    scores: Floats  # for each of a planner's choices, or else for each label
     familiarity: float | None = None
     # The manifest's `extra_outputs`, by name, each without the batch's axis.
     extras: Tensors = MappingProxyType({})
@@ -53,10 +53,10 @@ def split_outputs(outputs: Tensors, extras: Sequence[str]) -> list[Perception]:
     """One for each row of the graphs' outputs."""
     return [
         Perception(
-            condition,
-            outputs["scores"][row],
+            outputs["condition"][row] if "condition" in outputs else scores[:0],
+            scores,
             float(outputs["familiarity"][row, 0]) if "familiarity" in outputs else None,
             {name: outputs[name][row] for name in extras},
         )
-        for row, condition in enumerate(outputs["condition"])
+        for row, scores in enumerate(outputs["scores"])
     ]

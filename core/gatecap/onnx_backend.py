@@ -58,13 +58,16 @@ class OnnxBackend:
 def _check_widths(bundle: Bundle, sessions: list[Session]) -> None:
     """The model's id vouches for a manifest as exported. This is for one edited on purpose."""
     shapes = {name: shape for session in sessions for name, shape in session.shapes.items()}
-    for field, entries, output, own in (
-        ("vocabulary", bundle.manifest.widest_vocabulary, "log_probs", SPECIAL_TOKENS),
-        ("labels", bundle.manifest.labels, "scores", ()),
-    ):
-        listed, width = len(entries), shapes.get(output, [None])[-1]
-        if isinstance(width, int) and width != listed + len(own):
+    manifest = bundle.manifest
+    slots = manifest.lexicon.slots if manifest.lexicon else 0
+    checks = [
+        ("vocabulary", len(manifest.widest_vocabulary), "log_probs", len(SPECIAL_TOKENS) + slots)
+    ]
+    checks += [] if slots else [("labels", len(manifest.labels), "scores", 0)]
+    for field, listed, output, own in checks:
+        width = shapes.get(output, [None])[-1]
+        if isinstance(width, int) and width != listed + own:
             raise SetupError(
                 f'"{field}" in {bundle.folder / MANIFEST} has {listed:,} entries, but the graphs '
-                f"were made for {width - len(own):,}. Copy or export the bundle again."
+                f"were made for {width - own:,}. Copy or export the bundle again."
             )

@@ -14,6 +14,7 @@ MAX_BANNED = 1000
 # In characters. Unicode normalisation takes quadratic time on a run of accents.
 MAX_PHRASE_LENGTH = 1000
 MAX_BANNED_LENGTH = 100_000
+SHORT_WORDS = 7
 
 Detail = Literal["short", "normal", "full"]
 

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a guess"
+DOUBTFUL_WARNING = "the model doubts its caption, so it is a guess"
+
 # Left, top, right and bottom, from 0 to 1, in the upright photo.
 Box = tuple[float, float, float, float]
 

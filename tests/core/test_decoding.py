@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
-from gatecap.decoding.recording import UNFAMILIAR_WARNING
 from gatecap.decoding.rules import BannedPhrases, forbidden_word, no_stutter_of_characters
+from gatecap.older.recording import UNFAMILIAR_WARNING
 from gatecap.pipeline import Pipeline
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import END, Vocabulary
@@ -117,12 +117,12 @@ def test_banning_an_object_bans_its_other_forms():
 
 @pytest.mark.parametrize("entry", ["red; cat", "red,cat", "red / cat", "red\ncat", "red、cat"])
 def test_a_ban_may_be_a_list_and_covers_possessives(entry):
-    banned = set(BannedPhrases([entry], PIPELINE.labels)(["a"]))
+    banned = set(BannedPhrases([entry], PIPELINE.decoding.labels)(["a"]))
     assert banned >= {"red", "red's", "cat", "cat's", "kitten's"}
 
 
 def test_a_banned_phrase_leaves_its_words_free():
-    rule = BannedPhrases(["red cat"], PIPELINE.labels)
+    rule = BannedPhrases(["red cat"], PIPELINE.decoding.labels)
     assert (set(rule(["a"])), set(rule(["red"]))) == (set(), {"cat", "cat's"})
 
 

@@ -11,7 +11,7 @@ from gatecap import Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.bundle.sections import Grammar, Verification
-from gatecap.decoding.recording import DOUBTFUL_WARNING, UNFAMILIAR_WARNING
+from gatecap.older.recording import DOUBTFUL_WARNING, UNFAMILIAR_WARNING
 from gatecap.pipeline import Pipeline
 from gatecap.text.labels import Label
 from gatecap.text.vocabulary import END, Vocabulary

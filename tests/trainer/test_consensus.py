@@ -4,12 +4,12 @@ import torch
 
 from gatecap.text.labels import Label, LabelTable
 from gatecap.text.vocabulary import Vocabulary
+from gatecap_trainer.captioner.student import Student, choose_teachers
 from gatecap_trainer.methods.consensus.agreement import Agreement, Neighbours
 from gatecap_trainer.methods.consensus.examples import make_examples
 from gatecap_trainer.methods.consensus.memory import FAMILIARITY_THRESHOLD, Memory
 from gatecap_trainer.methods.consensus.reward import Reward
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
-from gatecap_trainer.methods.consensus.student import Student, choose_teachers
 from gatecap_trainer.methods.consensus.targets import Targets
 from gatecap_trainer.methods.consensus.text_map import Projection
 from gatecap_trainer.recipes.schema import SelfCritical

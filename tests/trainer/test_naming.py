@@ -7,6 +7,8 @@ import torch
 from gatecap import Captioner
 from gatecap.text.labels import LabelTable, lineage
 from gatecap.text.vocabulary import Vocabulary
+from gatecap_trainer.captioner.names import builtin_names, keep_only
+from gatecap_trainer.captioner.regions import cell_boxes
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.export.graphs import Network, check_graph, to_onnx
 from gatecap_trainer.methods.base import load_model
@@ -15,9 +17,7 @@ from gatecap_trainer.methods.naming.building import verifier_tensors
 from gatecap_trainer.methods.naming.catalogue import Catalogue
 from gatecap_trainer.methods.naming.heads import WordVerifier
 from gatecap_trainer.methods.naming.model import region_encoder
-from gatecap_trainer.methods.naming.names import builtin_names, keep_only
 from gatecap_trainer.methods.naming.nibble_matrix import NibbleMatrix
-from gatecap_trainer.methods.naming.regions import cell_boxes
 from gatecap_trainer.methods.naming.settings import Slot
 from gatecap_trainer.methods.naming.slot_examples import Slotter
 from gatecap_trainer.models.image_encoder import load_image_encoder

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.sections import Field, Grammar, Spelling, Verification
 from gatecap.errors import SetupError
 from gatecap.files import write_text
@@ -14,7 +15,7 @@ from gatecap.text.labels import Label
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER, TOKENIZERS, WORD_TOKENIZER
 
 # The newest that this release reads. A manifest is written in the oldest format that holds it.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Triton's name for all the graphs before the decoder step.
 ENSEMBLE = "perception"
 # The encoder's graph without its weights, which `encoder_source` supplies.
@@ -105,6 +106,8 @@ class Manifest:
     # What `adapt` added: the labels that are the user's names, and the fields, oldest first.
     own_names: tuple[int, ...] = field(default=(), metadata=_SECTION)
     own_fields: tuple[Field, ...] = field(default=(), metadata=_SECTION)
+    # A model that plans has one, and makes the bundle format 4.
+    lexicon: Lexicon | None = field(default=None, metadata=_SECTION)
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -137,6 +140,8 @@ class Manifest:
     @property
     def format_version(self) -> int:
         """The oldest that holds it."""
+        if self.lexicon:
+            return 4
         if self.tokenizer == SCRIPT_TOKENIZER.name or any(self._has_sections().values()):
             return 3
         return 1 if all(getattr(self, key) == value for key, value in _FORMAT_1.items()) else 2

@@ -32,7 +32,7 @@ class Verification:
     kinds: tuple[int, ...]
     # These get no confidence.
     function_words: tuple[str, ...]
-    # Each by the name of its signal: see `gatecap.decoding.confidence`.
+    # Each by the name of its signal: see `gatecap.older.confidence`.
     object_weights: dict[str, float]
     word_weights: dict[str, float]
     caption_weights: dict[str, float]

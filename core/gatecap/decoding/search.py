@@ -1,7 +1,7 @@
 """The one decoding loop: beam search, which is greedy at width 1."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 
 from gatecap.arrays import Floats
 from gatecap.backend import Step, Stepper
-from gatecap.decoding.rules import Rule, forbidden_word
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.rules import BannedPhrases, Rule, forbidden_word
+from gatecap.errors import OptionError
+from gatecap.options import Options
+from gatecap.records import Caption
 from gatecap.text.labels import Phrase
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER, TOKENIZERS
 from gatecap.text.vocabulary import END, START, UNKNOWN, Vocabulary
 
 # Banning a word mid-phrase leaves greedy decoding with no fluent way to go on ("a banana in his
@@ -28,8 +33,12 @@ class Written(NamedTuple):
     log_prob: float
 
 
+# From the words that a search wrote to the record.
+Finish = Callable[[Sequence[Written]], Caption]
+
+
 @dataclass(frozen=True)
-class Plan:
+class Constraints:
     """Options, resolved against one model. `rules` stop repeats, and `vetoes` rule out content."""
 
     vocabulary: Vocabulary
@@ -41,18 +50,22 @@ class Plan:
     # Words that may be written past `max_words`, where the caption is then cut to a whole phrase.
     overrun: int = 0
     typed_prefix: str = ""
+    detail: str = "normal"
+    # The words that stand before the first step, and the first steps' tokens with their words.
+    lead: tuple[Written, ...] = ()
+    forced: Sequence[tuple[int, Phrase]] = ()
     # For one photo: what is added to each token's log-probability, and the words of each slot.
     bias: Floats | None = None
     slots: Mapping[int, Phrase] = field(default_factory=dict)
     # The same options, for each field of an adapted model.
-    in_fields: Sequence["Plan"] = ()
+    in_fields: Sequence["Constraints"] = ()
 
     def spell(self, token: int) -> Phrase:
         return self.slots.get(token) or (self.vocabulary.tokens[token],)
 
     def is_repeat(self, written: Sequence[Written], token: int) -> bool:
         words = [x.word for x in written]
-        if token not in self.slots:
+        if token not in self.slots or not self.rules:
             return bool(forbidden_word(self.rules, words, self.spell(token)))
         # A name is judged whole: "chow chow" is no stutter, and "dog collar" no second dog.
         return any(
@@ -64,6 +77,34 @@ class Plan:
     @property
     def widest_beam(self) -> int:
         return _WIDTH_AFTER_VETO if self.vetoes and self.beam_width == 1 else self.beam_width
+
+
+def constraints_of(
+    options: Options,
+    manifest: Manifest,
+    vocabulary: Vocabulary,
+    banned: BannedPhrases,
+    max_words: int,
+) -> Constraints:
+    """With no rules yet, or OptionError if the options contradict each other."""
+    tokenizer = TOKENIZERS[manifest.tokenizer]
+    prefix = tokenizer.split(options.prefix)
+    if len(prefix) > max_words:
+        unit = "words or characters" if tokenizer is SCRIPT_TOKENIZER else "words"
+        raise OptionError(f"the prefix has {len(prefix)} {unit}, but max_words is {max_words}")
+    for position, word in enumerate(prefix):
+        if word in banned(prefix[:position]):
+            raise OptionError(f'the prefix has "{word}", which is also banned')
+    return Constraints(
+        vocabulary,
+        (),
+        [banned] if banned.phrases else [],
+        prefix,
+        max_words,
+        options.beam_width or manifest.decoder.beam_width,
+        typed_prefix=options.prefix,
+        detail=options.detail or "normal",
+    )
 
 
 class Hypothesis(NamedTuple):
@@ -87,10 +128,11 @@ class Hypothesis(NamedTuple):
 class Search:
     """The decoding of one photo. `advance` moves any number of them on together."""
 
-    def __init__(self, plan: Plan, condition: Floats, state_size: int) -> None:
+    def __init__(self, plan: Constraints, condition: Floats, state_size: int) -> None:
         self.plan = plan
         self.condition = condition
-        self._start = Hypothesis(np.zeros(state_size, np.float32))
+        self._start = Hypothesis(np.zeros(state_size, np.float32), written=plan.lead)
+        self._steps = 0
         self._width = plan.beam_width
         self.live = [self._start]
         self._finished: list[Hypothesis] = []
@@ -110,7 +152,9 @@ class Search:
     def extend(self, step: Step) -> None:
         """Take one step's output, with a row for each live hypothesis."""
         parents, self.live = self.live, []
-        totals = self._totals(parents, step.log_probs)
+        forced = self.plan.forced[self._steps : self._steps + 1]
+        totals = self._totals(parents, step.log_probs, forced[0][0] if forced else None)
+        self._steps += 1
         while len(self.live) + len(self._finished) < self._width:
             row, token = divmod(int(totals.argmax()), totals.shape[1])
             score, totals[row, token] = totals.item(row, token), -np.inf
@@ -118,31 +162,30 @@ class Search:
                 break
             # Asking about the few best words is far quicker than masking all that rules forbid.
             parent, phrase, vetoes = parents[row], self.plan.spell(token), self.plan.vetoes
-            given = tuple(self.plan.prefix[len(parent.written) : len(parent.written) + 1])
-            if not given and self.plan.is_repeat(parent.written, token):
+            if not forced and self.plan.is_repeat(parent.written, token):
                 continue
-            if given or not vetoes or not forbidden_word(vetoes, parent.words, phrase):
-                self._keep(parent, token, given or phrase, score, step, row)
+            if forced or not vetoes or not forbidden_word(vetoes, parent.words, phrase):
+                self._keep(parent, token, forced[0][1] if forced else phrase, score, step, row)
             elif self._width < self.plan.widest_beam:
-                self._width, self.live = self.plan.widest_beam, [self._start]
+                self._width, self.live, self._steps = self.plan.widest_beam, [self._start], 0
                 return
         if not self.live and not self._finished:  # the rules left no word to write
             self._finished = parents
 
-    def _totals(self, parents: Sequence[Hypothesis], log_probs: Floats) -> NDArray[np.float64]:
+    def _totals(
+        self, parents: Sequence[Hypothesis], log_probs: Floats, forced: int | None
+    ) -> NDArray[np.float64]:
         """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
         totals = log_probs[:, : len(self.plan.vocabulary)].astype(np.float64)
         for row, parent in enumerate(parents):
             totals[row] += parent.score
-        written = len(parents[0].written)
-        if written < len(self.plan.prefix):
-            (forced,) = self.plan.vocabulary.encode([self.plan.prefix[written]])
+        if forced is not None:
             totals[:, np.arange(totals.shape[1]) != forced] = -np.inf
             if forced == UNKNOWN:  # a given word that the model has no opinion of
                 totals[:, UNKNOWN] = [parent.score for parent in parents]
             return totals
         totals += self._bias
-        if not written:
+        if not self._steps:
             totals[:, END] = -np.inf
         if self._width > self.plan.beam_width:
             # An unlikely end counts twice, or stopping short would be the easy way round a veto.

@@ -35,6 +35,8 @@ class Speller:
             return ""
         pieces, rest = self._given(prefix)
         given, mark = len(pieces), ""
+        if not given and rest.strip():  # a prefix with no word, such as "★"
+            return f"{rest.rstrip()} {self.spell(words)}"
         for at in range(given, len(words)):
             gap = plain = plain_gap(self._tokenizer, *words[at - 1 : at + 1]) if at else ""
             if at and at == given and rest.strip():

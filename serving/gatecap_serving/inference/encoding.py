@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from gatecap import Caption
-from gatecap.decoding.search import Plan
+from gatecap.decoding.search import Constraints
 from gatecap.images import Decoded
 from gatecap.pipeline import Draft, Pipeline
 from gatecap_serving.inference.backends import ServedBackend
@@ -19,12 +19,12 @@ class EncoderQueue:
         self._pipeline = pipeline
         self._backend = backend
         self._workers = workers
-        self._gathering: Gathering[tuple[Decoded, Plan], Draft | Caption] = Gathering()
+        self._gathering: Gathering[tuple[Decoded, Constraints], Draft | Caption] = Gathering()
         self.expecting = self._gathering.expecting
         self._calls: set[asyncio.Task[None]] = set()
         self._loop = asyncio.create_task(self._run())
 
-    async def begin(self, photo: Decoded, plan: Plan) -> Draft | Caption:
+    async def begin(self, photo: Decoded, plan: Constraints) -> Draft | Caption:
         return await self._gathering.join((photo, plan))
 
     async def close(self, timeout: float) -> None:
@@ -39,7 +39,9 @@ class EncoderQueue:
             await self._gathering.until_due(backend.max_photos)
             self._start({x: waiting.pop(x) for x in list(islice(waiting, backend.max_photos))})
 
-    def _start(self, batch: dict[asyncio.Future[Draft | Caption], tuple[Decoded, Plan]]) -> None:
+    def _start(
+        self, batch: dict[asyncio.Future[Draft | Caption], tuple[Decoded, Constraints]]
+    ) -> None:
         async def call() -> None:
             photos, plans = zip(*batch.values(), strict=True)
             try:

@@ -7,7 +7,7 @@ import numpy as np
 from gatecap import Caption, Limits, Options
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.search import Plan
+from gatecap.decoding.search import Constraints
 from gatecap.images import Decoded, is_large, read_image
 from gatecap.pipeline import Pipeline
 from gatecap.runtime.cores import core_count
@@ -78,7 +78,7 @@ class Engine:
         await asyncio.gather(*(stage.close(_CLOSING_TIMEOUT) for stage in stages))
         await asyncio.to_thread(self._backend.close)
 
-    def _read_if_small(self, image: bytes, options: Options) -> tuple[Plan, Decoded | None]:
+    def _read_if_small(self, image: bytes, options: Options) -> tuple[Constraints, Decoded | None]:
         plan = self._pipeline.plan(options)
         large = is_large(image, self.manifest.preprocessing, self._limits)
         return plan, None if large else self._read(image)
@@ -86,7 +86,7 @@ class Engine:
     def _read(self, image: bytes) -> Decoded:
         return read_image(image, self.manifest.preprocessing, self._limits)
 
-    async def _infer(self, photo: Decoded, plan: Plan) -> Caption:
+    async def _infer(self, photo: Decoded, plan: Constraints) -> Caption:
         try:
             with self._batcher.expecting():
                 begun = await self._encoder_queue.begin(photo, plan)

@@ -21,8 +21,8 @@ from gatecap_trainer.adaptation.material import Material
 from gatecap_trainer.adaptation.name_spelling import with_spellings
 from gatecap_trainer.adaptation.names import learn_names
 from gatecap_trainer.adaptation.writing import write_bundle
+from gatecap_trainer.captioner.names import regular_plural
 from gatecap_trainer.loop.distributed import World
-from gatecap_trainer.methods.naming.names import regular_plural
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from gatecap.encoder.cache import prepare_encoder
 from gatecap.images import LOCAL_LIMITS, read_pixels
 from gatecap.runtime.sessions import Session
 from gatecap_trainer.adaptation.base import Base
+from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.methods.naming.names import builtin_names
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.vector_cache import VectorCache
 

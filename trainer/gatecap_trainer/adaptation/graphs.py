@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gatecap_trainer.adaptation.settings import AdaptRecipe
+from gatecap_trainer.captioner.regions import cell_boxes
 from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.naming.heads import COSINE_SCALE, Head, regress
-from gatecap_trainer.methods.naming.regions import cell_boxes
 from gatecap_trainer.models.decoder import GatedDecoder
 
 NAMES = "names"
@@ -100,7 +100,7 @@ class FieldMemory(Memory):
 
 
 class FieldHeads(nn.Module):
-    """Gives what `gatecap.decoding.field.field_outputs` names."""
+    """Gives what `gatecap.older.field.field_outputs` names."""
 
     INPUTS = ("features", "prominence", "gist", "familiarity")
     topics: Tensor  # (built-in labels, 1): how much the text is about each

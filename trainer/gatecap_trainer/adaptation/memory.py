@@ -11,10 +11,10 @@ from gatecap_trainer.adaptation.base import Base
 from gatecap_trainer.adaptation.embedding import Embedder
 from gatecap_trainer.adaptation.graphs import FieldMemory
 from gatecap_trainer.adaptation.settings import AdaptRecipe
+from gatecap_trainer.captioner.student import Student, choose_teachers
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.methods.consensus.agreement import Agreement
 from gatecap_trainer.methods.consensus.building import remember
-from gatecap_trainer.methods.consensus.student import Student, choose_teachers
 from gatecap_trainer.tokens import Sentence
 
 _SENTENCES_FOR_TOPICS = 5000

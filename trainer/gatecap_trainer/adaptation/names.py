@@ -14,8 +14,8 @@ from gatecap.text.vocabulary import split_words
 from gatecap_trainer.adaptation.base import Base
 from gatecap_trainer.adaptation.embedding import Embedder
 from gatecap_trainer.adaptation.graphs import NAMES, OwnNames
+from gatecap_trainer.captioner.names import Name, regular_plural, takes_an
 from gatecap_trainer.methods.naming.building import slot_codes
-from gatecap_trainer.methods.naming.names import Name, regular_plural, takes_an
 
 
 class _Row(NamedTuple):

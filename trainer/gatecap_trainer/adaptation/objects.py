@@ -15,11 +15,11 @@ from gatecap.text.tokenizer import is_character
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.adaptation.base import Base
 from gatecap_trainer.adaptation.embedding import Embedder
+from gatecap_trainer.captioner.names import regular_plural
+from gatecap_trainer.captioner.student import Student
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.own_objects import find_own_objects
-from gatecap_trainer.methods.consensus.student import Student
 from gatecap_trainer.methods.naming.english import is_joiner
-from gatecap_trainer.methods.naming.names import regular_plural
 from gatecap_trainer.tokens import Sentence
 
 Labelled = dict[Phrase, int]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gatecap.bundle.folder import DECODER, Bundle, graph_file
 from gatecap.bundle.manifest import Graph, Manifest
 from gatecap.bundle.signatures import read_signatures
-from gatecap.decoding.field import field_outputs
+from gatecap.older.field import field_outputs
 from gatecap.runtime.sessions import Session
 from gatecap.text.vocabulary import END, START, UNKNOWN
 from gatecap_trainer.adaptation.base import Base

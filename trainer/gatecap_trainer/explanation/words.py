@@ -11,9 +11,9 @@ from gatecap import Caption
 from gatecap.arrays import Floats, Pixels
 from gatecap.backend import Backend
 from gatecap.bundle.sections import PLURAL_SLOT, SLOT
-from gatecap.decoding.phrasing import Phrasing
 from gatecap.decoding.rules import UniqueObjects, forbidden_word
-from gatecap.decoding.search import Plan, Written
+from gatecap.decoding.search import Constraints, Written
+from gatecap.older.phrasing import Phrasing
 from gatecap.pipeline import Pipeline
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap.text.vocabulary import END, START, UNKNOWN
@@ -50,12 +50,12 @@ def explain_words(pixels: Pixels, pipeline: Pipeline, backend: Backend) -> Expla
             own = log_probs[0, : len(plan.vocabulary)]
             by_step[word.token, word.gate] = _runners_up(own, written[:at], word, plan)
         previous = word.token
-    kept = draft.recorder.edit(written, draft.perception, plan)
+    kept = pipeline.decoding.recorder.edit(written, draft.perception, plan)
     return Explained(caption, [by_step.pop((x.token, x.gate), []) for x in kept])
 
 
 def _runners_up(
-    log_probs: Floats, before: Sequence[Written], chosen: Written, plan: Plan
+    log_probs: Floats, before: Sequence[Written], chosen: Written, plan: Constraints
 ) -> list[Alternative]:
     ranked = (x for x in np.argsort(-log_probs).tolist() if x not in (chosen.token, START, UNKNOWN))
     shown = (x for x in ranked if x in plan.slots or plan.spell(x)[0] not in (SLOT, PLURAL_SLOT))
@@ -70,7 +70,7 @@ def _runners_up(
 
 
 def _why_not(
-    token: int, log_probs: Floats, before: Sequence[Written], chosen: Written, plan: Plan
+    token: int, log_probs: Floats, before: Sequence[Written], chosen: Written, plan: Constraints
 ) -> str:
     words, phrase = [x.word for x in before], plan.spell(token)
     if plan.is_repeat(before, token):

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from gatecap.text.tokenizer import WORD_TOKENIZER
+from gatecap_trainer.captioner.student import Student, choose_teachers
 from gatecap_trainer.data.photo_statistics import MIN_PHOTOS, PhotoStatistics, shipped_statistics
 from gatecap_trainer.methods.consensus.agreement import Agreement
 from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
-from gatecap_trainer.methods.consensus.student import Student, choose_teachers
 from gatecap_trainer.methods.consensus.text_map import Projection, TextMap
 from gatecap_trainer.models.detectors import LinearDetector, naming_matrix
 from gatecap_trainer.runs.job import Job

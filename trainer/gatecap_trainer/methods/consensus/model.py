@@ -6,9 +6,9 @@ from typing import Self
 from torch import Tensor
 
 from gatecap.bundle.folder import CONDITION, DETECTOR
+from gatecap_trainer.captioner.student import Student
 from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.consensus.settings import ConsensusRecipe
-from gatecap_trainer.methods.consensus.student import Student
 from gatecap_trainer.methods.consensus.text_map import Projection, TextMap
 from gatecap_trainer.models.detectors import LinearDetector
 from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel

@@ -4,12 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gatecap_trainer.captioner.settings import StudentSettings
 from gatecap_trainer.recipes.schema import Count, Positive, Recipe, Section, Share, Weight
-
-
-class StudentSettings(Section):
-    ridge_penalty: Positive = 0.3
-    word_pair_weight: Weight = 0.5
 
 
 class MemorySettings(Section):

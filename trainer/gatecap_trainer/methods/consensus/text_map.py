@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from gatecap_trainer.methods.consensus.student import Student
+from gatecap_trainer.captioner.student import Student
 from gatecap_trainer.tokens import Sentence
 
 

@@ -14,13 +14,13 @@ from torch.nn import functional as F
 from gatecap.arrays import Ints
 from gatecap.files import write_text
 from gatecap.text.vocabulary import Vocabulary
+from gatecap_trainer.captioner.names import Name, builtin_names
 from gatecap_trainer.data.photos import Photos
 from gatecap_trainer.methods.consensus.building import Remembered, stand_in_statistics
 from gatecap_trainer.methods.consensus.memory import Memory
 from gatecap_trainer.methods.naming.catalogue import Catalogue
 from gatecap_trainer.methods.naming.heads import as_bytes
 from gatecap_trainer.methods.naming.model import region_encoder
-from gatecap_trainer.methods.naming.names import Name, builtin_names
 from gatecap_trainer.methods.naming.settings import NamingRecipe
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.runs.job import Job

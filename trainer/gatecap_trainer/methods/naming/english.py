@@ -7,11 +7,11 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from gatecap.bundle.sections import Grammar
-from gatecap.decoding.phrasing import Phrasing
+from gatecap.older.phrasing import Phrasing
 from gatecap.text.labels import LabelTable, lineage
+from gatecap_trainer.captioner.names import Name, takes_an
 from gatecap_trainer.evaluation.right_words import FUNCTION_WORDS
 from gatecap_trainer.methods.naming.catalogue import Catalogue
-from gatecap_trainer.methods.naming.names import Name, takes_an
 from gatecap_trainer.tokens import Tokens
 
 _DETERMINERS = frozenset({"a", "an", "the", "his", "her", "their", "its", "this", "one", "another"})

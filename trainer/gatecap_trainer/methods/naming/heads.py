@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap_trainer.methods.naming.regions import cell_boxes
+from gatecap_trainer.captioner.regions import cell_boxes
 from gatecap_trainer.methods.naming.settings import NamingRecipe
 from gatecap_trainer.recipes.schema import Section
 

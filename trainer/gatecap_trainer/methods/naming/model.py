@@ -9,12 +9,12 @@ from torch import Tensor
 
 from gatecap.backend import Perception, split_outputs
 from gatecap.bundle.folder import CONDITION, DETECTOR, ENCODER
+from gatecap_trainer.captioner.regions import RegionTower
+from gatecap_trainer.captioner.student import Student
 from gatecap_trainer.methods.consensus.memory import Memory
-from gatecap_trainer.methods.consensus.student import Student
 from gatecap_trainer.methods.consensus.text_map import Projection, TextMap
 from gatecap_trainer.methods.naming.heads import RegionDetector, SubjectChooser, WordVerifier
 from gatecap_trainer.methods.naming.memory import LabelledMemory
-from gatecap_trainer.methods.naming.regions import RegionTower
 from gatecap_trainer.methods.naming.settings import NamingRecipe
 from gatecap_trainer.models.image_encoder import ImageEncoder, load_image_encoder
 from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel

@@ -11,7 +11,7 @@ import numpy as np
 from gatecap.arrays import Floats
 from gatecap.backend import Perception
 from gatecap.bundle.sections import Verification
-from gatecap.decoding.search import Plan, Written
+from gatecap.decoding.search import Constraints, Written
 from gatecap.text.labels import Mention
 
 Signals = dict[str, float]
@@ -31,7 +31,11 @@ class Verifier:
         return bias
 
     def of_words(
-        self, words: Sequence[Written], mentions: Sequence[Mention], seen: Perception, plan: Plan
+        self,
+        words: Sequence[Written],
+        mentions: Sequence[Mention],
+        seen: Perception,
+        plan: Constraints,
     ) -> list[float | None]:
         """The words of one name share a confidence."""
         signals = self.word_signals(words, mentions, seen, plan)
@@ -43,7 +47,11 @@ class Verifier:
         ]
 
     def word_signals(
-        self, words: Sequence[Written], mentions: Sequence[Mention], seen: Perception, plan: Plan
+        self,
+        words: Sequence[Written],
+        mentions: Sequence[Mention],
+        seen: Perception,
+        plan: Constraints,
     ) -> list[Signals | None]:
         signals: list[Signals | None] = [None] * len(words)
         scores = [_logit(seen.scores[x.label]) for x in mentions]

@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from gatecap.arrays import Floats
-from gatecap_trainer.methods.consensus.settings import StudentSettings
+from gatecap_trainer.captioner.settings import StudentSettings
 from gatecap_trainer.tensor_files import Tensors
 from gatecap_trainer.tokens import Sentence
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gatecap.bundle.sections import PLURAL_SLOT, SLOT, Grammar
 from gatecap.decoding.rules import forbidden_word
-from gatecap.decoding.search import Plan
+from gatecap.decoding.search import Constraints
 from gatecap.text.labels import LabelTable, Phrase, lineage
 
 
@@ -15,7 +15,7 @@ class Slot:
     def __init__(self, labels: LabelTable, kinds: Sequence[int], grammar: Grammar) -> None:
         self._labels, self._kinds, self._plurals = labels, kinds, grammar.plurals
 
-    def fill(self, plan: Plan, subject: int) -> Plan:
+    def fill(self, plan: Constraints, subject: int) -> Constraints:
         """The plan for a photo of this label, or -1. A banned name gives way to its kind."""
         vocabulary = plan.vocabulary
         bias = np.zeros(len(vocabulary), np.float32) if plan.bias is None else plan.bias.copy()

@@ -7,16 +7,22 @@ import numpy as np
 
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.confidence import Verifier
-from gatecap.decoding.phrasing import Phrasing
-from gatecap.decoding.search import Plan, Written
+from gatecap.decoding.search import Constraints, Written
 from gatecap.decoding.spelling import Speller, sentence_case
-from gatecap.records import Box, Caption, DetectedObject, Word, as_box
+from gatecap.older.confidence import Verifier
+from gatecap.older.phrasing import Phrasing
+from gatecap.records import (
+    DOUBTFUL_WARNING,
+    UNFAMILIAR_WARNING,
+    Box,
+    Caption,
+    DetectedObject,
+    Word,
+    as_box,
+)
 from gatecap.text.labels import LabelTable, Mention, lineage
 
 MAX_OBJECTS = 10
-UNFAMILIAR_WARNING = "the photo is unlike the training text, so the caption is a guess"
-DOUBTFUL_WARNING = "the model doubts its caption, so it is a guess"
 _DIGITS = 4
 _MAIN_SUBJECT = 0.7  # salience
 
@@ -31,7 +37,9 @@ class Recorder:
             spelling = manifest.spelling or sentence_case()
             self._speller = Speller(spelling, labels.tokenizer, manifest.vocabulary)
 
-    def edit(self, written: Sequence[Written], seen: Perception, plan: Plan) -> list[Written]:
+    def edit(
+        self, written: Sequence[Written], seen: Perception, plan: Constraints
+    ) -> list[Written]:
         """Keep the whole phrase that is sure and short enough, and mend its articles."""
         if not self.phrasing or not self.verifier:
             return list(written)
@@ -54,7 +62,7 @@ class Recorder:
         mended = [*plan.prefix, *self.phrasing.with_articles(words, subject)[prefix:]]
         return [written[at]._replace(word=word) for at in range(*span) if (word := mended[at])]
 
-    def record(self, written: Sequence[Written], seen: Perception, plan: Plan) -> Caption:
+    def record(self, written: Sequence[Written], seen: Perception, plan: Constraints) -> Caption:
         manifest, mentions = self._manifest, self.mentions(written)
         named = {at: x.label for x in mentions for at in range(x.start, x.end)}
         confidences: Sequence[float | None] = [None] * len(written)

@@ -1,0 +1,44 @@
+"""The part of a manifest that turns a planner's choices into words."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Level:
+    """How much one `detail` says. A fact is kept if it passes both probabilities."""
+
+    true: float
+    mention: float
+    look_true: float
+    look_mention: float
+    least_words: int  # under this, a true fact is kept though few would mention it
+    most_words: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lexicon:
+    """A concept's number is its place among the manifest's labels, and then among `words`.
+
+    The manifest's `vocabulary` has the joining words.
+    """
+
+    slots: int  # the most concepts in one caption
+    words: tuple[str, ...]
+    levels: dict[str, Level]
+    # For each label: its broader kind or -1, and its plural, which is empty for a mass noun.
+    kinds: tuple[int, ...]
+    plurals: tuple[str, ...]
+    uncounted: tuple[int, ...]  # the labels that take no article
+    # What can stand before a name, in that order. Two looks of one group are rivals.
+    looks: tuple[str, ...] = ()
+    look_groups: tuple[str, ...] = ()
+    # The concepts in each of these classes: see `gatecap.decoding.plan.Class`.
+    classes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # The label for the photo itself, and the look that says each of the planner's `tones`.
+    photo: int = -1
+    tones: tuple[int, ...] = ()
+    # The writer's one article, and the words before which it has another form.
+    article: str = ""
+    article_forms: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # A caption less confident than this gets a warning.
+    warn_below: float = 0.0

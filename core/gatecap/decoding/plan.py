@@ -1,0 +1,239 @@
+"""A photo's plan: the phrases that its caption will say, chosen from what the planner found."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+from gatecap.backend import Perception
+from gatecap.bundle.lexicon import Level, Lexicon
+from gatecap.records import Box, as_box
+from gatecap.text.labels import LabelTable, lineage
+
+# The planner's outputs beside `scores`, which has the probability that each concept is true.
+OUTPUTS = (
+    *("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions"),
+    *("subjects", "salience", "tones"),
+)
+# The first looks are the numbers: more than one, two, three, four, and more than that.
+PLURAL, COUNTS, MANY, NUMBERS = 0, (1, 2, 3), 4, 5
+MAIN, FORMS = 8, 16  # see `form_of`
+# Nothing less likely than this is ever written or listed.
+PROBABLE = 0.5
+_SURE_OF_PLURAL, _SURE_OF_COUNT = 0.6, 0.7
+_LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
+_LOOKS_A_THING = 2
+
+
+class Number(IntEnum):
+    ONE, SEVERAL, COUNTED, MANY = range(4)  # "a dog", "dogs", "two dogs", "a group of dogs"
+
+
+class Class(StrEnum):
+    PERSON = "person"
+    WORN = "worn"
+    PICTURE = "picture"  # a kind of picture
+    PAGE = "page"  # a picture whose text may speak of things that it does not show
+    ABSTRACT = "abstract"  # no object of the photo: a slice, a background
+    NEEDS_LOOK = "needs_look"  # "on a background" says nothing
+
+
+def form_of(number: Number, has_looks: bool, is_main: bool) -> int:
+    """All that the writer is told of a phrase, beside its concept."""
+    return number + len(Number) * has_looks + MAIN * is_main
+
+
+class Look(NamedTuple):
+    look: int
+    true: float
+    mention: float
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """A concept, with its number and looks if it is a thing."""
+
+    concept: int
+    true: float
+    mention: float = 1.0
+    box: Box | None = None
+    number: Number = Number.ONE
+    looks: tuple[Look, ...] = ()  # a count is the first
+    is_main: bool = False  # the writer may not leave it out
+
+    @property
+    def form(self) -> int:
+        return form_of(self.number, self.number == Number.ONE and bool(self.looks), self.is_main)
+
+
+class Planning:
+    """Chooses plans for one model."""
+
+    def __init__(self, lexicon: Lexicon, labels: LabelTable) -> None:
+        self.lexicon, self.labels = lexicon, labels
+        self._classes = {name: set(lexicon.classes.get(name, ())) for name in Class}
+        self._uncounted = set(lexicon.uncounted)
+
+    def is_thing(self, concept: int) -> bool:
+        return concept < len(self.labels)
+
+    def is_a(self, concept: int, kind: Class) -> bool:
+        return concept in self._classes[kind]
+
+    def is_counted(self, concept: int) -> bool:
+        return self.is_thing(concept) and concept not in self._uncounted
+
+    def lineage(self, concept: int) -> list[int]:
+        return list(lineage(concept, self.lexicon.kinds)) if self.is_thing(concept) else [concept]
+
+    def are_related(self, one: int, other: int) -> bool:
+        return one in self.lineage(other) or other in self.lineage(one)
+
+    def name_of(self, phrase: Phrase) -> list[str]:
+        if not self.is_thing(phrase.concept):
+            text = self.lexicon.words[phrase.concept - len(self.labels)]
+        elif phrase.number == Number.ONE:
+            text = self.labels.labels[phrase.concept].name
+        else:
+            text = self.lexicon.plurals[phrase.concept]
+        return self.labels.tokenizer.split(text)
+
+    def words_of(self, phrase: Phrase) -> list[tuple[str, float]]:
+        """Each with the probability that it is true."""
+        looks = [
+            (word, x.true) for x in phrase.looks for word in self.lexicon.looks[x.look].split()
+        ]
+        return looks + [(word, phrase.true) for word in self.name_of(phrase)]
+
+    def found(self, seen: Perception, allows: Callable[[Sequence[str]], bool]) -> list[Phrase]:
+        """All that is probably true and is not banned, the subject first, each with every look."""
+        phrases: list[Phrase] = []
+        for phrase in self.considered(seen):
+            if phrase.true < PROBABLE and phrase.is_main:
+                break  # everything else was chosen to go with it
+            if (
+                phrases
+                and self.is_a(phrases[0].concept, Class.PAGE)
+                and not self._fits_page(phrase)
+            ):
+                continue
+            looks = [x for x in phrase.looks if allows(self.lexicon.looks[x.look].split())]
+            if phrase.number == Number.COUNTED and looks[:1] != list(phrase.looks[:1]):
+                phrase = replace(phrase, number=Number.SEVERAL)
+            # A banned name gives way to its kind: a banned man is a person.
+            kinds = (self._as_kind(phrase, x, looks) for x in self.lineage(phrase.concept))
+            allowed = next((x for x in kinds if allows(self.name_of(x))), None)
+            if allowed and phrase.true >= PROBABLE:
+                self._add(phrases, allowed)
+        return phrases
+
+    def considered(self, seen: Perception) -> Iterator[Phrase]:
+        """The planner's choices, whatever their probability."""
+        columns = ("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions")
+        rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
+        for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):
+            phrase = Phrase(concept, true, mention, is_main=not place)
+            if self.is_thing(concept):
+                box = as_box([round(edge, 3) for edge in edges])
+                phrase = self._with_looks(replace(phrase, box=box), list(map(Look, *of_looks)))
+            yield phrase
+
+    def photo(self, seen: Perception, allows: Callable[[Sequence[str]], bool]) -> Phrase | None:
+        """The photo itself, as dark, blurred or black and white as it is."""
+        tones = zip(self.lexicon.tones, seen.extras["tones"].tolist(), strict=False)
+        looks = [Look(look, true, 1.0) for look, true in tones if true >= PROBABLE]
+        looks = [x for x in looks if allows(self.lexicon.looks[x.look].split())]
+        phrase = Phrase(self.lexicon.photo, 1.0, looks=tuple(looks))
+        return phrase if phrase.concept >= 0 and allows(self.name_of(phrase)) else None
+
+    def choose(self, found: Sequence[Phrase], level: Level, most_words: int) -> list[Phrase]:
+        """The first phrase, and then the facts most worth their words while there is room."""
+        facts: list[tuple[float, int, Look | None]] = []
+        for place, phrase in enumerate(found):
+            if place and phrase.true >= level.true:
+                facts.append((phrase.mention / level.mention, place, None))
+            sure = [x for x in phrase.looks if x.look >= NUMBERS and x.true >= level.look_true]
+            # A look waits for its thing.
+            most = phrase.mention / level.mention if place else float("inf")
+            facts += [(min(x.mention / level.look_mention, most), place, x) for x in sure]
+        plan = {0: self._shortened(self._bare(found[0]), most_words)}
+        for worth, place, look in sorted(facts, key=lambda fact: -fact[0]):
+            if worth < 1 and self._length(list(plan.values())) >= level.least_words:
+                break
+            if look is None:
+                phrase = self._bare(found[place])
+                if self.is_a(phrase.concept, Class.NEEDS_LOOK):
+                    own = [x for _, owner, x in facts if x and owner == place]
+                    if not own:
+                        continue
+                    phrase = self._adding(phrase, max(own, key=lambda x: x.true * x.mention))
+            elif place in plan:
+                phrase = self._adding(plan[place], look)
+            else:
+                continue
+            wider = plan | {place: phrase}
+            if len(wider) <= self.lexicon.slots and self._length([*wider.values()]) <= most_words:
+                plan = wider
+        return list(plan.values())
+
+    def _with_looks(self, phrase: Phrase, looks: Sequence[Look]) -> Phrase:
+        others = tuple(x for x in looks[NUMBERS:] if x.true >= PROBABLE)
+        is_plural = len(looks) >= NUMBERS and looks[PLURAL].true >= _SURE_OF_PLURAL
+        if not is_plural or not self.is_counted(phrase.concept):
+            return replace(phrase, looks=others)
+        count = max(looks[PLURAL + 1 : NUMBERS], key=lambda x: x.true)
+        if count.true < _SURE_OF_COUNT:
+            return replace(phrase, number=Number.SEVERAL, looks=others)
+        if count.look == MANY:
+            number = Number.MANY if phrase.is_main else Number.SEVERAL
+            return replace(phrase, number=number, looks=others)
+        return replace(phrase, number=Number.COUNTED, looks=(count, *others))
+
+    def _as_kind(self, phrase: Phrase, kind: int, looks: Sequence[Look]) -> Phrase:
+        if self.is_counted(kind):
+            return replace(phrase, concept=kind, looks=tuple(looks))
+        uncounted = tuple(x for x in looks if x.look >= NUMBERS)
+        return replace(phrase, concept=kind, number=Number.ONE, looks=uncounted)
+
+    def _add(self, phrases: list[Phrase], phrase: Phrase) -> None:
+        """Two names that bans have made one kind are that kind, in the plural."""
+        for at, other in enumerate(phrases):
+            if self.are_related(other.concept, phrase.concept):
+                if other.concept == phrase.concept and self.is_counted(other.concept):
+                    phrases[at] = replace(other, number=Number.SEVERAL, looks=())
+                return
+        if phrases or self.is_thing(phrase.concept) or not self.lexicon.looks:
+            phrases.append(replace(phrase, is_main=not phrases))
+
+    def _fits_page(self, phrase: Phrase) -> bool:
+        return any(self.is_a(phrase.concept, x) for x in (Class.PICTURE, Class.ABSTRACT))
+
+    def _bare(self, phrase: Phrase) -> Phrase:
+        """With its count, or the photo's tones, and no other look."""
+        if phrase.concept == self.lexicon.photo:
+            return phrase
+        return replace(phrase, looks=tuple(x for x in phrase.looks if x.look < NUMBERS))
+
+    def _shortened(self, phrase: Phrase, most_words: int) -> Phrase:
+        """A name that is too long gives way to its kind."""
+        kinds = (self._as_kind(phrase, x, phrase.looks) for x in self.lineage(phrase.concept))
+        return next((x for x in kinds if self._length([x]) <= max(most_words, 2)), phrase)
+
+    def _adding(self, phrase: Phrase, look: Look) -> Phrase:
+        """Unchanged if the look has a rival there already, or says what the name says."""
+        groups, others = self.lexicon.look_groups, [x for x in phrase.looks if x.look >= NUMBERS]
+        said = {word for word, _ in self.words_of(phrase)}
+        if (
+            len(others) >= _LOOKS_A_THING
+            or any(groups[x.look] == groups[look.look] for x in others)
+            or not said.isdisjoint(self.lexicon.looks[look.look].split())
+        ):
+            return phrase
+        return replace(phrase, looks=tuple(sorted([*phrase.looks, look])))
+
+    def _length(self, plan: Sequence[Phrase]) -> int:
+        """About how many words the writer will take."""
+        words = sum(len(self.words_of(x)) + 2 * (x.number == Number.MANY) for x in plan)
+        if not self.lexicon.article:
+            return words
+        return words + max(_LINK_WORDS * sum(self.is_thing(x.concept) for x in plan) - 1, 0)

@@ -1,0 +1,220 @@
+"""From a planner's choices, through the writer, to the record that users get."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gatecap.backend import Perception
+from gatecap.bundle.lexicon import Lexicon
+from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.plan import Class, Phrase, Planning
+from gatecap.decoding.prefix import Opening, PrefixReader
+from gatecap.decoding.rules import BannedPhrases, forbidden_word
+from gatecap.decoding.search import Constraints, Finish, Search, Written, constraints_of
+from gatecap.decoding.spelling import Speller, sentence_case
+from gatecap.errors import OptionError
+from gatecap.options import Options
+from gatecap.records import DOUBTFUL_WARNING, UNFAMILIAR_WARNING, Caption, DetectedObject, Word
+from gatecap.text.labels import LabelTable
+from gatecap.text.tokenizer import TOKENIZERS
+from gatecap.text.vocabulary import END, UNKNOWN, Vocabulary
+
+_DIGITS = 4
+_OVERRUN = 8  # words that the writer may go past the limit, to finish a phrase that is then cut
+_SURE = 0.75  # a caption this confident needs no warning, however unfamiliar its photo
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one caption is written from."""
+
+    found: Sequence[Phrase]  # all that is probably true
+    phrases: Sequence[Phrase]  # in the writer's slots
+    most_words: int
+    is_truncated: bool  # `max_words` kept a fact out
+
+
+class PlannedDecoding:
+    def __init__(self, manifest: Manifest, lexicon: Lexicon) -> None:
+        self._manifest, self._lexicon = manifest, lexicon
+        self.labels = LabelTable(manifest.labels, TOKENIZERS[manifest.tokenizer])
+        self.planning = Planning(lexicon, self.labels)
+        self._first_slot = len(joiners := Vocabulary(manifest.vocabulary))
+        self._vocabulary = Vocabulary([*joiners.words, *(f"<{x}>" for x in range(lexicon.slots))])
+        self._prefixes = PrefixReader(self.planning, joiners)
+        self._articles = {x: form for form, own in lexicon.article_forms.items() for x in own}
+        known = (*joiners.words, *lexicon.article_forms, *lexicon.words, *lexicon.looks)
+        spelling = manifest.spelling or sentence_case()
+        self._speller = Speller(spelling, self.labels.tokenizer, known)
+
+    def constrain(self, options: Options) -> Constraints:
+        level = self._lexicon.levels[options.detail or "normal"]
+        given = len(self.labels.tokenizer.split(options.prefix))
+        banned = BannedPhrases(options.banned, self.labels)
+        most = options.max_words or given + level.most_words
+        constraints = constraints_of(options, self._manifest, self._vocabulary, banned, most)
+        if most < given + 2 and self._prefixes.is_unfinished(options.prefix):
+            raise OptionError(f"max_words is {most}, which leaves no room to finish the prefix")
+        return replace(constraints, overrun=_OVERRUN)
+
+    def start(self, seen: Perception, constraints: Constraints) -> tuple[Search, Finish]:
+        plan, opening = self.plan(seen, constraints)
+        lexicon, phrases = self._lexicon, plan.phrases
+        tokens = {x.concept: self._first_slot + at for at, x in enumerate(phrases)}
+        slots = {tokens[x.concept]: self._spell(x) for x in phrases}
+        forced: list[tuple[int, tuple[str, ...]]] = [
+            (self._vocabulary.encode([x])[0] if isinstance(x, str) else tokens[x.concept], ())
+            for x in opening.said
+        ]
+        main = next((tokens[x.concept] for x in phrases if x.is_main), None)
+        if opening.awaits_noun and main:
+            forced.append((main, slots[main]))
+        if not phrases:
+            forced.append((END, ()))
+        condition = np.zeros((2, lexicon.slots), np.float32)
+        condition[:, : len(phrases)] = [[x.concept + 1 for x in phrases], [x.form for x in phrases]]
+        lead = tuple(Written(word, UNKNOWN, 0.0, 0.0) for word in constraints.prefix)
+        bias = np.zeros(len(self._vocabulary), np.float32)
+        bias[self._first_slot + len(phrases) :] = -np.inf
+        constraints = replace(constraints, slots=slots, forced=forced, lead=lead, bias=bias)
+        search = Search(constraints, condition.ravel(), self._manifest.decoder.state_size)
+        return search, partial(self._record, seen, plan, constraints)
+
+    def plan(self, seen: Perception, constraints: Constraints) -> tuple[Plan, Opening]:
+        planning, given = self.planning, len(constraints.prefix)
+        level = self._lexicon.levels[constraints.detail]
+
+        def allows(words: Sequence[str]) -> bool:
+            return not forbidden_word(constraints.vetoes, (), tuple(words))
+
+        found = planning.found(seen, allows)
+        opening = self._prefixes.read(constraints.typed_prefix, found)
+        said = list({x.concept: x for x in opening.said if isinstance(x, Phrase)}.values())
+        if len(said) >= self._lexicon.slots:
+            opening, said = Opening([]), []
+        rest = self._prefixes.fit(opening, found)
+        photo = planning.photo(seen, allows)
+        is_pictured = any(planning.is_a(x.concept, Class.PICTURE) for x in (*rest, *said))
+        if photo and not found and not said:
+            rest = [replace(photo, is_main=True)]
+        elif photo and photo.looks and rest and not is_pictured and not opening.said:
+            rest = [rest[0], replace(photo, mention=0.5), *rest[1:]]
+
+        def within(most: int) -> list[Phrase]:
+            if said and not (rest and rest[0].is_main):  # the prefix has the subject
+                return planning.choose([said[0], *rest], level, most + 2)[1:]
+            return planning.choose(rest, level, most) if rest else []
+
+        room = constraints.max_words - given
+        chosen = within(min(room, level.most_words))
+        is_truncated = room < level.most_words and chosen != within(level.most_words)
+        phrases = [*said, *chosen][: self._lexicon.slots]
+        return Plan(found, phrases, given + min(room, level.most_words), is_truncated), opening
+
+    def blank(self, warnings: tuple[str, ...]) -> Caption:
+        return Caption("", (), (), warnings, self._manifest.model_id, sentence="")
+
+    def _spell(self, phrase: Phrase) -> tuple[str, ...]:
+        return tuple(word for word, _ in self.planning.words_of(phrase))
+
+    def _record(
+        self, seen: Perception, plan: Plan, constraints: Constraints, written: Sequence[Written]
+    ) -> Caption:
+        given = len(constraints.prefix)
+        kept = self._within(written, given, plan)
+        words = self._given_words(constraints.prefix)
+        for at in range(given, len(kept)):
+            words.append(self._word(kept, at, plan))
+        said = [x for at, x in enumerate(plan.phrases, self._first_slot) if _has(kept, at)]
+        things = [x.true for x in said if self.planning.is_thing(x.concept)]
+        things = things or [x.true for x in said if x.is_main]
+        confidence = math.prod(things) if plan.found else 0.0
+        familiarity = seen.familiarity or 0.0
+        warnings: tuple[str, ...] = ()
+        if familiarity < self._manifest.familiarity_threshold and confidence < _SURE:
+            warnings = (UNFAMILIAR_WARNING,)
+        elif confidence < self._lexicon.warn_below:
+            warnings = (DOUBTFUL_WARNING,)
+        tokens = [x.word for x in words]
+        return Caption(
+            self.labels.tokenizer.join(tokens),
+            tuple(words),
+            self._objects(plan.found),
+            warnings,
+            self._manifest.model_id,
+            round(familiarity, _DIGITS),
+            round(confidence, _DIGITS),
+            self._speller.spell(tokens, constraints.typed_prefix),
+            truncated=constraints.max_words == plan.most_words
+            and (plan.is_truncated or len(written) > plan.most_words),
+        )
+
+    def _within(self, written: Sequence[Written], given: int, plan: Plan) -> Sequence[Written]:
+        """Up to the last whole phrase that fits. If that loses the subject, the subject alone."""
+        ends = [
+            at + 1
+            for at, x in enumerate(written[: plan.most_words])
+            if (phrase := self._phrase(x, plan))
+            and not _has(written[at + 1 :], x.token)
+            and (self._can_end(phrase) or at + 1 == len(written))
+        ]
+        kept = written[: max([given, *ends])]
+        lost = [x for x in written[len(kept) :] if (p := self._phrase(x, plan)) and p.is_main]
+        if not lost:
+            return kept
+        room = plan.most_words - given
+        start = written.index(lost[0])
+        has_article = start > given and written[start - 1].word == self._lexicon.article
+        alone = [written[start - 1]] * has_article + lost
+        return [*written[:given], *alone[max(len(alone) - room, 0) :]]
+
+    def _can_end(self, phrase: Phrase) -> bool:
+        """An English action may await its object."""
+        return self.planning.is_thing(phrase.concept) or not self._lexicon.article
+
+    def _phrase(self, word: Written, plan: Plan) -> Phrase | None:
+        return (
+            plan.phrases[word.token - self._first_slot] if word.token >= self._first_slot else None
+        )
+
+    def _given_words(self, prefix: Sequence[str]) -> list[Word]:
+        """They are taken as true, and owe nothing to the image."""
+        flags = self.labels.object_flags(prefix)
+        joiners = (*self._vocabulary.words, *self._lexicon.article_forms)
+        return [
+            Word(word, 0.0, 1.0, is_object, None if word in joiners else 1.0)
+            for word, is_object in zip(prefix, flags, strict=True)
+        ]
+
+    def _word(self, written: Sequence[Written], at: int, plan: Plan) -> Word:
+        text, token, gate, log_prob = written[at]
+        numbers = round(gate, _DIGITS), round(math.exp(log_prob), _DIGITS)
+        if not (phrase := self._phrase(written[at], plan)):
+            if text == self._lexicon.article and at + 1 < len(written):
+                text = self._articles.get(written[at + 1].word, text)
+            return Word(text, *numbers, False)
+        left = sum(x.token == token for x in written[at:])
+        is_name = left <= len(self.planning.name_of(phrase))
+        is_object = is_name and self._is_object(phrase)
+        true = round(self.planning.words_of(phrase)[-left][1], _DIGITS)
+        return Word(text, *numbers, is_object, true, phrase.box if is_object else None)
+
+    def _is_object(self, phrase: Phrase) -> bool:
+        planning = self.planning
+        return planning.is_thing(phrase.concept) and not planning.is_a(
+            phrase.concept, Class.ABSTRACT
+        )
+
+    def _objects(self, found: Sequence[Phrase]) -> tuple[DetectedObject, ...]:
+        things = sorted(filter(self._is_object, found), key=lambda x: -x.true)
+        labels = self._manifest.labels
+        return tuple(
+            DetectedObject(labels[x.concept].name, round(x.true, _DIGITS), x.box) for x in things
+        )
+
+
+def _has(written: Sequence[Written], token: int) -> bool:
+    return any(x.token == token for x in written)

@@ -1,0 +1,206 @@
+"""What a photo says for and against a concept or a look, as named signals.
+
+No signal belongs to a word, so the weights that judge them serve any vocabulary.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gatecap_trainer.captioner.directions import PROBES
+from gatecap_trainer.captioner.pixels import TONES
+from gatecap_trainer.captioner.settings import Topics
+from gatecap_trainer.captioner.tables import Tables, from_shares
+from gatecap_trainer.tensor_files import Tensors
+
+Signals = dict[str, Tensor]
+
+# The broad classes of concept, each by the names or roots that it covers.
+CLASSES = {
+    "person": ("person",),
+    "animal": ("animal",),
+    "place": ("place", "nature", "setting", "structure"),
+    "worn": ("clothing", "accessory"),
+    "part": ("body part", "part"),
+    "picture": ("picture",),
+    "page": ("chart", "diagram", "map", "screenshot", "document", "logo", "text", "infographic"),
+    "abstract": ("amount", "activity", "setting", "photo", "close up"),
+    "action": ("",),
+}
+# Cosines are multiplied by this, so that every signal is of about unit size.
+SCALE = 10.0
+_RIVAL_COSINE = 0.3  # two concepts nearer than this may be names for one thing
+
+
+class Photo(NamedTuple):
+    """All that is known before any concept is chosen. Each tensor begins with the batch."""
+
+    views: Tensor  # unit vectors: the whole photo, its parts that show no text, then each cell
+    cosines: Tensor  # (2, concepts): of the first two views
+    topics: Tensor  # the nearest
+    weights: Tensor  # (topics,)
+    uses: Tensor  # (topics, concepts): the share of each topic's sentences
+    shares: Tensor  # (concepts,): of all the neighbours
+    colours: Tensor  # (cells, basic colours)
+    overall: Signals  # each (1,)
+
+
+class Candidates(NamedTuple):
+    concepts: Tensor
+    vectors: Tensor  # (candidates, features)
+    maps: Tensor  # (candidates, cells): where each is
+    similarities: Tensor  # (candidates, candidates)
+    related: Tensor  # (candidates, candidates): 1 where one is a kind of the other, or itself
+    signals: Signals
+
+
+class Evidence(nn.Module):
+    def __init__(self, tensors: Tensors, settings: Topics) -> None:
+        super().__init__()
+        self.tables, self.settings = Tables(tensors), settings
+
+    def look_at(self, encoded: Tensor, colours: Tensor, tones: Tensor) -> Photo:
+        """`encoded` has the encoder's vector for the whole photo, and then those of its cells."""
+        tables, units = self.tables, F.normalize(encoded, dim=2)
+        whole = F.normalize(units[:, :1] - tables["photo_mean"], dim=2)
+        cells = F.normalize(units[:, 1:] - tables["cell_mean"], dim=2)
+        # The encoder reads, and takes a label that says "pizza" for a pizza.
+        text = SCALE * cells @ tables["probes"][0]
+        textless = F.normalize((-2 * text).softmax(dim=1).unsqueeze(1) @ cells, dim=2)
+        views = torch.cat([whole, textless, cells], dim=1)
+        cosines = SCALE * tables.dot("directions", views[:, :2])
+
+        query = F.normalize((views[:, 0] + 0.3 * views[:, 1]) @ tables["axes"], dim=1)
+        count = min(self.settings.neighbours, len(tables["topics"]))
+        nearness, topics = tables.dot("topics", query).topk(count, dim=1)
+        weights = (nearness / self.settings.temperature + tables["topic_sizes"][topics]).softmax(1)
+        uses = spread(*tables.entries("topic_concepts", topics), cosines.shape[2])
+        probes = SCALE * views[:, 0] @ tables["probes"].T
+        overall = dict(zip(PROBES, probes.split(1, dim=1), strict=True))
+        overall |= dict(zip(TONES, tones.split(1, dim=1), strict=True))
+        overall |= {
+            "most_text": text.amax(dim=1, keepdim=True),
+            "nearness": SCALE * nearness[:, :3].mean(dim=1, keepdim=True),
+            "best_cosine": cosines[:, 0].amax(dim=1, keepdim=True),
+        }
+        shares = (weights.unsqueeze(1) @ uses).squeeze(1)
+        return Photo(views, cosines, topics, weights, uses, shares, colours, overall)
+
+    def weigh(self, photo: Photo, concepts: Tensor) -> Candidates:
+        """The signals of these concepts that do not depend on what else is chosen."""
+        tables = self.tables
+        vectors = tables.vectors("directions", concepts)
+        found = SCALE * vectors @ photo.views.transpose(1, 2)
+        whole, maps = found[:, :, 0], found[:, :, 2:]
+        projected = F.normalize(photo.views @ tables["axes"], dim=2)
+        in_context = SCALE * tables.vectors("contexts", concepts) @ projected.transpose(1, 2)
+        similarities = vectors @ vectors.transpose(1, 2)
+        narrower = (concepts[:, None] >= concepts[..., None]) & (
+            concepts[:, None] < tables["ends"][concepts][..., None]
+        )
+        related = (narrower | narrower.transpose(1, 2)).float()
+        is_rival = (similarities > _RIVAL_COSINE).float() * (1 - related)
+        rivals = (whole[:, None] * is_rival).amax(dim=2)
+        kinds = tables["kinds"][concepts]
+        is_sibling = (kinds[:, None] == kinds[..., None]).float() * (1 - related)
+        shares = photo.shares.gather(1, concepts)
+        classes = tables["classes"][concepts].float().unbind(dim=2)
+        signals = {
+            "cosine": whole,
+            "behind_best": whole - photo.overall["best_cosine"],
+            "textless": found[:, :, 1],
+            "only_as_text": whole - found[:, :, 1],
+            "best_cell": maps.amax(dim=2),
+            "best_cells": maps.topk(min(8, maps.shape[2]), dim=2).values.mean(dim=2),
+            "mean_cell": maps.mean(dim=2),
+            "over_rivals": whole - rivals,
+            "over_siblings": whole - (whole[:, None] * is_sibling).amax(dim=2),
+            "kind": photo.cosines[:, 0].gather(1, tables["broader"][concepts]),
+            "narrower": (whole[:, None] * narrower).amax(dim=2),
+            "in_context": in_context[:, :, 0],
+            "in_context_cell": in_context[:, :, 2:].amax(dim=2),
+            "share": shares,
+            "log_share": log(shares),
+            "log_share_of_kind": log(self.with_narrower(photo.shares).gather(1, concepts)),
+            **{x: tables[x][concepts] for x in ("frequency", "breadth", "lengths", "crowding")},
+            **{f"is_{name}": flags for name, flags in zip(CLASSES, classes, strict=True)},
+        }
+        is_person, is_page = signals["is_person"], signals["is_page"]
+        signals |= {
+            "people_seen": is_person * photo.overall["people"],
+            "page_seen": (2 * is_page - 1) * F.relu(photo.overall["page"]),
+            "page_flat": (2 * is_page - 1) * photo.overall["flatness"],
+            **photo.overall,
+        }
+        return Candidates(concepts, vectors, maps, similarities, related, signals)
+
+    def with_narrower(self, values: Tensor) -> Tensor:
+        """(batch, concepts): each concept's value and those of all its narrower names."""
+        totals = F.pad(values.cumsum(dim=1), (1, 0))
+        return (totals[:, self.tables["ends"]] - totals[:, :-1]).clamp(0.0, 1.0)
+
+    def companions(self, concepts: Tensor) -> Tensor:
+        """For each, the share of its sentences that have each other concept."""
+        return spread(*self.tables.entries("companions", concepts), len(self.tables["ends"]))
+
+    def weigh_looks(self, photo: Photo, things: Tensor, maps: Tensor, own: Signals) -> Signals:
+        """Each (batch, things, looks). `own` are signals of the things themselves."""
+        tables = self.tables
+        directions, count = tables["look_directions"], len(tables["look_directions"])
+        inside, outside = (2 * maps).softmax(dim=2), (-2 * maps).softmax(dim=2)
+        cells = photo.views[:, 2:]
+        cosines = {
+            "cosine": SCALE * photo.views[:, :1] @ directions.T,
+            "inside": SCALE * F.normalize(inside @ cells, dim=2) @ directions.T,
+            "outside": SCALE * F.normalize(outside @ cells, dim=2) @ directions.T,
+        }
+        # What the neighbours say of this very thing, and of any.
+        keys, shares = (x.flatten(1) for x in tables.entries("topic_looks", photo.topics))
+        shares = shares * photo.weights.repeat_interleave(tables["topic_looks"].shape[1], dim=1)
+        owners = (keys // count)[:, None]
+        said = F.one_hot(keys % count, count).float() * shares[..., None]
+        is_own = (owners >= things[..., None]) & (owners < tables["ends"][things][..., None])
+        of_own = is_own.float() @ said
+        named = self.with_narrower(photo.shares).gather(1, things)[..., None]
+        priors = log(from_shares(tables["look_priors"][things]))
+        needed = tables["look_colours"]  # (looks, basic colours)
+
+        def shown(weights: Tensor) -> Tensor:
+            """The least share of any colour that a look needs."""
+            shares = (weights @ photo.colours).sqrt()[:, :, None]
+            return (shares + 1 - needed).amin(dim=3) * needed.amax(dim=1)
+
+        signals = cosines | {
+            "prior": priors,
+            "share": log(of_own / (named + 0.02)),
+            "share_of_any": log(said.sum(dim=1, keepdim=True)),
+            "pixels_inside": shown(inside),
+            "pixels_outside": shown(outside),
+            "pixels_anywhere": shown(inside * 0 + 1 / maps.shape[2]),
+        }
+        groups = tables["look_groups"]  # (looks, groups)
+        for name, value in (*cosines.items(), ("both", cosines["cosine"] + cosines["inside"])):
+            odds = (3 * value + 0.3 * priors).clamp(max=30).exp()
+            signals[f"{name}_in_group"] = log(odds / (odds @ groups @ groups.T))
+        flags = tables["look_flags"].unbind(dim=1)
+        signals |= {f"flag_{at}": flag for at, flag in enumerate(flags)}
+        signals |= {f"own_{name}": value[..., None] for name, value in own.items()}
+        shared = ("company", "monochrome", "artwork", "product", "chroma", "nearness")
+        return signals | {name: photo.overall[name][..., None] for name in shared}
+
+
+def spread(columns: Tensor, values: Tensor, width: int) -> Tensor:
+    """Sparse rows as dense ones. A column of `width` is padding."""
+    zeros = (values[..., :1] * 0).expand(*values.shape[:-1], width + 1)
+    return zeros.scatter(-1, columns, values)[..., :width]
+
+
+def log(share: Tensor) -> Tensor:
+    return (share + 0.002).log()
+
+
+def stacked(signals: Signals) -> Tensor:
+    """With the signals along a new last axis."""
+    return torch.stack(torch.broadcast_tensors(*signals.values()), dim=-1)

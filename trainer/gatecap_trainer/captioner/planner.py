@@ -1,0 +1,225 @@
+"""The planner: a photo's subject, then one concept after another, then each thing's looks.
+
+Every choice has two probabilities: that it is *true* of the photo, and that a person describing the
+photo would *mention* it. The graph always makes the same number of choices, and decoding keeps the
+best: see `gatecap.decoding.plan`.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gatecap.decoding.plan import NUMBERS
+from gatecap_trainer.captioner.evidence import (
+    CLASSES,
+    SCALE,
+    Candidates,
+    Evidence,
+    Photo,
+    Signals,
+    log,
+    stacked,
+)
+from gatecap_trainer.captioner.judge import Judge
+from gatecap_trainer.captioner.pixels import PixelReader
+from gatecap_trainer.captioner.regions import cell_boxes
+
+CHOICES = 10
+_SUBJECTS, _CANDIDATES, _LOOKS, _RUNNERS_UP = 48, 96, 4, 5
+_RULED_OUT = 100.0
+# A name that covers many others is surer and says less.
+_BREADTH_PENALTY = 0.3
+_BOX_SHARPNESS, _BOX_REACH = 6.0, 1.7
+# A picture with less chroma, brightness or sharpness has these looks.
+_DARK, _BLURRED, _GREY = 0.15, 0.04, 0.04
+TONE_LOOKS = ("dark", "blurred", "black and white")
+_UNMISTAKABLE = 2.8  # a scaled cosine
+_TYPICAL_ODDS = 2.2  # the logit of a typical photo's familiarity, 0.9
+
+
+class Decision(NamedTuple):
+    """What a judge was asked, which is what calibration fits it on."""
+
+    keys: Tensor  # concepts, or for looks their owners
+    signals: Tensor
+    is_open: Tensor  # 0 for those that were ruled out
+
+
+class Choices(NamedTuple):
+    """The planner's outputs. Each begins with the batch, and most then with the choices."""
+
+    concepts: Tensor
+    scores: Tensor  # the probability that each is true
+    mentions: Tensor
+    boxes: Tensor
+    looks: Tensor  # the numbers, and then the best of the others
+    look_scores: Tensor
+    look_mentions: Tensor
+    subjects: Tensor  # those that were considered, the likeliest first
+    salience: Tensor
+
+
+OUTPUT_NAMES = (*Choices._fields, "tones", "familiarity")
+
+
+class Planner(nn.Module):
+    def __init__(self, evidence: Evidence, judges: Mapping[str, Judge]) -> None:
+        super().__init__()
+        self.evidence, self.judges = evidence, nn.ModuleDict(judges)
+
+    def forward(self, photo: Photo) -> tuple[Choices, dict[str, list[Decision]]]:
+        salience, subjects = self._salience(photo)
+        tables = self.evidence.tables
+        worth = log(salience) - _BREADTH_PENALTY * tables["breadth"] + photo.shares.log1p()
+        likely = worth.topk(min(_RUNNERS_UP, worth.shape[1]), dim=1).indices
+        with_subject = self.evidence.companions(likely[:, :1])[:, 0]
+        promise = photo.cosines.amax(dim=1) + log(photo.shares) + 0.5 * log(with_subject)
+        promise = promise + 2 * log(salience)
+        count = min(_CANDIDATES, promise.shape[1])
+        found = self.evidence.weigh(photo, promise.topk(count, dim=1).indices)
+        own = salience.gather(1, found.concepts)
+        found.signals.update(salience=own, log_salience=log(own))
+
+        places, chances, steps = self._choose(photo, found, worth.gather(1, found.concepts))
+        concepts = found.concepts.gather(1, places)
+        maps = _take(found.maps, places)
+        shown = ("log_salience", "best_cell", "mean_cell", "frequency")
+        shown += tuple(f"is_{name}" for name in CLASSES if name != "action")
+        of_things = {name: found.signals[name].gather(1, places) for name in shown}
+        of_things |= {"true": chances[..., 0], "mention": chances[..., 1]}
+        of_things["first"] = (torch.arange(places.shape[1]) == 0).float().unsqueeze(0)
+        looks, of_looks, asked = self._looks(photo, concepts, maps, of_things)
+        choices = Choices(
+            concepts,
+            *chances.unbind(dim=2),
+            cell_boxes(maps.transpose(1, 2) / SCALE, _BOX_SHARPNESS, _BOX_REACH),
+            looks,
+            *of_looks.unbind(dim=3),
+            likely,
+            salience.gather(1, likely),
+        )
+        return choices, {"subject": [subjects], "concept": steps, "look": [asked]}
+
+    def _salience(self, photo: Photo) -> tuple[Tensor, Decision]:
+        """The probability that the photo's subject is each name, or a kind of it."""
+        can_lead = self.evidence.tables["can_lead"].float()
+        promise = photo.cosines.mean(dim=1) + 0.25 * log(photo.shares)
+        count = min(_SUBJECTS, promise.shape[1])
+        concepts = (promise - _RULED_OUT * (1 - can_lead)).topk(count, dim=1).indices
+        signals, is_open = stacked(self.evidence.weigh(photo, concepts).signals), can_lead[concepts]
+        logits = self.judges["subject"](signals)[..., 0] - _RULED_OUT * (1 - is_open)
+        chances = (promise * 0).scatter(1, concepts, logits.softmax(dim=1))
+        return self.evidence.with_narrower(chances), Decision(concepts, signals, is_open)
+
+    def _choose(
+        self, photo: Photo, found: Candidates, worth: Tensor
+    ) -> tuple[Tensor, Tensor, list[Decision]]:
+        """Places among the candidates, and the two probabilities of each."""
+        fixed, zeros = stacked(found.signals), worth * 0
+        classes = self.evidence.tables["classes"][found.concepts].float()
+        where = F.normalize(found.maps - found.maps.mean(dim=2, keepdim=True), dim=2)
+        overlaps = where @ where.transpose(1, 2)
+        uses = photo.uses.gather(2, found.concepts[:, None].expand(-1, photo.uses.shape[1], -1))
+        is_open, weights, unexplained = zeros + 1, photo.weights, photo.views[:, 0]
+        names = ("similar", "overlap", "rival", "same_class", "with_subject", "with_any", "lift")
+        context: Signals = dict.fromkeys(names, zeros)
+        places, chances, steps = [], [], []
+        for step in range(min(CHOICES, worth.shape[1])):
+            share = (weights.unsqueeze(1) @ uses).squeeze(1)
+            changing = context | {
+                "with_subject": log(context["with_subject"]) * (step > 0),
+                "with_any": log(context["with_any"]) * (step > 0),
+                "unexplained": SCALE * (found.vectors @ unexplained.unsqueeze(2)).squeeze(2),
+                "share_given": share,
+                "log_share_given": log(share),
+                "another_person": context["same_class"].clamp(max=1)
+                * found.signals["is_person"]
+                * (photo.overall["company"] - 1),
+                "first": zeros + (step == 0),
+                "step": zeros + step**0.5,
+            }
+            signals = torch.cat([fixed, stacked(changing)], dim=2)
+            logits = self.judges["concept"](signals)
+            true, mention = F.logsigmoid(logits).unbind(dim=2)
+            # The subject is the most telling name that is probably true.
+            merit = mention + 2 * true if step else worth + F.logsigmoid(4 * logits[..., 0] - 2)
+            place = (merit - _RULED_OUT * (1 - is_open)).argmax(dim=1, keepdim=True)
+            steps.append(Decision(found.concepts, signals, is_open))
+            places.append(place)
+            chances.append(_take(logits.sigmoid() * is_open[..., None], place))
+
+            similar, overlap = (_take(x, place)[:, 0] for x in (found.similarities, overlaps))
+            together = self.evidence.companions(found.concepts.gather(1, place))[:, 0]
+            together = together.gather(1, found.concepts)
+            same_class = (classes * _take(classes, place)).amax(dim=2)
+            context = {
+                "similar": context["similar"].maximum(similar),
+                "overlap": context["overlap"].maximum(overlap),
+                "rival": context["rival"].maximum(F.relu(similar) * overlap),
+                "same_class": context["same_class"] + same_class,
+                "with_subject": context["with_subject"] if step else together,
+                "with_any": context["with_any"].maximum(together),
+                "lift": (
+                    context["lift"] * step + log(together) - log(found.signals["frequency"].exp())
+                )
+                / (step + 1),
+            }
+            is_open = is_open * (1 - _take(found.related, place)[:, 0])
+            vector = _take(found.vectors, place)[:, 0]
+            unexplained = unexplained - (unexplained * vector).sum(1, keepdim=True) * vector
+            weights = weights * (_take(uses.transpose(1, 2), place)[:, 0] + 0.15)
+            weights = weights / weights.sum(dim=1, keepdim=True)
+        return torch.cat(places, dim=1), torch.cat(chances, dim=1), steps
+
+    def _looks(
+        self, photo: Photo, things: Tensor, maps: Tensor, own: Signals
+    ) -> tuple[Tensor, Tensor, Decision]:
+        tables = self.evidence.tables
+        signals = stacked(self.evidence.weigh_looks(photo, things, maps, own))
+        is_grey = (photo.overall["chroma"] < _GREY).float()[..., None]
+        # A thing has only the looks that the text gives it or its kind: nobody is "a blue man".
+        is_open = (tables["look_priors"][things] > 0).float() * (1 - is_grey * tables["look_hues"])
+        is_open = torch.cat([is_open[..., :NUMBERS] * 0 + 1, is_open[..., NUMBERS:]], dim=2)
+        chances = self.judges["look"](signals).sigmoid() * is_open[..., None]
+        merit = chances[..., 0] ** 2 * chances[..., 1].sqrt()
+        best = merit[..., NUMBERS:].topk(_LOOKS, dim=2).indices + NUMBERS
+        looks = torch.cat([best[..., :1] * 0 + torch.arange(NUMBERS), best], dim=2)
+        kept = chances.gather(2, looks[..., None].expand(-1, -1, -1, 2))
+        return looks, kept, Decision(things, signals, is_open)
+
+
+def _take(rows: Tensor, places: Tensor) -> Tensor:
+    """From (batch, candidates, width) and (batch, count) to (batch, count, width)."""
+    return rows.gather(1, places[..., None].expand(-1, -1, rows.shape[2]))
+
+
+class PlannerGraph(nn.Module):
+    """The bundle's graph: from the pixels and the encoder's outputs to `OUTPUT_NAMES`."""
+
+    def __init__(self, planner: Planner) -> None:
+        super().__init__()
+        self.planner, self.pixels = planner, PixelReader()
+
+    def forward(self, pixels: Tensor, features: Tensor, regions: Tensor) -> tuple[Tensor, ...]:
+        colours, tones = self.pixels(pixels, round(regions.shape[1] ** 0.5))
+        return self.plan(torch.cat([features[:, None], regions], dim=1), colours, tones)
+
+    def plan(self, encoded: Tensor, colours: Tensor, tones: Tensor) -> tuple[Tensor, ...]:
+        evidence = self.planner.evidence
+        photo = evidence.look_at(encoded, colours, tones)
+        choices, overall = self.planner(photo)[0], photo.overall
+        is_dark = (_DARK - overall["brightness"]) / _DARK
+        is_blurred = ((_BLURRED - overall["sharpness"]) / _BLURRED).minimum(overall["blurred"])
+        # A black thing on white has no hue either, and is no black and white photo.
+        is_grey = ((_GREY - overall["chroma"]) / _GREY).minimum(0.7 - overall["product"])
+        is_grey = is_grey.minimum(overall["monochrome"] - 0.5).minimum(-is_dark)
+        shown = (8 * torch.cat([is_dark, is_blurred, is_grey], dim=1)).sigmoid()
+        # Nothing can be made out in a murky photo, unless the encoder is very sure of it.
+        is_lost = (is_dark.maximum(is_blurred) > 0) & (overall["best_cosine"] < _UNMISTAKABLE)
+        unfamiliar, typical = evidence.tables["nearness_range"].unbind()
+        familiarity = (overall["nearness"] - unfamiliar) / (typical - unfamiliar) * _TYPICAL_ODDS
+        choices = choices._replace(scores=choices.scores * (1 - is_lost.float()))
+        return *choices, shown, familiarity.sigmoid()

@@ -1,0 +1,58 @@
+"""The sections that this method's recipes have. The values are those of an omitted key."""
+
+from typing import Literal
+
+from gatecap_trainer.recipes.schema import (
+    Count,
+    CountOrNone,
+    Positive,
+    Recipe,
+    Section,
+    Share,
+    Weight,
+)
+
+
+class StudentSettings(Section):
+    ridge_penalty: Positive = 0.3
+    word_pair_weight: Weight = 0.5
+
+
+class Vocabulary(Section):
+    # "builtin" says only the screened English words. "text" says the words of the text.
+    words: Literal["builtin", "text"] = "builtin"
+    # Sentences drawn from the table of the world, for each phrase of a row.
+    world: CountOrNone = 2
+    # A name's row counts as this share of what is known about the name.
+    world_share: Share = 0.4
+
+
+class Topics(Section):
+    teachers: Count = 4000  # the sentences that the text tower embeds
+    world_teachers: CountOrNone = 1500
+    dimensions: Count = 256
+    sentences_a_topic: Count = 10
+    neighbours: Count = 48
+    temperature: Positive = 0.04
+    whitening_power: Weight = 0.15
+
+
+class Writing(Section):
+    width: Count = 128
+    state: Count = 192
+    # The shares of the examples that are changed in each way: see `examples.py`.
+    cut: Share = 0.2
+    actionless: Share = 0.15
+    renamed: Share = 0.15
+    extended: Share = 0.12
+    with_misfit: Share = 0.25
+
+
+class PlanningRecipe(Recipe):
+    vocabulary: Vocabulary = Vocabulary()
+    student: StudentSettings = StudentSettings()
+    topics: Topics = Topics()
+    writing: Writing = Writing()
+
+
+RECIPE = PlanningRecipe
