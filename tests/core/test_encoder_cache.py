@@ -29,25 +29,11 @@ def zeroed(data):
     return data[:middle] + bytes(4096) + data[middle + 4096 :]
 
 
-def forget_checksums(path):
-    """As the first release left its cache."""
-    for checksum in path.parent.glob("*.xxh3"):
-        checksum.unlink()
-
-
 @pytest.mark.parametrize("precision", ["auto", "fp32"])
 def test_damage_is_found_though_the_file_keeps_its_date(bundle, precision, caplog):
     path = prepare_encoder(bundle, precision).path
     sound, status = path.read_bytes(), path.stat()
-    for damaged, from_first_release in (
-        (zeroed(sound), False),
-        (sound[:-9], False),
-        (zeroed(sound), True),
-        (sound[: len(sound) // 2], True),
-        (b"", True),
-    ):
-        if from_first_release:
-            forget_checksums(path)
+    for damaged in (zeroed(sound), sound[:-9], b""):
         path.write_bytes(damaged)
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
         caplog.clear()
@@ -55,13 +41,20 @@ def test_damage_is_found_though_the_file_keeps_its_date(bundle, precision, caplo
         assert f"{path} is damaged" in caplog.text
 
 
-def test_sound_files_are_kept_whatever_happens_to_their_notes(bundle):
+def test_a_file_with_no_checksum_is_built_again(bundle):
+    path = prepare_encoder(bundle).path
+    sound = path.read_bytes()
+    path.with_suffix(".xxh3").unlink()
+    path.write_bytes(zeroed(sound))
+    assert prepare_encoder(bundle).path.read_bytes() == sound
+
+
+def test_sound_files_are_kept_whatever_happens_to_their_verdicts(bundle):
     path = prepare_encoder(bundle).path
     built = {file: file.stat().st_ino for file in path.parent.glob("*.onnx")}
-    forget_checksums(path)
-    for content in (None, b"{", bytes(16), b"[]"):
-        for note in [*path.parent.glob("*.xxh3"), *path.parent.glob("*.json")] * bool(content):
-            note.write_bytes(content)
+    for content in (b"{", bytes(16), b"[]"):
+        for verdict in path.parent.glob("*.json"):
+            verdict.write_bytes(content)
         assert prepare_encoder(bundle).path == path
         prepare_encoder(bundle, "fp32")
         assert {file: file.stat().st_ino for file in path.parent.glob("*.onnx")} == built

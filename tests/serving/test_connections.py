@@ -105,7 +105,7 @@ def test_a_quiet_stream_ends_only_when_its_place_is_needed(impatient):
         assert [bool(x.caption.text) for x in stub.CaptionStream(late())] == [True]
 
 
-def serve_during(scenario, monkeypatch, limits):
+def serve_during(scenario, monkeypatch, limits, before=None):
     """Run `scenario(url)` against the listener alone, since the real keep-alive is 75 s."""
 
     async def app(scope, receive, send):
@@ -117,6 +117,8 @@ def serve_during(scenario, monkeypatch, limits):
     async def main():
         service = SimpleNamespace(settings=Settings(http_port=0), draining=asyncio.Event())
         server = HttpServer(service, limits)
+        if before:
+            before(f"http://127.0.0.1:{server.port}", service.draining)
         serving = asyncio.create_task(server.serve())
         try:
             await asyncio.to_thread(scenario, f"http://127.0.0.1:{server.port}")
@@ -160,3 +162,29 @@ def test_a_request_in_hand_is_neither_timed_out_nor_pushed_out(monkeypatch):
             assert b" 200 " in slow.recv(100)
 
     serve_during(scenario, monkeypatch, ConnectionLimits(3, 0.5, 0.1))
+
+
+def test_stopping_resets_no_connection(monkeypatch, caplog):
+    """Those that wait to be accepted are answered, even if their requests are yet to come."""
+    monkeypatch.setattr("gatecap_serving.http.server._LAST_CALL", 2)
+    waiting = []
+
+    def before(url, draining):
+        waiting.extend(connect(url) for _ in range(20))
+        for connection in waiting[::2]:
+            connection.sendall(GET)
+        draining.set()
+
+    def scenario(url):
+        assert b" 200 " in waiting[0].recv(1000)
+        with pytest.raises(ConnectionRefusedError):
+            connect(url)
+        for connection in waiting[1::2]:
+            connection.sendall(GET)
+        for connection in waiting[1:]:
+            assert b" 200 " in connection.recv(1000)
+        for connection in waiting:
+            connection.close()
+
+    serve_during(scenario, monkeypatch, ConnectionLimits(100, 60), before)
+    assert caplog.text == ""

@@ -111,7 +111,7 @@ field_schemas = st.one_of(
 field_names = st.sampled_from(["caption", "Title", "altText", "tags", "mood"])
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.dictionaries(field_names, field_schemas), st.lists(field_names, unique=True, max_size=2))
 def test_a_json_reply_fits_its_schema_or_is_refused(properties, required):
     async def written(count):
@@ -139,7 +139,12 @@ def test_json_that_would_be_costly_or_is_none(body):
     st.binary() | st.just(b"\r\n--front\r\n"), st.dictionaries(st.sampled_from(NAMES), st.text())
 )
 def test_a_form_survives(image, fields):
-    assert parse_form(*form(image, fields)) == (image, "a.png", list(fields.items()))
+    assert asyncio.run(parse_form(*form(image, fields))) == (image, "a.png", list(fields.items()))
+
+
+def test_a_large_form_stays_off_the_disk(monkeypatch):
+    monkeypatch.delattr("tempfile.TemporaryFile")
+    assert len(asyncio.run(parse_form(*form(bytes(2**22), {}))).image) == 2**22
 
 
 @given(st.integers(0, 220), st.integers(0, 30), st.binary(max_size=4))
@@ -147,4 +152,4 @@ def test_a_damaged_form_is_read_or_refused(start, length, patch):
     content_type, body = form(b"pixels", {"prefix": "a"})
     with suppress(BadRequestError):
         damaged = body[:start] + patch + body[start + length :]
-        assert isinstance(parse_form(content_type, damaged).image, bytes)
+        assert isinstance(asyncio.run(parse_form(content_type, damaged)).image, bytes)

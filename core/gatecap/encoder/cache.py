@@ -150,7 +150,7 @@ def _needs_building(path: Path) -> bool:
     if is_intact(path):
         return False
     if path.exists():
-        log.warning("%s is damaged, so it is built again.", path)
+        log.warning("%s is damaged or has no checksum, so it is built again.", path)
     return True
 
 

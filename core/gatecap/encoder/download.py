@@ -1,4 +1,9 @@
-"""Getting the publisher's safetensors file, or just the part of it that an encoder needs."""
+"""Getting the publisher's safetensors file, or just the part of it that an encoder needs.
+
+huggingface_hub cannot fetch the part. Its file system needs the Hub's API, which a plain mirror
+lacks, and takes a whole file for the range that it asked for. Its `http_get` does that too, and
+loses up to 10 MB at each dropped connection.
+"""
 
 import errno
 import hashlib
@@ -22,6 +27,7 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 )
 
 from gatecap.bundle.manifest import WeightSource
+from gatecap.encoder.network import explain, is_lasting, usable_proxies
 from gatecap.errors import SetupError
 from gatecap.files import cache_folder, cause_of, sha256
 
@@ -80,6 +86,7 @@ def _download_ranges(source: WeightSource, path: Path) -> bool:
     had, length = path.stat().st_size, 0
     total = sum(end - start for start, end in source.ranges)
     with (
+        usable_proxies(),
         path.open("r+b") as file,
         tqdm(total=total, unit="B", unit_scale=True, disable=None) as bar,  # type: ignore[no-untyped-call]
     ):
@@ -130,11 +137,11 @@ def _download_range(
             if file.tell() < end:
                 raise ConnectionError("the answer ended early")
             return length
-        except (HfHubHTTPError, OfflineModeIsEnabled) as error:
-            raise _not_downloaded(source, error) from error
         except Exception as error:  # the hub client raises its HTTP library's errors beside its own
             if isinstance(error, _NoRangesError) or _is_disk_error(error):
                 raise
+            if isinstance(error, HfHubHTTPError | OfflineModeIsEnabled) or is_lasting(error):
+                raise _not_downloaded(source, error) from error
             if file.tell() > start:
                 pauses = iter(_PAUSES)
             elif (pause := next(pauses, None)) is not None:
@@ -145,7 +152,9 @@ def _download_range(
 
 def _download(source: WeightSource) -> Path:
     try:
-        return Path(hf_hub_download(source.repository, source.file_name, revision=source.revision))
+        with usable_proxies():
+            path = hf_hub_download(source.repository, source.file_name, revision=source.revision)
+        return Path(path)
     except Exception as error:
         if _is_disk_error(error):
             cache = Path(constants.HF_HUB_CACHE)
@@ -161,25 +170,9 @@ def _is_disk_error(error: Exception) -> bool:
 
 
 def _not_downloaded(source: WeightSource, error: Exception) -> SetupError:
-    cause = error.__cause__ or error  # The client wraps some errors in "not found locally".
-    answer = next((x for x in (error, cause) if isinstance(x, HfHubHTTPError)), None)
-    status = answer.response.status_code if answer else None
-    if constants.HF_HUB_OFFLINE:
-        why = "HF_HUB_OFFLINE is set. Unset it"
-    elif status is None:
-        why = f"the connection failed ({type(cause).__name__}). Connect to the network"
-    elif status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        why = (
-            f"the server refused access ({status}). Mend or remove the token in HF_TOKEN or from "
-            "`hf auth login`,"
-        )
-    elif status == HTTPStatus.NOT_FOUND:
-        why = f"{constants.ENDPOINT} does not have it (404). Check HF_ENDPOINT"
-    else:
-        why = f"the server answered {status}. Wait a little"
     return SetupError(
-        f"cannot download the image encoder's weights, {source.repository}: {why} and run again, "
-        f"or supply them yourself. {_advice(source)}"
+        f"cannot download the image encoder's weights, {source.repository}: {explain(error)} "
+        f"and run again, or supply them yourself. {_advice(source)}"
     )
 
 

@@ -1,6 +1,5 @@
 """POST /v1/caption."""
 
-import asyncio
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -73,7 +72,7 @@ def router(service: Service) -> APIRouter:
                 raise BadRequestError("send the image's bytes as the body or in a form, not JSON")
             form = Form(body, "", [])
             if is_form:
-                form = await asyncio.to_thread(parse_form, content_type, body)
+                form = await parse_form(content_type, body)
             options = parse_options([*request.query_params.multi_items(), *form.fields])
             caption = await unless_hung_up(request, service.caption(form.image, options))
         named = {"file_name": form.file_name} if is_form else {}

@@ -42,8 +42,10 @@ class Message(ToolPart):
     role: str | None = None
     content: str | list[Part] | None = None
     output: str | list[ToolPart] | ToolPart | None = None
-    images: list[str] | None = Field(None, description="Images in base64, as Ollama takes them.")
-    result: Any = Field(None, description="The base64 of an `image_generation_call`.")
+    images: list[str] | None = Field(
+        default=None, description="Images in base64, as Ollama takes them."
+    )
+    result: Any = Field(default=None, description="The base64 of an `image_generation_call`.")
 
     def image_urls(self) -> list[str]:
         parts: list[Part] = [self]
@@ -77,7 +79,9 @@ class Format(BaseModel):
 
 class Text(BaseModel):
     format: Format | None = None
-    verbosity: _Verbosity | None = Field(None, description="Sets `detail`, unless that is given.")
+    verbosity: _Verbosity | None = Field(
+        default=None, description="Sets `detail`, unless that is given."
+    )
 
 
 class StreamOptions(BaseModel):
@@ -87,8 +91,10 @@ class StreamOptions(BaseModel):
 class Body(OptionFields):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-    images: list[str] | None = Field(None, description="As in a message.")
-    tool_choice: Any = Field(None, description="No tool is called, so none may be required.")
+    images: list[str] | None = Field(default=None, description="As in a message.")
+    tool_choice: Any = Field(
+        default=None, description="No tool is called, so none may be required."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -114,7 +120,9 @@ class ChatBody(Body):
     max_completion_tokens: int | None = None
     n: int | None = None
     response_format: Format | None = None
-    verbosity: _Verbosity | None = Field(None, description="Sets `detail`, unless that is given.")
+    verbosity: _Verbosity | None = Field(
+        default=None, description="Sets `detail`, unless that is given."
+    )
 
     def history(self) -> list[Message]:
         return self.messages

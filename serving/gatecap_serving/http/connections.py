@@ -1,16 +1,19 @@
 """Accepting connections, and dropping those that keep the gateway waiting.
 
-uvicorn times only the silence after a reply, and asyncio's own accept loop spins and floods the
-log once the process is out of file descriptors.
+Stock uvicorn cannot serve here. It times only the silence after a reply, so a connection that sends
+nothing, or trickles its headers, stays for good. asyncio's accept loop under it spins once the
+process is out of file descriptors, and resets the connections that are waiting when it stops.
 """
 
 import asyncio
 import logging
 import math
+import selectors
 import socket
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -66,17 +69,14 @@ class Connections:
         return watched
 
     async def accept(
-        self, listener: socket.socket, factory: ProtocolFactory, tls: ssl.SSLContext | None
+        self,
+        listener: socket.socket,
+        factory: ProtocolFactory,
+        tls: ssl.SSLContext | None,
+        stop: asyncio.Event,
     ) -> None:
-        """Until cancelled. Past the limit, a newcomer takes the place of the longest silent."""
-        listener.setblocking(False)
-        while True:
-            try:
-                accepted, _ = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError as error:
-                _log.warning("cannot accept a connection: %s", error.strerror)
-                await asyncio.sleep(_LOOK_EVERY)
-                continue
+        """Until `stop`. Past the limit, a newcomer takes the place of the longest silent."""
+        async for accepted in _arrivals(listener, stop):
             now = time.monotonic()
             self._open.add(new := _Connection(accepted, now, now + self._limits.header_timeout))
             task = asyncio.create_task(_start(new, factory, tls))
@@ -87,6 +87,10 @@ class Connections:
             if len(self._open) > self._limits.per_port:
                 self._drop(min(self._open, key=lambda x: x.quiet_since), "crowded")
                 await asyncio.sleep(0)  # lets it close, before a flood brings the next
+
+    def any_open(self) -> bool:
+        self._forget_closed()
+        return bool(self._open)
 
     async def time_out(self) -> None:
         """Until cancelled."""
@@ -106,6 +110,30 @@ class Connections:
         metrics.DROPPED_CONNECTIONS.labels(reason).inc()
         with suppress(OSError):  # the client was quicker
             connection.socket.shutdown(socket.SHUT_RDWR)
+
+
+async def _arrivals(listener: socket.socket, stop: asyncio.Event) -> AsyncIterator[socket.socket]:
+    """Closing a listener resets its queue, so after `stop` it is emptied first.
+
+    Not `loop.sock_accept`, which can lose a connection when it is cancelled.
+    """
+    listener.setblocking(False)
+    with ThreadPoolExecutor(1) as thread, selectors.DefaultSelector() as selector, listener:
+        selector.register(listener, selectors.EVENT_READ)
+        while True:
+            try:
+                accepted, _ = listener.accept()
+            except OSError as error:
+                if stop.is_set():
+                    return
+                if isinstance(error, BlockingIOError):
+                    await asyncio.wrap_future(thread.submit(selector.select, _LOOK_EVERY))
+                else:
+                    _log.warning("cannot accept a connection: %s", error.strerror)
+                    await asyncio.sleep(_LOOK_EVERY)
+            else:
+                accepted.setblocking(False)
+                yield accepted
 
 
 async def _start(

@@ -1,15 +1,17 @@
 """The image and the fields of a multipart/form-data body."""
 
+import asyncio
+from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File, FormParser, parse_options_header
+from starlette.datastructures import Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from gatecap.options import MAX_BANNED
 from gatecap_serving.failures import BadRequestError
-from gatecap_serving.service import ENVELOPE_BYTES
 
 _MAX_FIELDS = MAX_BANNED + 10
+_SLICE = 2**16
 
 
 class Form(NamedTuple):
@@ -18,50 +20,39 @@ class Form(NamedTuple):
     fields: list[tuple[str, str]]
 
 
-def parse_form(content_type: str, body: bytes) -> Form:
-    """The one file is the image, whatever its field is called. Nothing goes to disk."""
-    files: list[File] = []
-    fields: list[tuple[str, str]] = []
-    ended: list[bool] = []
+class _Parser(MultiPartParser):
+    """`Request.form` would put photos on disk, and take a form that is cut short for whole."""
 
-    def on_file(file: File) -> None:
-        if files:
-            raise BadRequestError("the form has several files. Send one image in each request.")
-        files.append(file)
+    spool_max_size = 0
+    ended = False
 
-    def on_field(field: Field) -> None:
-        name, value = _text(field.field_name), field.value or b""
-        if len(value) > ENVELOPE_BYTES and name not in ("prefix", "banned"):  # see Options
-            raise BadRequestError(f'the field "{name}" is too long. An image needs a filename.')
-        if len(fields) == _MAX_FIELDS:
-            raise BadRequestError(f"the form has over {_MAX_FIELDS} fields")
-        fields.append((name, _text(value)))
+    def on_end(self) -> None:
+        self.ended = True
 
+
+async def parse_form(content_type: str, body: bytes) -> Form:
+    """The one file is the image, whatever its field is called."""
+
+    async def slices() -> AsyncGenerator[bytes, None]:
+        for start in range(0, len(body), _SLICE):
+            yield body[start : start + _SLICE]
+            await asyncio.sleep(0)  # other requests get their turns
+
+    headers = Headers({"Content-Type": content_type})
+    parser = _Parser(headers, slices(), max_fields=_MAX_FIELDS, max_part_size=len(body))
     try:
-        boundary = parse_options_header(content_type)[1].get(b"boundary")
-        parser = FormParser(
-            "multipart/form-data",
-            on_field,
-            on_file,
-            on_end=lambda: ended.append(True),
-            boundary=boundary,
-            config={"MAX_MEMORY_FILE_SIZE": len(body)},
-        )
-        parser.write(body)
-        parser.finalize()
-        if not ended:
+        form = await parser.parse()
+    except (MultiPartException, ValueError) as error:
+        raise BadRequestError(f"the body is not valid multipart/form-data: {error}") from None
+    try:
+        files = [value for _, value in form.multi_items() if not isinstance(value, str)]
+        if not parser.ended:
             raise BadRequestError("the multipart body is cut short")
         if not files:
             raise BadRequestError("the form has no file. Send the image as a part with a filename.")
-        content = files[0].file_object
-        content.seek(0)
-        return Form(content.read(), _text(files[0].file_name), fields)
-    except (FormParserError, ValueError) as error:
-        raise BadRequestError(f"the body is not valid multipart/form-data: {error}") from None
+        if len(files) > 1:
+            raise BadRequestError("the form has several files. Send one image in each request.")
+        fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
+        return Form(await files[0].read(), files[0].filename or "", fields)
     finally:
-        for file in files:
-            file.close()
-
-
-def _text(data: bytes | None) -> str:
-    return (data or b"").decode(errors="replace")
+        await form.close()

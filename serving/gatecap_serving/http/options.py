@@ -13,18 +13,19 @@ class OptionFields(BaseModel):
     """Types only. `Options` checks the values, so that every interface words its errors alike."""
 
     max_words: int | None = Field(
-        None, description=f"The most words in the caption, from 1 to {MAX_WORDS}."
+        default=None, description=f"The most words in the caption, from 1 to {MAX_WORDS}."
     )
-    unique: bool | None = Field(None, description="Name each object at most once.")
+    unique: bool | None = Field(default=None, description="Name each object at most once.")
     banned: list[str] = Field(
-        [], description=f"Up to {MAX_BANNED:,} words or phrases never to write."
+        default=[], description=f"Up to {MAX_BANNED:,} words or phrases never to write."
     )
     prefix: str = Field(
-        "", description=f"Words that start the caption, up to {MAX_PHRASE_LENGTH:,} characters."
+        default="",
+        description=f"Words that start the caption, up to {MAX_PHRASE_LENGTH:,} characters.",
     )
-    beam_width: int | None = Field(None, description=f"From 1 (greedy) to {WIDEST_BEAM}.")
+    beam_width: int | None = Field(default=None, description=f"From 1 (greedy) to {WIDEST_BEAM}.")
     detail: str | None = Field(
-        None,
+        default=None,
         description="How much to say: short (a title), normal or full.",
         json_schema_extra={"enum": list(get_args(Detail))},
     )

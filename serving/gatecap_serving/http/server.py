@@ -14,6 +14,8 @@ from gatecap_serving.http.app import create_app
 from gatecap_serving.http.connections import Connections
 from gatecap_serving.service import Service
 
+_LAST_CALL = 1  # seconds
+
 
 class _Uvicorn(uvicorn.Server):
     @contextmanager
@@ -56,13 +58,10 @@ class HttpServer:
         async with asyncio.TaskGroup() as tasks:
             serving = tasks.create_task(server.serve(sockets=[]))
             timing = tasks.create_task(connections.time_out())
-            with self._socket:
-                accepting = tasks.create_task(
-                    connections.accept(self._socket, server.create_protocol, server.config.ssl)
-                )
-                await self._draining.wait()
-                accepting.cancel()
-                await asyncio.wait([accepting])
+            factory, tls = server.create_protocol, server.config.ssl
+            await connections.accept(self._socket, factory, tls, stop=self._draining)
+            # A request may be on its way over an open connection, which closing would reset.
+            server.config.timeout_lame_duck = _LAST_CALL if connections.any_open() else 0
             server.should_exit = True
             await serving
             timing.cancel()

@@ -21,7 +21,11 @@ _DIM = 64
 
 
 class _Chunks(PngStream):
-    """Pillow's own calls over 1 MB of inflated metadata an error, and inflates every chunk."""
+    """Reads only the metadata that a picture needs.
+
+    Pillow's settings cannot serve. They are the whole process's, and either refuse a sound file
+    with over 1 MB of metadata, inflate all of it, or accept files that are cut short.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
