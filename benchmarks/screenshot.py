@@ -22,6 +22,7 @@ SAMPLES: tuple[str, ...] = (
 # With one that the model has no good name for.
 SAMPLES += ("ihc.png",)
 _TIMEOUT_MS = 300_000
+_WIDTH = 1080
 
 
 def main(
@@ -32,16 +33,18 @@ def main(
     folder = Path(skimage.data.__path__[0])
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 928, "height": 600}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": _WIDTH, "height": 600}, device_scale_factor=1.25)
         page.set_default_timeout(_TIMEOUT_MS)
         page.goto(url)
         page.set_input_files("#files", [folder / name for name in SAMPLES])
         done = f"{len(SAMPLES)} of {len(SAMPLES)} captioned"
         expect(page.locator("#progress")).to_have_text(done, timeout=_TIMEOUT_MS)
-        page.wait_for_function("() => [...document.images].every(image => image.complete)")
+        page.get_by_label("Grid").check()
+        page.add_style_tag(content=".card { content-visibility: visible }")  # for its true height
         page.set_viewport_size(
-            {"width": 928, "height": page.evaluate("document.body.scrollHeight")}
+            {"width": _WIDTH, "height": page.evaluate("document.body.scrollHeight")}
         )
+        page.wait_for_function("() => [...document.images].every(image => image.complete)")
         boxed = page.locator(".caption [data-box]")
         if (chosen := boxed.filter(has_text=point_at)).count():
             chosen.first.hover()

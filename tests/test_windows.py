@@ -28,8 +28,6 @@ def test_the_gateway_serves_its_page_and_drains_on_ctrl_break(toy_bundle, tmp_pa
         assert gateway.post(photo()).is_success
         for path, kind in {
             "/": "text/html",
-            "/page/main.js": "text/javascript",
-            "/page/style.css": "text/css",
             "/static-offline-docs/swagger-ui.css": "text/css",
         }.items():
             assert gateway.get(path).headers["Content-Type"].startswith(kind)

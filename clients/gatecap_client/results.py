@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, Literal
 
-from gatecap import Caption, Word
-from gatecap.text.tokenizer import spaced_out
+from gatecap import Caption, DetectedObject, Word
+from gatecap.text.tokenizer import SCRIPT_TOKENIZER, spaced_out
 
 # "kept" is still to be judged: text that was found in the user's files, or had a word replaced.
 ReviewState = Literal["accepted", "corrected", "rejected", "kept"]
@@ -30,30 +31,53 @@ class Review:
     state: ReviewState
     text: str
     source: ReviewSource
+    keywords: tuple[str, ...] | None = None  # in place of the model's objects
+
+    def __post_init__(self) -> None:
+        if self.keywords is not None:  # JSON gives a list.
+            object.__setattr__(self, "keywords", tuple(self.keywords))
 
     @property
     def is_from_file(self) -> bool:
         return self.source in ("edit", "deletion")
 
     def apply(self, caption: Caption | None) -> Caption:
+        """`reviewed` in gatecap/display/photo.js does the same on a page."""
         caption = caption or Caption("", (), (), (), "")
+        is_open = self.state == "kept"
+        warnings = caption.warnings if is_open else ()
+        caption = replace(caption, objects=self._objects(caption), warnings=warnings)
         # A person's words are already as a person would write them.
         sentence = None if caption.sentence is None else self.text
         if self.text and self.text == caption.text:
-            caption = replace(caption, sentence=sentence) if self.state == "corrected" else caption
-            return caption if self.state == "kept" else replace(caption, warnings=())
+            return replace(caption, sentence=sentence) if self.state == "corrected" else caption
+        if is_open and not self.is_from_file and caption.words:
+            return _reworded(caption, self.text)
         words = tuple(Word(word, None, 1.0, False) for word in spaced_out(self.text).split())
-        objects = caption.objects if self.text else ()
-        warnings = caption.warnings if self.state == "kept" else ()
-        return Caption(
-            self.text,
-            words,
-            objects,
-            warnings,
-            caption.model,
-            caption.familiarity,
-            sentence=sentence,
-        )
+        return replace(caption, text=self.text, sentence=sentence, words=words, confidence=None)
+
+    def _objects(self, caption: Caption) -> tuple[DetectedObject, ...]:
+        if self.keywords is None:
+            return caption.objects if self.text else ()
+        found = {x.label: x for x in caption.objects}
+        objects = (found.get(label, DetectedObject(label, 1)) for label in self.keywords)
+        return tuple(x if self.state == "kept" else replace(x, score=1) for x in objects)
+
+
+def _reworded(caption: Caption, text: str) -> Caption:
+    """After a word was replaced, in the text or the sentence. The other words keep their marks."""
+
+    def likeness(form: str) -> float:
+        return SequenceMatcher(None, form, text).ratio()
+
+    old, new = [word.word for word in caption.words], SCRIPT_TOKENIZER.split(text)
+    gate = None if caption.words[0].gate is None else 0.0  # A person's word is not from the image.
+    words = [Word(word, gate, 1.0, False) for word in new]
+    for start, at, size in SequenceMatcher(None, old, new).get_matching_blocks():
+        words[at : at + size] = caption.words[start : start + size]
+    is_sentence = likeness(caption.sentence or "") > likeness(caption.text)
+    plain = SCRIPT_TOKENIZER.join(new) if is_sentence else text
+    return replace(caption, text=plain, sentence=caption.sentence and text, words=tuple(words))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from gatecap import Word
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.gallery import Gallery
-from gatecap_client.results import Photo, Result
-from support.browser import VERIFIED, assert_shows_verified, gate_bars
+from gatecap_client.results import Photo, Result, Review
+from support.browser import VERIFIED, assert_shows_verified, gate_bars, retype, search
 from support.pictures import encoded, picture
 
 THUMBNAIL = encoded(picture(0), "WEBP")
@@ -47,16 +47,17 @@ def test_a_jobs_gallery(page, caption, add_photos, odd_names, tmp_path):
     page.goto((tmp_path / "gallery.html").as_uri())
     order = ["z_empty.jpg", "z_blank.png", *(printable(x["file_name"]) for x in ranked)]
     assert page.locator(".name").all_text_contents() == order
-    assert page.locator("img").count() == len(order) - 1
-    assert page.locator("img").first.evaluate("x => x.decode().then(() => x.naturalWidth)") == 288
-    third = page.locator("figure").nth(2)
-    assert f"familiarity {ranked[0]['familiarity']:.2f}" in third.text_content()
+    assert page.locator(".card img[src]").count() == len(order) - 1
+    width = "x => x.decode().then(() => x.naturalWidth)"
+    assert page.locator(".card img[src]").first.evaluate(width) == 288
+    third = page.locator(".card").nth(2)
     assert gate_bars(third.locator(".word")) == [word["gate"] for word in ranked[0]["words"]]
 
-    page.get_by_label("Search").fill("DOTS space")
-    expect(page.get_by_role("status")).to_have_text(f"0 of {len(order)} photos; 1 in file names")
-    page.get_by_label("Look in").select_option("file names")
-    expect(page.locator(".name:visible")).to_have_text([odd_names[0]])
+    page.keyboard.type("/DOTS space")
+    expect(page.locator("#count")).to_have_text(f"0 of {len(order)} photos")
+    page.get_by_role("button", name="Show 1 in file names").click()
+    expect(page.locator(".name")).to_have_text([odd_names[0]])
+    search(page, "")
     page.get_by_label("Order").select_option("name")
     by_name = page.locator(".name").all_text_contents()
     assert by_name.index("z_blank.png") + 1 == by_name.index("z_empty.jpg")
@@ -66,6 +67,24 @@ def test_a_jobs_gallery(page, caption, add_photos, odd_names, tmp_path):
 def test_doubt_and_boxes_are_shown(page, show):
     show(card("a.jpg", VERIFIED))
     assert_shows_verified(page)
+
+
+def test_each_photo_is_one_stop_and_nothing_can_be_changed(page, show):
+    show(*(card(f"{number}.jpg", VERIFIED) for number in range(3)))
+    page.keyboard.type("/\n")
+    for key, name in [("Tab", "1.jpg"), ("Tab", "2.jpg"), ("k", "1.jpg"), ("ArrowLeft", "0.jpg")]:
+        page.keyboard.press(key)
+        expect(page.locator(".card:focus .name")).to_have_text(name)
+    page.keyboard.type("aeru1c")
+    assert page.evaluate("navigator.clipboard.readText()") == VERIFIED.text
+    expect(page.get_by_role("button", name="Accept")).to_have_count(0)
+    page.keyboard.type("zz")
+    expect(page.locator(".close-up img")).to_be_visible()
+
+
+def test_a_rejected_photo_is_not_in_the_file():
+    photo, review = Photo(Path(), "a.jpg"), Review("rejected", "", "page")
+    assert Gallery().render(Result(photo, VERIFIED, None, THUMBNAIL, review=review)) == b""
 
 
 def test_the_less_confident_caption_comes_first():
@@ -83,16 +102,11 @@ def test_search_finds_whole_words_and_their_plurals(page, show):
         "blue skies",
         "people at a café",
     ]
-    texts += ["一只猫", "it's '><b>&amp; knives"]
+    texts += ["一只猫", "it's '><b>&amp; knives", "women in T-shirts", "คนขี่ม้า", "İki at"]
     warned = replace(VERIFIED, words=(), warnings=("unlike the training text, or a train",))
     cards = [card(f"train/{i}.jpg", replace(warned, text=text)) for i, text in enumerate(texts)]
-    first_release = (
-        b'<figure><img alt=""><figcaption><p class="name">old.jpg</p><p class="caption">'
-        b'<span style="--gate:0.50">women</span></p></figcaption></figure>'
-    )
-    show(*cards, first_release)
-    assert gate_bars(page.locator(".caption .word")) == [0.5]
-    texts.append("women")
+    show(*cards)
+    page.keyboard.press("/")
     for query, found in {
         "man": [0, 1],
         "MEN buses": [0],
@@ -103,12 +117,16 @@ def test_search_finds_whole_words_and_their_plurals(page, show):
         "person cafe": [5],
         "猫": [6],
         "knife": [7],
+        "t-shirt": [8],
+        "ขี่": [9],
+        "ขี": [],
+        "iki": [10],
+        "TRAIN/4": [4],
         "text": [],
+        "%": [],
     }.items():
-        page.get_by_label("Search").fill(query)
-        assert page.locator("figure:not([hidden]) .caption").all_text_contents() == [
-            texts[index] for index in found
-        ]
+        retype(page, query)
+        assert page.locator(".caption").all_text_contents() == [texts[index] for index in found]
 
 
 @pytest.mark.parametrize(

@@ -39,16 +39,16 @@ def open_page(browser):
     """It may reach nothing but loopback and files, and no script may fail."""
     context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     context.set_default_timeout(60_000)
-    page, problems = context.new_page(), []
+    problems = []
 
     def refuse(route):
         problems.append(route.request.url)
         route.abort()
 
     context.route(lambda url: not url.startswith(("http://127.0.0.1:", "file:", "blob:")), refuse)
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))
-    yield page
+    context.on("weberror", lambda error: problems.append(error.error))
+    context.on("console", lambda x: "Security Policy" in x.text and problems.append(x.text))
+    yield context.new_page()
     context.close()
     assert problems == []
 
@@ -59,8 +59,10 @@ def assert_shows_verified(page):
     expect(page.locator(".caption")).to_have_text(VERIFIED.text)
     expect(page.locator(".caption .doubtful")).to_have_text(["car"])
     assert "?" in words.last.evaluate("word => getComputedStyle(word, '::before').content")
-    expect(page.locator(".legend")).to_contain_text("confidence, the chance")
-    expect(page.locator(".legend")).to_contain_text("drew on the image")
+    for explained in ("confidence, the chance", "drew on the image", "Boxes are rough"):
+        expect(page.locator(".legend").get_by_text(explained)).to_be_visible()
+    assert page.evaluate("find('cat near a car')"), "the browser's find matches a phrase"
+    expect(page.locator(".objects li")).to_have_text(["cat"])  # with no second confidence
     page.wait_for_function("() => document.querySelector('.photo img')?.naturalWidth")
     assert gate_bars(words) == [word.gate for word in VERIFIED.words]
 
@@ -75,10 +77,54 @@ def assert_shows_verified(page):
     page.set_viewport_size({"width": 320, "height": 640})
     page.emulate_media(color_scheme="dark")
     words.nth(1).focus()
-    page.keyboard.press("Tab")
+    page.keyboard.press("b" if page.locator("#list").count() else "Tab")
     assert _outline(page) == pytest.approx(CAR, abs=0.01)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    assert_fits(page)
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(21, 23, 26)"
+
+
+def assert_fits(page):
+    """No control is cut off at the side."""
+    outside = """all => all.filter(x => x.checkVisibility())
+        .filter(x => x.getBoundingClientRect().right > innerWidth).map(x => x.outerHTML)"""
+    assert page.locator("button, input, select, a").evaluate_all(outside) == []
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def look(page):
+    """Wait, as a person would, until the current photo can have been seen."""
+    page.wait_for_function(
+        "() => document.querySelector('#list:not(.settling) [aria-current] img')?.complete"
+    )
+
+
+def retype(page, text):
+    """In the field that has the focus, with real keys."""
+    page.keyboard.press("Control+a")
+    page.keyboard.press("Delete")
+    page.keyboard.type(text)
+
+
+def search(page, text):
+    page.get_by_label("Search").click()
+    retype(page, text)
+
+
+def correct(page, text, keywords=None):
+    """The current photo's caption."""
+    page.keyboard.press("e")
+    retype(page, text)
+    if keywords is not None:
+        page.keyboard.press("Tab")
+        retype(page, keywords)
+    page.keyboard.press("Enter")
+
+
+def replace_words(page, find, replacement):
+    """As far as the preview."""
+    page.get_by_role("button", name="Replace…").click()
+    retype(page, f"{find}\n")
+    retype(page, replacement)
 
 
 def gate_bars(words):

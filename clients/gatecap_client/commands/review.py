@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 import webbrowser
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -24,6 +25,7 @@ from gatecap_client.review.captions import Captions
 from gatecap_client.review.session import Session
 
 _LOOPBACK = "127.0.0.1"
+_PORTS = range(20_000, 30_000)  # below those that systems hand out
 
 app = typer.Typer(add_completion=False)
 
@@ -45,7 +47,7 @@ def review(
         typer.Option(metavar="DIR", help="A bundle for alternatives, in place of the job's."),
     ] = None,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 is any free one.")
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 picks one for the job.")
     ] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
 ) -> None:
@@ -65,12 +67,21 @@ def review(
     _serve(Session(job), Alternatives(model, stored.settings), port, browser)
 
 
-def _serve(session: Session, alternatives: Alternatives, port: int, browser: bool) -> None:
+def _listen(port: int, job: Job) -> socket.socket:
+    """A browser keeps unsaved changes under the page's port, so a job has a usual one."""
+    if not port:
+        with suppress(OSError):
+            usual = _PORTS[zlib.crc32(str(job).encode()) % len(_PORTS)]
+            return socket.create_server((_LOOPBACK, usual))
     try:
-        listener = socket.create_server((_LOOPBACK, port))
+        return socket.create_server((_LOOPBACK, port))
     except OSError as error:
         cause = cause_of(error, Path())
         raise SetupError(f"cannot listen on port {port}: {cause}. Leave --port out.") from error
+
+
+def _serve(session: Session, alternatives: Alternatives, port: int, browser: bool) -> None:
+    listener = _listen(port, session.job)
     key = secrets.token_urlsafe(16)
     address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{key}/"
     page = make_app(session, alternatives, key)

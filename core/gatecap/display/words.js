@@ -7,39 +7,47 @@
 //     <ul class="objects"></ul>        for showObjects
 //   </figure>
 
+import { finder, fold, TOKEN, tokens } from "./text.js";
+
+export const sentenceOf = (record) => record?.sentence || record?.text || "";
+
 /** Fill `element` with a record's words, or empty it if there is no record. */
 export function showCaption(element, record) {
-  const text = record?.sentence || record?.text || "";
-  const parts = [];
-  let at = 0;
-  for (const { start, end, words } of spans(text, record?.words ?? [])) {
-    parts.push(text.slice(at, start), wordElement({ ...together(words), word: text.slice(start, end) }));
-    at = end;
+  const text = sentenceOf(record);
+  const spans = [];
+  for (const { start, end, word } of located(text, record?.words ?? []).filter(({ word }) => word)) {
+    const last = spans.at(-1);
+    // In a script without spaces, a span has a word's characters.
+    const goesOn = last?.words.at(-1) === word || (last?.end === start && !isWordStart(text, start));
+    if (goesOn) Object.assign(last, { end }).words.push(word);
+    else spans.push({ start, end, words: [word] });
   }
-  element.replaceChildren(...parts, text.slice(at));
+  const parts = spans.flatMap(({ start, end, words }, at) => [
+    text.slice(spans[at - 1]?.end, start),
+    wordElement({ ...together(words), word: text.slice(start, end) }),
+  ]);
+  element.replaceChildren(...parts, text.slice(spans.at(-1)?.end));
 }
 
-/** Where the words are in the text. In a script without spaces, a span has a word's characters. */
-function spans(text, words) {
-  // The same length as the text, which has capitals that the words lack.
-  const fold = (x) => x.replaceAll("İ", "i").toLowerCase().replaceAll("’", "'");
-  const folded = fold(text);
-  const found = [];
-  for (const word of words) {
-    const last = found.at(-1);
-    const hits = [word.word, word.word.replaceAll("i\u0307", "i")]
-      .map((x) => [folded.indexOf(fold(x), last?.end), x.length])
-      .filter(([start]) => start >= 0);
-    if (!hits.length) continue;
-    const [start, length] = hits.sort(([a], [b]) => a - b)[0];
-    if (start === last?.end && !isWordStart(text, start)) last.words.push(word), (last.end += length);
-    else found.push({ start, end: start + length, words: [word] });
+/** Each token of the text, with the model's word if it is still one: their longest common subsequence. */
+export function located(text, words) {
+  const found = [...text.matchAll(TOKEN)];
+  const own = words.flatMap((word) => tokens(word.word).map((token) => ({ token, word })));
+  let best = Array(own.length + 1).fill([]); // for each start of `own`, the pairs that match so far
+  for (const match of found) {
+    const [row, token] = [[[]], fold(match[0])];
+    for (const [at, x] of own.entries()) {
+      const longer = row[at].length > best[at + 1].length ? row[at] : best[at + 1];
+      row.push(token === x.token && best[at].length >= longer.length ? [...best[at], [match, x.word]] : longer);
+    }
+    best = row;
   }
-  return found;
+  const pairs = new Map(best.at(-1));
+  return found.map((x) => ({ start: x.index, end: x.index + x[0].length, word: pairs.get(x) }));
 }
 
-const segmenter = Intl.Segmenter && new Intl.Segmenter(undefined, { granularity: "word" });
-const isWordStart = (text, at) => (segmenter?.segment(text).containing(at).index ?? at) === at;
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+const isWordStart = (text, at) => segmenter.segment(text).containing(at).index === at;
 
 /** Several characters as one word, which is as doubtful as the most doubtful of them. */
 function together(words) {
@@ -50,35 +58,14 @@ function together(words) {
   return { gate, is_object, probability: least("probability"), confidence: least("confidence"), box: all("box")[0] };
 }
 
+/** A keyword that the caption has too is given no number, as its word has the confidence. */
 export function showObjects(list, record) {
-  const items = (record?.objects ?? []).map(({ label, score, box }) =>
-    placed(make("li", "", `${label} ${score.toFixed(2)}`), box, label),
-  );
+  const said = tokens(sentenceOf(record));
+  const items = (record?.objects ?? []).map(({ label, score, box }) => {
+    const figure = score && score < 1 && !finder(label)(said).length ? ` ${score.toFixed(2)}` : "";
+    return placed(make("li", "", label, make("small", "", figure)), box, label + figure);
+  });
   list.replaceChildren(...items);
-}
-
-/** Say what the marks mean. Of confidence and the gate, only what `records` have is explained. */
-export function showLegend(element, records) {
-  const has = (field) => records.some(({ words }) => words?.some((word) => word[field] != null));
-  const lines = [];
-  if (has("confidence")) {
-    const text = ` Its confidence, the chance that it is true of the photo, is under ${DOUBTFUL_BELOW}.`;
-    lines.push([make("span", "word doubtful", "doubtful"), text]);
-  }
-  if (has("gate")) {
-    const sample = make("span", "word gated", "gate");
-    sample.style.setProperty("--gate", 0.7);
-    const text = " The bar shows how far the model drew on the image, right or not.";
-    lines.push([sample, text, has("confidence") ? "" : " This model gives no confidence."]);
-  }
-  if (has("box")) lines.push(["Point at a bold word, tap it or tab to it, to see where it is."]);
-  element.replaceChildren(...lines.map((line) => make("p", "", ...line)));
-}
-
-/** The caption, for a place that has no room for its warnings. */
-export function altText({ text: plain, sentence, warnings }) {
-  const text = sentence || plain;
-  return text && warnings?.length ? `${WARNED_MARK} ${text}` : text;
 }
 
 function wordElement({ word, gate, probability, is_object, confidence, box }) {
@@ -97,14 +84,13 @@ function wordElement({ word, gate, probability, is_object, confidence, box }) {
 }
 
 function placed(element, box, label) {
-  if (box) {
-    Object.assign(element.dataset, { box: box.join(" "), label });
-    element.tabIndex = 0;
-  }
+  if (!box) return element;
+  Object.assign(element.dataset, { box: box.join(" "), label });
+  element.tabIndex = 0;
   return element;
 }
 
-function make(tag, className, ...children) {
+export function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
   element.append(...children);
   return element;

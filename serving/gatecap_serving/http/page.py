@@ -1,10 +1,10 @@
-"""The web page: its files, and a preview of photos that a browser cannot decode."""
+"""The web page: its one file, and the picture of a photo as the model sees it."""
 
-import mimetypes
 from io import BytesIO
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
 
 from gatecap import Limits, display
 from gatecap.images import read_thumbnail
@@ -13,31 +13,21 @@ from gatecap_serving.inference.workers import Workers
 from gatecap_serving.service import Service
 
 PREVIEW_ROUTE = "/v1/preview"
-_PREVIEW_SIDE = 640
+_PREVIEW_SIDE = 800
 _FOLDER = Path(__file__).parents[1] / "page"
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Cache-Control": "no-cache",  # or after an upgrade, old and new scripts could meet
-}
+_MODULES = ("gateway.js", "store.js", "options.js", "export.js", "uploads.js")
+_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'", "Cache-Control": "no-cache"}
 
 
 def router(service: Service) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
-    files = {x.name: x.read_text("utf-8") for x in _FOLDER.glob("[a-z]*.*")}
-    files |= {"words.js": display.script(), "words.css": display.style()}
+    header, *modules = ((_FOLDER / name).read_text("utf-8") for name in ("header.html", *_MODULES))
+    page = display.list_page("uploads", "gatecap", header, modules)
     previewer = Workers("preview", 1)
 
     @routes.get("/")
     async def index() -> Response:
-        return await page_file("index.html")
-
-    @routes.get("/page/{name}")
-    async def page_file(name: str) -> Response:
-        if name not in files:
-            raise HTTPException(404)
-        return Response(files[name], headers=_HEADERS, media_type=mimetypes.guess_type(name)[0])
+        return HTMLResponse(page, headers=_HEADERS)
 
     @routes.post(PREVIEW_ROUTE)
     async def preview(request: Request) -> Response:

@@ -1,71 +1,49 @@
-// Copying and downloading. Each gives a sentence that says what it gave, and what it left out.
+// Copying and downloading the whole list. Each says what it gave, and what it left out.
 
-import { altText } from "./words.js";
+import { actions, copy, notify, photos } from "gatecap/display/list.js";
+import { altText, reviewed, statusOf, textOf } from "gatecap/display/photo.js";
+import { count } from "gatecap/display/text.js";
+import { located, make } from "gatecap/display/words.js";
 
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
-
-export async function copyOne({ record }) {
-  return copy(altText(record), record.warnings.length ? "Copied, marked as uncertain." : "Copied.");
-}
-
-export async function copyAll(cards) {
-  const given = cards.filter((card) => card.record?.text);
-  if (!given.length) return "There is no caption to copy.";
-  const lines = given.map(({ file, record }) => `${cell(file.name)}\t${altText(record)}`);
-  const warned = given.filter((card) => card.record.warnings.length).length;
+actions.copyAll = () => {
+  const given = [...photos.values()].filter(textOf);
+  if (!given.length) return notify("There is no caption to copy.");
+  const warned = given.filter((photo) => altText(photo) !== textOf(photo)).length;
+  const lines = given.map((photo) => `${cell(photo.name, "./")}\t${cell(altText(photo), "'")}`);
   const marked = warned ? `, ${warned} marked as uncertain` : "";
-  return copy(lines.join("\n"), `Copied ${count(given.length, "caption")}${marked}.${remarks(cards, given)}`);
-}
+  copy(lines.join("\n"), `Copied ${count(given.length, "caption")}${marked}.${leftOut(given)}`);
+};
 
-/** The records as `gatecap caption` writes them. */
-export function download(cards) {
-  const given = cards.filter((card) => card.record || card.failed);
-  const errors = given.filter((card) => card.failed).length;
-  if (given.length === errors) return "There is no caption to download.";
-  const lines = given.map(
-    ({ file, record, error }) => `${JSON.stringify({ file_name: file.name, ...(record ?? { error }) })}\n`,
-  );
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  link.download = "captions.jsonl";
-  link.click();
-  URL.revokeObjectURL(link.href);
+actions.download = () => {
+  const given = [...photos.values()].filter((photo) => statusOf(photo) !== "waiting");
+  const errors = given.filter((photo) => !reviewed(photo)).length;
+  if (given.length === errors) return notify("There is no caption to download.");
+  const href = URL.createObjectURL(new Blob(given.map((photo) => `${JSON.stringify(row(photo))}\n`)));
+  Object.assign(make("a", ""), { href, download: "captions.jsonl" }).click();
+  URL.revokeObjectURL(href);
   const failures = errors ? ` and ${count(errors, "error")}` : "";
-  return `Downloaded ${count(given.length - errors, "caption")}${failures}.${remarks(cards, given)}`;
-}
+  notify(`Downloaded ${count(given.length - errors, "caption")}${failures}.${leftOut(given)}`);
+};
 
-function remarks(cards, given) {
-  const included = new Set(given);
-  const left = { failed: 0, blank: 0, unfinished: 0 };
-  for (const card of cards.filter((card) => !included.has(card))) {
-    left[card.failed ? "failed" : card.record ? "blank" : "unfinished"]++;
+/** As `gatecap caption` writes it. A person's words have probability 1, and no confidence. */
+function row(photo) {
+  const record = reviewed(photo) ?? { error: photo.error };
+  if (photo.review && record.text !== photo.record?.text) {
+    const typed = (x) => ({ word: record.text.slice(x.start, x.end), gate: null, probability: 1, is_object: false });
+    record.words = [...new Set(located(record.text, record.words).map((x) => x.word ?? typed(x)))];
+    // The page edits the sentence, and a caption that is still the model's keeps a plain `text`.
+    if (photo.review.state === "kept") record.text = plain(record.text);
   }
-  const parts = Object.entries(left).flatMap(([kind, number]) => (number ? `${number} ${kind}` : []));
-  const stale = given.filter((card) => card.request).length;
-  return (
-    (parts.length ? ` Left out: ${parts.join(", ")}.` : "") +
-    (stale ? ` Still with the earlier options: ${stale}.` : "")
-  );
+  return { file_name: photo.name, ...record, review_state: photo.review?.state };
 }
 
-/** A name that stays one cell, and no formula, when it is pasted into a spreadsheet. */
-function cell(name) {
-  return name.replace(/[\t\r\n]/g, " ").replace(/^(?=\s*[=+\-@"])/, "./");
+const plain = (sentence) => sentence.toLowerCase().replace(/(?!['-])\p{P}/gu, "");
+
+function leftOut(given) {
+  const left = Object.groupBy(new Set(photos.values()).difference(new Set(given)), statusOf);
+  const parts = Object.entries(left).map(([status, { length }]) => `${length} ${status.replace("open", "blank")}`);
+  return parts.length ? ` Left out: ${parts.join(", ")}.` : "";
 }
 
-async function copy(text, success) {
-  let copied;
-  if (navigator.clipboard) {
-    copied = await navigator.clipboard.writeText(text).then(() => true, () => false);
-  } else {
-    // Over plain HTTP to another machine, only the older way exists.
-    const fill = (event) => {
-      event.clipboardData.setData("text/plain", text);
-      event.preventDefault();
-    };
-    document.addEventListener("copy", fill);
-    copied = document.execCommand("copy");
-    document.removeEventListener("copy", fill);
-  }
-  return copied ? success : "The browser did not allow copying.";
-}
+/** Text that stays one cell, and no formula, when it is pasted into a spreadsheet. */
+const cell = (text, guard) => text.replace(/[\t\r\n]/g, " ").replace(/^(?=\s*[=+\-@"])/, guard);

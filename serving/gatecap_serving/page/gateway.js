@@ -1,89 +1,51 @@
 // Requests to the gateway, and its errors in the page's own words.
 
+import { $ } from "gatecap/display/card.js";
+
 const TRIES = 4;
+const TIMEOUT_MS = 30_000; // and a second for each 100 kB to upload
 
-/** No photo can be captioned until this is put right. `kind` is "outage", "key" or "option". */
-export class Stop extends Error {
-  constructor(kind, message) {
-    super(message);
-    this.kind = kind;
-  }
-}
+/** `kind` is "photo", or one that would fail every photo: "outage", "key" or "option". */
+const failure = (kind, message) => Object.assign(new Error(message), { kind });
 
-/** This photo failed. Others are unaffected. */
-export class PhotoError extends Error {}
-
-let apiKey = ""; // never stored
-
-export function useKey(key) {
-  apiKey = key;
-}
-
-export async function fetchCaption(file, options) {
-  const body = await post(`v1/caption?${options}`, file);
-  const record = parse(await body.text());
-  if (!record.words) throw new Stop("outage", "Something other than the gateway answered.");
+export async function fetchCaption(file, options, signal) {
+  const record = await parse(await post(`v1/caption?${options}`, file, signal));
+  if (!record.words) throw failure("outage", "something other than the gateway answered");
   return record;
 }
 
-export function fetchPreview(file) {
-  return post("v1/preview", file);
-}
+/** What the model saw. A browser cannot read every format, and would put a white logo on white. */
+export const fetchPicture = (file, signal) => post("v1/preview", file, signal).catch(() => null);
 
-async function post(url, file) {
+async function post(url, file, cancel) {
+  const key = $("api-key").value.trim(); // never stored
+  const headers = { "Content-Type": "application/octet-stream", ...(key && { Authorization: `Bearer ${key}` }) };
   for (let tries = 1; ; tries++) {
-    const key = apiKey;
-    const { status, body } = await exchange(url, file, key);
-    if (status === 200) return body;
-    if (status === 401 && key !== apiKey) continue; // the key came while this was on its way
-    if (![429, 503].includes(status) || tries >= TRIES) {
-      throw failure(status, parse(await body.text()), key);
+    const late = new AbortController();
+    setTimeout(() => late.abort(), TIMEOUT_MS + file.size / 100);
+    let status, body;
+    try {
+      const response = await fetch(url, { method: "POST", headers, body: file, signal: AbortSignal.any([cancel, late.signal]) });
+      [status, body] = [response.status, await response.blob()];
+    } catch {
+      // A file that cannot be read fails just as a gateway that is down does.
+      const isReadable = await file.slice(0, 1).arrayBuffer().catch(() => false);
+      if (!isReadable) throw failure("photo", "the file cannot be read: it is a folder, or it has moved or changed");
+      throw failure("outage", late.signal.aborted ? "the gateway did not answer in time" : "the gateway could not be reached");
     }
+    if (status === 200) return body;
+    if (![429, 503].includes(status) || tries >= TRIES) throw refusal(status, await parse(body));
     await new Promise((resolve) => setTimeout(resolve, 1000 * tries));
   }
 }
 
-async function exchange(url, file, key) {
-  const headers = { "Content-Type": "application/octet-stream" };
-  if (key) headers.Authorization = `Bearer ${key}`;
-  try {
-    const response = await fetch(url, { method: "POST", headers, body: file });
-    return { status: response.status, body: await response.blob() };
-  } catch {
-    // A file that cannot be read fails just as a gateway that is down does.
-    await file.slice(0, 1).arrayBuffer().catch(() => {
-      throw new PhotoError("the file cannot be read: it is a folder, or it has moved or changed");
-    });
-    throw new Stop("outage", "The gateway cannot be reached.");
-  }
-}
-
-function failure(status, { code, error = "" }, key) {
-  if (code === "bad_option") return new Stop("option", error);
-  if (code === "bad_image") return new PhotoError(withoutAdvice(error));
-  if (code === "too_large") return new PhotoError(`too large for this gateway: ${withoutAdvice(error)}`);
-  switch (status) {
-    case 401: return new Stop("key", key ? "The gateway did not accept that key." : "");
-    case 408: return new PhotoError("the photo took too long to upload");
-    case 413: return new PhotoError("too large for this gateway");
-    case 414: return new Stop("option", "banned is too long");
-    case 429: return new Stop("outage", "The gateway is too busy.");
-    case 500: return new PhotoError("the gateway failed on this photo");
-    case 503: return new Stop("outage", "The gateway cannot caption just now.");
-    default: return new Stop("outage", `The gateway is not answering as it should (error ${status}).`);
-  }
-}
-
-/** After the cause comes advice for whoever runs the gateway, with its flags. */
-function withoutAdvice(message) {
-  return message.split(/\. (?=[A-Z])/)[0];
+function refusal(status, { code, error = "" }) {
+  const [cause] = error.split(/\. (?=[A-Z])/); // What follows is advice for whoever runs the gateway.
+  if (code === "bad_option" || status === 414) return failure("option", error || "banned is too long");
+  if (status === 401) return failure("key", "the gateway needed its API key");
+  if (status === 413) return failure("photo", `too large for this gateway${cause && `: ${cause}`}`);
+  return failure([400, 408, 500].includes(status) ? "photo" : "outage", cause || `the gateway gave error ${status}`);
 }
 
 /** A proxy's own error page is not JSON. */
-function parse(text) {
-  try {
-    return JSON.parse(text) ?? {};
-  } catch {
-    return {};
-  }
-}
+const parse = async (body) => (await new Response(body).json().catch(() => null)) ?? {};

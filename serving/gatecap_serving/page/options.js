@@ -1,67 +1,54 @@
-// The Options form: its values as a query, how it reads a ban, and errors beside their field.
+// The Options form: its values as a query, how it reads a ban, and errors at their field.
 
-export const form = document.querySelector("#options");
-const error = document.querySelector("#option-error");
-const { banned } = form.elements;
-const label = (field) => `“${field.labels[0].firstChild.textContent.trim()}”`;
+import { $ } from "gatecap/display/card.js";
 
-/** The options as a query, or null once the form has said what is wrong with them. */
+export const form = $("options");
+const labelOf = (name) => `“${form.elements[name].labels[0].firstChild.textContent.trim()}”`;
+const bans = () => form.banned.value.split(/[,;|/\t，；、]/).map((entry) => entry.trim()).filter(Boolean);
+
+/** The gateway checks the values. */
 export function readOptions() {
-  clearError();
-  const invalid = [...form.elements].find((field) => !field.validity.valid);
-  if (invalid) {
-    showError(invalid, `${label(invalid)} must be a whole number, 1 or more.`);
-    return null;
-  }
-  const query = new URLSearchParams();
-  for (const [name, text] of new FormData(form)) {
-    const field = form.elements[name];
-    if (field === banned) for (const entry of bans()) query.append(name, entry);
-    else if (text.trim()) query.append(name, field.type === "number" ? field.valueAsNumber : text.trim());
-  }
-  return query.toString();
+  showError(null, "");
+  const given = [...new FormData(form)].filter(([name, text]) => name !== "banned" && text.trim());
+  return String(new URLSearchParams([...given, ...bans().map((entry) => ["banned", entry])]));
 }
 
 /** Show the gateway's message at the field that it names first, with labels for the API's terms. */
 export function showRefusal(message) {
   const named = [];
   // What is in quotes is the user's own text.
-  const terms = /"[^"]*"|also banned|(?:the )?\b(max_words|beam_width|prefix|banned|unique)\b/g;
+  const terms = /"[^"]*"|also banned|(?:the )?\b(max_words|beam_width|prefix|banned|unique|detail)\b/g;
   const text = message.replace(terms, (match, name) => {
-    if (match === "also banned") return `also in ${label(banned)}`;
-    if (!name) return match;
-    named.push(form.elements[name]);
-    return label(form.elements[name]);
+    if (name) named.push(name);
+    return name ? labelOf(name) : match === "also banned" ? `also in ${labelOf("banned")}` : match;
   });
-  showError(named[0] ?? form.elements[0], `${text[0].toUpperCase()}${text.slice(1)}.`);
+  form.closest("details").open = true;
+  showError(form.elements[named[0] ?? "detail"], `${text[0].toUpperCase()}${text.slice(1)}.`);
 }
 
-function bans() {
-  return banned.value.split(/[,;|/\t，；、]/).map((entry) => entry.trim()).filter(Boolean);
+function showError(field, text) {
+  for (const other of form.elements) other.ariaInvalid = other === field ? "true" : null;
+  $("option-error").textContent = text;
+  field?.closest("div").append($("option-error"));
+  field?.focus();
 }
 
 function showBans() {
   const isPhrase = (entry) => /\s/.test(entry);
   const entries = bans().map((entry) => `${isPhrase(entry) ? "the phrase " : ""}“${entry}”`);
   const advice = bans().some(isPhrase) ? " To ban each word of a phrase, put commas between them." : "";
-  document.querySelector("#bans").textContent = entries.length ? `Bans ${entries.join(" and ")}.${advice}` : "";
+  $("bans").textContent = entries.length ? `Bans ${entries.join(" and ")}.${advice}` : "";
 }
 
-function showError(field, text) {
-  clearError();
-  form.closest("details").open = true;
-  field.closest("div").append(error);
-  Object.assign(error, { textContent: text, hidden: false });
-  field.ariaInvalid = "true";
-  field.setAttribute("aria-errormessage", error.id);
-  field.focus();
-}
+form.oninput = () => {
+  sessionStorage.options = new URLSearchParams(new FormData(form));
+  showError(null, "");
+  showBans();
+};
 
-function clearError() {
-  error.hidden = true;
-  for (const field of form.elements) field.ariaInvalid = null;
+// After a reload, Retry must still have the bans.
+for (const [name, value] of new URLSearchParams(sessionStorage.options)) {
+  form.elements[name].value = value;
+  form.closest("details").open ||= Boolean(value);
 }
-
-banned.addEventListener("input", showBans);
-form.addEventListener("input", clearError);
-showBans(); // a browser may fill the form in again after a reload
+showBans();

@@ -13,7 +13,6 @@ _SCRIPT = """
 const record = JSON.parse(document.querySelector("#record").textContent);
 showCaption(document.querySelector(".caption"), record);
 showObjects(document.querySelector(".objects"), record);
-showLegend(document.querySelector(".legend"), [record]);
 """
 
 
@@ -33,6 +32,7 @@ def render(
         nearest=nearest,
         is_doubtful=display.is_doubtful,
         style=display.style(),
+        legend=display.legend(),
         script=script,
         policy=display.offline_policy(script),
     )

@@ -1,0 +1,37 @@
+// A photo of the list is plain data, whatever its source:
+//
+//   id, name, sureness   the lower, the more doubtful
+//   record               the model's caption
+//   review               a person's word on it, or null: {state, text, keywords, source}, as a job has it
+//   error, waiting       why it has no caption
+//   notes, alternatives, unsaved
+
+import { sentenceOf } from "./words.js";
+
+const NO_RECORD = { text: "", sentence: null, words: [], objects: [], warnings: [], model: "" };
+
+export const textOf = (photo) => photo.review?.text ?? (photo.error || photo.waiting ? "" : sentenceOf(photo.record));
+export const keywordsOf = (photo) => reviewed(photo)?.objects.map(({ label }) => label) ?? [];
+
+export function statusOf({ review, error, waiting }) {
+  if (review) return review.state === "kept" ? "open" : review.state;
+  return waiting ? "waiting" : error ? "failed" : "open";
+}
+
+/** The caption, for a place that has no room for its warnings. */
+export function altText(photo) {
+  return textOf(photo) && reviewed(photo).warnings.length ? `${WARNED_MARK} ${textOf(photo)}` : textOf(photo);
+}
+
+/** The record after its review, or null, as `Review.apply` has it. Its words are only the model's. */
+export function reviewed({ record, review, error, waiting }) {
+  const own = { ...NO_RECORD, ...record };
+  if (!review) return error || waiting ? null : own;
+  const { text, state, keywords } = review;
+  const isOpen = state === "kept";
+  const found = (label) => ({ label, score: 1, box: null, ...own.objects.find((x) => x.label === label) });
+  const objects = keywords?.map((x) => (isOpen ? found(x) : { ...found(x), score: 1 })) ?? (text ? own.objects : []);
+  const same = { ...own, objects, warnings: isOpen ? own.warnings : [] };
+  if (text === sentenceOf(own)) return same;
+  return { ...same, text, sentence: own.sentence && text, ...(!isOpen && { words: [], confidence: null }) };
+}

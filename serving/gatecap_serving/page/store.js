@@ -1,0 +1,48 @@
+// The list, kept in the browser's database and shared between its tabs.
+
+import { notify } from "gatecap/display/list.js";
+
+const NOT_KEPT = "This browser could not store the list, so download it before you leave.";
+const promised = (request) => new Promise((onsuccess, onerror) => Object.assign(request, { onsuccess, onerror }));
+
+export const otherTabs = new BroadcastChannel(location.pathname);
+// Files have their own store, so that a correction does not write its photo again.
+const opened = indexedDB.open(`gatecap ${location.pathname}`);
+opened.onupgradeneeded = () => ["photos", "files"].forEach((name) => opened.result.createObjectStore(name));
+const ready = promised(opened);
+let unkept = 0;
+
+async function write(name, change) {
+  unkept += 1;
+  try {
+    await ready;
+    const transaction = opened.result.transaction(name, "readwrite");
+    change(transaction.objectStore(name));
+    await new Promise((oncomplete, onabort) => Object.assign(transaction, { oncomplete, onabort }));
+    unkept -= 1;
+  } catch {
+    notify(NOT_KEPT);
+  }
+}
+
+export function keep(photo) {
+  const { file, ...rest } = photo;
+  write("photos", (store) => store.put(rest, photo.id));
+  otherTabs.postMessage(photo);
+}
+
+export const keepFile = ({ id, file }) => write("files", (store) => store.put(file, id));
+
+export function forget({ id }) {
+  for (const name of ["photos", "files"]) write(name, (store) => store.delete(id));
+  otherTabs.postMessage({ id, isGone: true });
+}
+
+export async function kept() {
+  await ready;
+  const read = async (name, ask) => (await promised(ask(opened.result.transaction(name).objectStore(name)))).target.result;
+  const withFile = async (photo) => ({ ...photo, file: (await read("files", (x) => x.get(photo.id))) ?? new Blob() });
+  return Promise.all((await read("photos", (store) => store.getAll())).map(withFile));
+}
+
+addEventListener("beforeunload", (event) => unkept && event.preventDefault());
