@@ -20,7 +20,8 @@ from gatecap_client.job.engines import LocalModel, Remote
 from gatecap_client.job.state import State
 from gatecap_client.outputs import file
 from gatecap_client.outputs.jobs import Job
-from gatecap_client.review.captions import Captions
+from gatecap_client.results import Review
+from gatecap_client.review.captions import Captions, Change
 
 SAVED = Path("saved")  # the last correction that the page took
 
@@ -65,10 +66,13 @@ def correct(arm, output, search, text):
     with Job.find(Path(output)).open() as job:
         job.take_up_edits()
         captions = Captions(job)
-        (item,) = captions.page("all", search, None)["items"] or [None]
-        if not item or not job.can_write(captions.get(item["id"])):
+        entries = map(captions.get, captions.order())
+        entry = next((x for x in entries if search in (x.name, *x.text.split())), None)
+        if not entry or not job.can_write(entry):
             return  # The photo has moved, and no run has found it yet.
-        captions.decide(item["id"], text, item["text"])
+        review = Review("corrected", text, "page")
+        change = Change(entry.id, entry.name, captions.models_text(entry), entry.review, review)
+        assert not captions.apply([change])
         job.state.commit()
         SAVED.write_text(text)
         arm()
