@@ -213,6 +213,11 @@ def bomb():
     return zlib.compress(bytes(2**25), 1)
 
 
+def test_a_thumbnail_has_none_of_its_photos_metadata():
+    photo = encoded(COLOUR, "JPEG", comment="private", icc_profile=b"profile")
+    assert read_thumbnail(photo, 1000).info == {}
+
+
 def test_a_large_profile_and_an_orientation_in_text_are_applied():
     swapped = encoded(COLOUR, icc_profile=red_and_green_swapped() + bytes(2**21))
     assert distance(swapped, RGB[..., [1, 0, 2]]) < 1

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 from io import BufferedIOBase, BytesIO
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
@@ -26,10 +27,10 @@ __all__ = [
     "ImageSource",
     "Limits",
     "is_blank",
-    "is_large",
     "open_file",
     "read_image",
     "read_pixels",
+    "read_small_image",
     "read_thumbnail",
 ]
 
@@ -49,12 +50,7 @@ def read_image(
     source: ImageSource, preprocessing: Preprocessing, limits: Limits | None = None
 ) -> Decoded:
     """An upright sRGB picture of the model's size, (height, width, 3)."""
-    size, crop = preprocessing.size, preprocessing.crop
-    resample = Image.Resampling[preprocessing.interpolation.upper()]
-
-    def render(picture: Picture) -> Pixels:
-        return np.asarray(picture.render((size, size), resample, crop))
-
+    render = partial(_as_pixels, preprocessing=preprocessing)
     return Decoded(*_rendered(source, _side(preprocessing), limits or Limits(), render))
 
 
@@ -76,18 +72,25 @@ def read_thumbnail(source: ImageSource, side: int, limits: Limits | None = None)
     return _rendered(source, math.ceil(side / 1.5), limits or Limits(), render)[0]
 
 
-def is_large(data: bytes, preprocessing: Preprocessing, limits: Limits) -> bool:
-    """Whether `read_image` may take long over this file, or wait long for memory."""
+def read_small_image(data: bytes, preprocessing: Preprocessing, limits: Limits) -> Decoded | None:
+    """As `read_image`, but None for a file that may take long, or wait long for memory."""
     if len(data) > small_share(limits):
-        return True
-    _, plan = inspect(BytesIO(data), _side(preprocessing), limits)
-    return plan.memory > small_share(limits) or plan.size[0] * plan.size[1] > _LARGE_PIXELS
+        return None
+    name, plan = inspect(BytesIO(data), _side(preprocessing), limits)
+    if plan.memory > small_share(limits) or plan.size[0] * plan.size[1] > _LARGE_PIXELS:
+        return None
+    return Decoded(*decode(name, plan, limits, partial(_as_pixels, preprocessing=preprocessing)))
 
 
 def is_blank(pixels: Pixels) -> bool:
     """Whether the picture is one flat colour, give or take the noise of lossy coding."""
     parts = (pixels[::16, ::16], pixels)  # a few pixels settle it for nearly every photo
     return all(np.ptp(part[..., channel]) <= 2 for part in parts for channel in range(3))
+
+
+def _as_pixels(picture: Picture, preprocessing: Preprocessing) -> Pixels:
+    size, resample = preprocessing.size, Image.Resampling[preprocessing.interpolation.upper()]
+    return np.asarray(picture.render((size, size), resample, preprocessing.crop))
 
 
 def _side(preprocessing: Preprocessing) -> int:

@@ -17,9 +17,10 @@ def to_srgb(band: Band, profile: object, backdrop: str) -> Image.Image:
     colour, transform = band.colour, None
     if isinstance(profile, bytes) and len(profile) <= MAX_PROFILE_BYTES:
         transform = _transform(profile, colour.mode)
-    colour = transform.apply(colour) if transform else colour.convert("RGB")
+    colour = transform.apply(colour) if transform else colour
     if band.alpha is None:
-        return colour
+        return colour if colour.mode == "RGB" else colour.convert("RGB")
+    colour = colour.convert("RGB")
     colour.putalpha(band.alpha)
     return Image.alpha_composite(Image.new("RGBA", colour.size, backdrop), colour).convert("RGB")
 

@@ -73,8 +73,12 @@ class Picture:
     def _shrunk(self, across: int, down: int, backdrop: str) -> Image.Image:
         """Averaged over blocks, a band at a time."""
         width, height = self.size
-        shrunk = Image.new("RGB", (math.ceil(width / across), math.ceil(height / down)))
         rows = down * max(1, BAND_PIXELS // (width * down))
+        if rows >= height and across == down == 1:  # copies would cost as much as decoding it
+            whole = self._band(0, height, backdrop)
+            whole.info = {}  # or a saved thumbnail would have the photo's profile and metadata
+            return whole
+        shrunk = Image.new("RGB", (math.ceil(width / across), math.ceil(height / down)), None)
         for top in range(0, height, rows):
             band = self._band(top, min(top + rows, height), backdrop)
             shrunk.paste(band.reduce((across, down)), (0, top // down))

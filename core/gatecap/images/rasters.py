@@ -65,7 +65,7 @@ class PillowRaster:
         if self._transparent is not None:
             band.info["transparency"] = self._transparent
         if not band.has_transparency_data:
-            return Band(band.convert(mode))
+            return Band(band if band.mode == mode else band.convert(mode))
         band = band.convert(f"{mode}A")
         return Band(band.convert(mode), band.getchannel("A"))
 

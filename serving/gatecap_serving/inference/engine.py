@@ -8,7 +8,7 @@ from gatecap import Caption, Limits, Options
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.search import Constraints
-from gatecap.images import Decoded, is_large, read_image
+from gatecap.images import Decoded, read_image, read_small_image
 from gatecap.pipeline import Pipeline
 from gatecap.runtime.cores import core_count
 from gatecap_serving.failures import NotReadyError
@@ -80,8 +80,7 @@ class Engine:
 
     def _read_if_small(self, image: bytes, options: Options) -> tuple[Constraints, Decoded | None]:
         plan = self._pipeline.plan(options)
-        large = is_large(image, self.manifest.preprocessing, self._limits)
-        return plan, None if large else self._read(image)
+        return plan, read_small_image(image, self.manifest.preprocessing, self._limits)
 
     def _read(self, image: bytes) -> Decoded:
         return read_image(image, self.manifest.preprocessing, self._limits)
