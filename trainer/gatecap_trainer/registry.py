@@ -8,5 +8,6 @@ which takes seconds that a misspelt recipe should not wait for.
 METHODS = {
     "consensus": "gatecap_trainer.methods.consensus",
     "naming": "gatecap_trainer.methods.naming",
+    "planning": "gatecap_trainer.methods.planning",
     "objects": "gatecap_trainer.methods.honda",
 }

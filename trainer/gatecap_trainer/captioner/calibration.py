@@ -1,6 +1,6 @@
 """Fitting the planner's judges on photos whose truth is known.
 
-Each judge is fitted on the choices that the ones before it make, and the concepts' judge on its own.
+Each judge is fitted on the choices that the planner makes with the judges of the round before.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +13,14 @@ from torch.nn import functional as F
 
 from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.judge import Judge
-from gatecap_trainer.captioner.planner import Decision, Planner
+from gatecap_trainer.captioner.planner import JUDGES, Decision, Planner
+from gatecap_trainer.captioner.settings import Topics
 from gatecap_trainer.captioner.verdicts import Verdicts
+from gatecap_trainer.tensor_files import Tensors
 
 _PHOTOS_AT_ONCE = 32
 _STEPS, _ROWS, _RATE, _DECAY = 700, 1024, 0.01, 0.3
-_VERDICTS = {"subject": 1, "concept": 2, "look": 2}
+_UNFAMILIAR_SHARE = 0.01
 # A row whose weights are light is kept by lot, with a weight of this.
 _LIGHTEST = 0.3
 
@@ -38,10 +40,21 @@ class _Rows(NamedTuple):
     weights: Tensor
 
 
+def photo_statistics(tables: Tensors, settings: Topics, photos: Labelled) -> Tensors:
+    """Where photos and their cells lie, and how near the topics a rare and a typical photo are."""
+    units = F.normalize(photos.encoded, dim=2)
+    means = {"photo_mean": units[:, 0].mean(dim=0), "cell_mean": units[:, 1:].mean(dim=(0, 1))}
+    evidence = Evidence(tables | means, settings)
+    batches = zip(*(x.split(_PHOTOS_AT_ONCE) for x in photos[:3]), strict=True)
+    nearness = torch.cat([evidence.look_at(*x).overall["nearness"] for x in batches])
+    low, typical = nearness.quantile(torch.tensor([_UNFAMILIAR_SHARE, 0.5]))
+    return means | {"nearness_range": torch.stack([low, typical.clamp(min=low + 1e-3)])}
+
+
 def calibrate(
     evidence: Evidence, photos: Labelled, rounds: int = 3, start: dict[str, Judge] | None = None
 ) -> dict[str, Judge]:
-    judges = dict(start or dict.fromkeys(_VERDICTS, _Undecided(1, 1)))
+    judges = dict(start or dict.fromkeys(JUDGES, _Undecided(1, 1)))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         for done in range(rounds):
@@ -64,7 +77,7 @@ class _Undecided(Judge):
 
 @torch.no_grad()
 def _collect(planner: Planner, photos: Labelled) -> dict[str, _Rows]:
-    parts: dict[str, list[_Rows]] = {name: [] for name in _VERDICTS}
+    parts: dict[str, list[_Rows]] = {name: [] for name in JUDGES}
     for start in range(0, len(photos.verdicts), _PHOTOS_AT_ONCE):
         own = slice(start, start + _PHOTOS_AT_ONCE)
         tensors = (x[own] for x in (photos.encoded, photos.colours, photos.tones))

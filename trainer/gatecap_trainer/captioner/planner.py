@@ -28,6 +28,7 @@ from gatecap_trainer.captioner.pixels import PixelReader
 from gatecap_trainer.captioner.regions import cell_boxes
 
 CHOICES = 10
+JUDGES = ("subject", "concept", "look")
 _SUBJECTS, _CANDIDATES, _LOOKS, _RUNNERS_UP = 48, 96, 4, 5
 _RULED_OUT = 100.0
 # A name that covers many others is surer and says less.

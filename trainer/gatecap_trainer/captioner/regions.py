@@ -6,6 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gatecap_trainer.models.image_encoder import ImageEncoder, load_image_encoder
+from gatecap_trainer.recipes.schema import Pretrained
+
+_CELLS = 7  # along a side
+
 
 class RegionTower(nn.Module):
     """SigLIP's pooling head, run again with its attention held to each cell of a grid."""
@@ -36,6 +41,11 @@ class RegionTower(nn.Module):
         pooled = attention.out_proj((shares @ values.transpose(1, 2)).transpose(1, 2).flatten(2))
         pooled = pooled + head.mlp(head.layernorm(pooled))
         return pooled[:, 0], pooled[:, 1:]
+
+
+def region_encoder(model: Pretrained) -> ImageEncoder:
+    encoder = load_image_encoder(model)
+    return encoder.with_tower(RegionTower(encoder.tower.vision_model, _CELLS))
 
 
 def cell_boxes(maps: Tensor, sharpness: float, reach: float) -> Tensor:

@@ -48,11 +48,40 @@ class Writing(Section):
     with_misfit: Share = 0.25
 
 
+class Calibration(Section):
+    """The planner's weights belong to no word, so by default it keeps the built-in ones."""
+
+    # To fit them again: the folder of the photos that `labels.jsonl` names, and files in it.
+    folder: str = ""
+    references: tuple[str, ...] = ("coco/captions_val.json",)
+    subjects: tuple[str, ...] = ("subjects/everyday.tsv", "subjects/fine.tsv")
+    stamped: CountOrNone = 70
+    pages: CountOrNone = 45
+    rounds: Count = 3
+
+
+class Detail(Section):
+    """See `gatecap.bundle.lexicon.Level`."""
+
+    true: Share = 0.75
+    mention: Positive = 0.25
+    look_true: Share = 0.75
+    look_mention: Positive = 0.25
+    least_words: CountOrNone = 5
+    most_words: Count = 20
+
+
+class Details(Section):
+    short: Detail = Detail(mention=0.4, least_words=3, most_words=7)
+    normal: Detail = Detail()
+    full: Detail = Detail(true=0.55, mention=0.03, look_true=0.6, look_mention=0.03, most_words=30)
+    warn_below: Share = 0.5
+
+
 class PlanningRecipe(Recipe):
     vocabulary: Vocabulary = Vocabulary()
     student: StudentSettings = StudentSettings()
     topics: Topics = Topics()
     writing: Writing = Writing()
-
-
-RECIPE = PlanningRecipe
+    calibration: Calibration = Calibration()
+    detail: Details = Details()

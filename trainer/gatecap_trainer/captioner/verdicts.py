@@ -13,6 +13,7 @@ from gatecap_trainer.captioner.concepts import Concepts, Parse, phrases_of
 
 # A label's grade, and about what share of describers would mention a fact of that grade.
 FALSE, MINOR, TELLING, SUBJECT = range(4)
+GRADES = ("false", "minor", "telling", "subject")
 _MENTIONS = {FALSE: 0.0, MINOR: 0.08, TELLING: 0.55, SUBJECT: 0.9}
 # What nobody judged was mostly not worth judging, so it counts as false with this weight.
 _UNJUDGED = 0.03
@@ -90,6 +91,11 @@ class Verdicts:
         if PLURAL in graded:  # the one number that is true was marked
             weights[:NUMBERS, 0] = 1
         return targets, weights
+
+    def may_hold(self, concept: int) -> bool:
+        """Whether it, a kind of it or a narrower name is known to be there."""
+        true = [*(x for x, grade in self.grades.items() if grade), *self.subjects, *self._shares()]
+        return any(self._is(concept, x) for x in true)
 
     def _shares(self) -> dict[int, float]:
         shares: dict[int, float] = defaultdict(float)

@@ -76,6 +76,10 @@ def describe_vocabulary(corpus: Corpus, most: int) -> str:
 
 
 def describe_writable(manifest: Manifest, given: LabelFile | None = None) -> Iterator[str]:
+    if lexicon := manifest.lexicon:
+        others = len(manifest.vocabulary) + len(lexicon.words) + len(lexicon.looks)
+        yield f"The model can write {len(manifest.labels):,} names and {others:,} other words."
+        return
     words = set(manifest.vocabulary) - {SLOT, PLURAL_SLOT}
     count = f"{len(words):,} {_unit(words)}"
     if manifest.grammar:

@@ -66,6 +66,10 @@ def _networks(graphs: list[TorchGraph], manifest: Manifest) -> list[Network]:
         "token": torch.tensor([[START], [UNKNOWN + 1], [END]]),
         "state": torch.linspace(-1, 1, 3 * manifest.decoder.state_size).reshape(3, -1),
     }
+    if lexicon := manifest.lexicon:  # plans of one, two and three concepts
+        concepts = torch.arange(1, lexicon.slots + 1) * torch.ones(3, lexicon.slots).tril()
+        tensors["condition"] = torch.cat([concepts, concepts * 0], dim=1)
+        tensors["state"][:, -lexicon.slots :] = 0
     for name, module, inputs, outputs, _ in graphs:
         networks.append(Network(name, module.eval(), {x: tensors[x] for x in inputs}, outputs))
         tensors |= networks[-1].run()

@@ -35,7 +35,7 @@ class TrainedModel(ABC):
 
     recipe: Recipe
     manifest: Manifest  # of the bundle to be, without its graphs
-    decoder: GatedDecoder
+    decoder: nn.Module
     scores: Mapping[str, float] = field(default_factory=dict)  # on held-out examples
     sentences: Sequence[str] = ()  # kept in the run, and never put in a bundle
 
@@ -58,6 +58,7 @@ class TrainedModel(ABC):
 
     def decoder_step(self) -> TorchGraph:
         inputs, outputs = ("token", "state", "condition"), ("log_probs", "gate", "next_state")
+        assert isinstance(self.decoder, GatedDecoder)
         return TorchGraph(DECODER, DecoderStep(self.decoder), inputs, outputs)
 
     def graphs(self) -> list[TorchGraph]:
@@ -74,6 +75,7 @@ class TrainedModel(ABC):
 
     def note(self) -> dict[str, Any]:
         """What loading needs beside the tensors and the recipe, as JSON."""
+        assert isinstance(self.decoder, GatedDecoder)
         settings, size = self.decoder.settings.model_dump(), self.decoder.condition_size
         return {"decoder": settings, "condition_size": size}
 

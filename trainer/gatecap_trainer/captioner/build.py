@@ -1,0 +1,180 @@
+"""The builder: from sentences to a model that plans a caption and then writes it."""
+
+import logging
+import math
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gatecap.bundle.lexicon import Level
+from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.decoding.plan import OUTPUTS
+from gatecap.errors import SetupError
+from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_statistics
+from gatecap_trainer.captioner.concepts import Concepts, Parse
+from gatecap_trainer.captioner.directions import build_directions
+from gatecap_trainer.captioner.evidence import Evidence
+from gatecap_trainer.captioner.examples import Examples
+from gatecap_trainer.captioner.labelled import read_labelled
+from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
+from gatecap_trainer.captioner.memory import build_memory, uses_of
+from gatecap_trainer.captioner.model import PlanningModel
+from gatecap_trainer.captioner.names import builtin_names
+from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
+from gatecap_trainer.captioner.photos import encode
+from gatecap_trainer.captioner.priors import build_priors
+from gatecap_trainer.captioner.settings import PlanningRecipe
+from gatecap_trainer.captioner.student import Student, choose_teachers
+from gatecap_trainer.captioner.tables import Tables
+from gatecap_trainer.captioner.traits import build_traits, writer_inputs
+from gatecap_trainer.captioner.world import draw_sentences
+from gatecap_trainer.captioner.writer import Meanings, Writer
+from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.fit import Stage, StepContext, fit
+from gatecap_trainer.models.image_encoder import load_image_encoder
+from gatecap_trainer.models.text_encoder import TextEncoder
+from gatecap_trainer.progress import track
+from gatecap_trainer.recipes.schema import SIGLIP
+from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
+from gatecap_trainer.tokens import Sentence
+from gatecap_trainer.vector_cache import key_of
+
+log = logging.getLogger(__name__)
+
+JUDGES_FILE = "judges.safetensors"
+_FAMILIAR = 0.5
+
+
+def build(corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World) -> PlanningModel:
+    """`folder` holds checkpoints, from which a second call goes on."""
+    concepts = english_concepts(builtin_names())
+    parser = EnglishParser(concepts)
+    drawn = list(map(Sentence.of, draw_sentences(concepts.names, recipe.vocabulary.world)))
+    sentences = [*corpus.sentences, *drawn]
+    parses = [parser(x.text) for x in track(sentences, "Reading the sentences")]
+    preprocessing = load_image_encoder(recipe.encoder).preprocessing
+    with world.leader_first():
+        tables = _tables(concepts, corpus.sentences, drawn, parses, recipe, world)
+        judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
+    tables |= judges.pop("photos")
+    # The table of the world is small beside the text, and has all that the text lacks.
+    examples = Examples(parses + parses[len(corpus.sentences) :], concepts, SLOTS, recipe.writing)
+    writer = _writer(examples, concepts, tables, recipe, folder, world)
+
+    details = recipe.detail.model_dump()
+    warn_below = details.pop("warn_below")
+    levels = {name: Level(**values) for name, values in details.items()}
+    manifest = Manifest(
+        name=recipe.name,
+        preprocessing=preprocessing,
+        decoder=DecoderInfo(writer.state_size, **recipe.decoding.model_dump()),
+        extra_outputs=OUTPUTS,
+        vocabulary=tuple(concepts.joiners),
+        labels=tuple(name.label for name in concepts.names),
+        detection_threshold=recipe.detector.threshold,
+        familiarity_threshold=_FAMILIAR,
+        lexicon=english_lexicon(concepts, parses, levels, warn_below),
+    )
+    parts = {"tables": tables, **judges}
+    return PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts=parts)
+
+
+def teachers_of(sentences: Sequence[Sentence], count: int) -> list[str]:
+    """The sentences that the text tower embeds. They are shuffled already."""
+    return [x.plain for x in sentences[:count]]
+
+
+def _tables(
+    concepts: Concepts,
+    given: Sequence[Sentence],
+    drawn: Sequence[Sentence],
+    parses: Sequence[Parse],
+    recipe: PlanningRecipe,
+    world: World,
+) -> Tensors:
+    """All that the planner knows of each concept."""
+    tower, embedded = TextEncoder(recipe.encoder, world.device), dict[str, Tensor]()
+
+    def embed(texts: Sequence[str]) -> Tensor:
+        vectors = F.normalize(torch.from_numpy(tower.embed(texts, "Embedding text")))
+        embedded.update(zip(texts, vectors, strict=True))
+        return vectors
+
+    shuffled = sorted(set(drawn), key=lambda x: key_of(x.plain.encode()))
+    of_world = choose_teachers(shuffled, recipe.topics.world_teachers)
+    embed(teachers_of(given, recipe.topics.teachers) + [x.plain for x in of_world])
+    directions = build_directions(concepts, parses, embed)
+    log.info("Grouping the sentences into topics.")
+    texts = [Sentence.of(text).plain for text in embedded]
+    student = Student.fit(texts, torch.stack([*embedded.values()]).numpy(), recipe.student)
+    embeddings = torch.from_numpy(student.embed([x.plain for x in (*given, *drawn)]))
+    used, looks = uses_of(parses, concepts)
+    is_drawn = np.arange(len(parses)) >= len(given)
+    return (
+        build_traits(concepts)
+        | directions
+        | build_memory(embeddings, used, looks, recipe.topics)
+        | build_priors(concepts, used, looks, is_drawn, recipe.vocabulary.world_share)
+    )
+
+
+def _judges(
+    tables: Tensors,
+    concepts: Concepts,
+    parser: EnglishParser,
+    preprocessing: Preprocessing,
+    recipe: PlanningRecipe,
+    folder: Path,
+) -> dict[str, Tensors]:
+    """Each judge's weights by its name, and under "photos" where photos lie."""
+    settings, path = recipe.calibration, folder / JUDGES_FILE
+    if not settings.folder:
+        if recipe.encoder.name != SIGLIP:
+            raise SetupError(
+                f"the planner's weights were fitted for {SIGLIP}. For another encoder, set "
+                "calibration.folder."
+            )
+        return read_tensors(Path(__file__).with_name(JUDGES_FILE))[0]
+    if not path.exists():
+        pictures, verdicts = zip(
+            *read_labelled(settings, concepts, parser, preprocessing), strict=True
+        )
+        photos = Labelled(*encode(pictures, recipe.encoder), verdicts)
+        log.info("Calibrating the planner on %d pictures.", len(pictures))
+        statistics = photo_statistics(tables, recipe.topics, photos)
+        judges = calibrate(Evidence(tables | statistics, recipe.topics), photos, settings.rounds)
+        write_tensors(path, {x: judges[x].state_dict() for x in judges} | {"photos": statistics})
+    return read_tensors(path)[0]
+
+
+def _writer(
+    examples: Examples,
+    concepts: Concepts,
+    tables: Tensors,
+    recipe: PlanningRecipe,
+    folder: Path,
+    world: World,
+) -> Writer:
+    directions = Tables(tables).vectors("directions", torch.arange(len(concepts)))
+    torch.manual_seed(recipe.seed)
+    meanings = Meanings(*writer_inputs(concepts, directions), recipe.writing.width)
+    writer = Writer(meanings, len(concepts.joiners), SLOTS, recipe.writing)
+    count, size = len(examples.sentences), recipe.fitting.batch_size
+
+    def losses(step: StepContext) -> dict[str, Tensor]:
+        rng = random.Random(int(step.random().integers(2**62)))
+        batch = examples.batch(step.share(np.array(rng.choices(range(count), k=size))), rng)
+        *inputs, targets = (x.to(world.device) for x in batch)
+        return {"words": F.nll_loss(writer.follow(*inputs).transpose(1, 2), targets)}
+
+    steps = max(math.ceil(count / size), recipe.fitting.least_steps)
+    # The moments of rare concepts decay to numbers so small that a CPU crawls over them.
+    torch.set_flush_denormal(True)
+    fit(Stage("writer", writer, losses, steps, recipe.fitting), folder, recipe.seed, world)
+    return writer.cpu().with_table(len(concepts))
