@@ -314,7 +314,7 @@ def test_unanswered_requests_time_out_and_can_be_cancelled(page):
         expect(page.locator("#notice")).to_have_text(f"There is no caption to {verb}.")
     wait_for(page, held, 2)
     page.clock.fast_forward(60_000)
-    expect(page.locator("#problem")).to_contain_text("2 photos failed: the gateway did not answer")
+    expect(page.locator("#notice")).to_contain_text("2 photos failed: the gateway did not answer")
     page.get_by_role("button", name="Retry").click()
     wait_for(page, held, 4)
     held[2].continue_()
@@ -325,7 +325,7 @@ def test_unanswered_requests_time_out_and_can_be_cancelled(page):
     expect_progress(page, "1 of 2 captioned, 1 failed")
     page.get_by_role("button", name="Retry").click()
     expect_progress(page, "2 of 2 captioned")
-    expect(page.locator("#problem")).to_be_hidden()
+    expect(page.locator("#retry")).to_be_hidden()
 
 
 def test_a_batch_keeps_its_options_until_caption_again(page, library):
@@ -388,20 +388,20 @@ def test_after_an_outage_the_failures_show_and_one_retry_finishes_them(page, toy
         choose_many(page, range(6))
         choose(page, large=photo().ljust(100_001))
         expect_progress(page, "6 of 7 captioned, 1 failed")
-        expect(page.get_by_role("alert")).to_contain_text(
+        expect(page.locator(".card").first).to_contain_text(
             "too large for this gateway: the image is over the limit of 100,000 bytes"
         )
     page.get_by_text("Options").click()
     type_in(page, "Never write", "cat\n")
     expect_progress(page, "0 of 7 captioned, 7 failed")
-    expect(page.get_by_role("alert")).to_contain_text("the gateway could not be reached")
+    expect(page.locator(".notes")).to_have_text(["the gateway could not be reached"] * 7)
     page.get_by_role("button", name="Copy all").click()
     expect(page.locator("#notice")).to_have_text("There is no caption to copy.")
     with running_gateway(toy_bundle, "--http-port", urlsplit(first.http).port):
         page.reload()
         page.get_by_role("button", name="Retry").click()
         expect_captions(page, texts(library, [*range(6), 0], banned=["cat"]))
-        expect(page.get_by_role("alert")).to_have_count(0)
+        expect(page.locator("body")).not_to_contain_text("be reached", use_inner_text=True)
 
 
 def test_it_asks_once_for_the_key_and_shows_markup_as_text(page, toy_bundle, tmp_path):

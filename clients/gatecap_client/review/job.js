@@ -43,8 +43,7 @@ function showStanding() {
   const waiting = unsaved.size ? `${count(unsaved.size, "change")} not saved` : "";
   const behind = standing.problem && `Your changes are saved, but are not in the output yet: ${standing.problem}`;
   const problem = obstacle ? `${waiting && `${waiting} yet. `}${obstacle} This page keeps trying.` : (behind ?? "");
-  if ($("problem-text").textContent !== problem) $("problem-text").textContent = problem;
-  $("problem").hidden = !problem;
+  if ($("problem").textContent !== problem) $("problem").textContent = problem;
   const saved = standing.behind ? "Saved, writing the output…" : "Saved";
   $("progress").textContent = waiting ? (obstacle ? waiting : "Saving…") : saved;
   clearTimeout(pollTimer);
@@ -75,11 +74,11 @@ async function saveAll() {
       else unsaved.get(change.id).seen = change.review;
     }
     const changed = reply.photos.map(merged);
-    for (const { id, review } of refused.filter((x) => photos.has(x.id))) {
-      photos.get(id).notes.push(`your change was not saved: ${reply.refused[id]}`);
-      photos.get(id).alternatives.unshift({ text: review?.text, why: "yours, not saved" });
+    for (const { id, name, review } of refused) {
+      photos.get(id)?.notes?.push(`your change was not saved: ${reply.refused[id]}`);
+      photos.get(id)?.alternatives?.unshift({ text: review?.text, why: "yours, not saved" });
+      notify(`Not saved: ${count(refused.length, "change")}. ${name}: ${reply.refused[id]}.`);
     }
-    if (refused.length) notify(`Not saved: ${count(refused.length, "change")}. ${refused[0].name}: ${reply.refused[refused[0].id]}`);
     show(changed);
     store();
   }
@@ -87,7 +86,7 @@ async function saveAll() {
 }
 
 function store() {
-  const state = { address: address(""), unsaved: [...unsaved.values()] };
+  const state = { run: address(""), unsaved: [...unsaved.values()] };
   showStanding();
   for (const kept of [steps.filter(Array.isArray).slice(-STEPS_KEPT), []]) {
     try {
@@ -96,26 +95,21 @@ function store() {
   }
 }
 
-/** Take over from this tab before its reload, and from the tabs of an earlier run. */
-function restore() {
-  for (const [key, value] of Object.entries(localStorage).filter(([key]) => key.startsWith(`${job}\n`))) {
-    const left = JSON.parse(value);
-    if (key !== tab && left.address === location.pathname) continue;
-    for (const change of left.unsaved) unsaved.set(change.id, change);
-    remember(...left.steps);
-    localStorage.removeItem(key);
-  }
-}
-
 /** The whole job, doubtful first, with just enough of each photo to search it. */
 async function load() {
-  $("open-replace").disabled = true;
+  // What this tab left before its reload, and the tabs of an earlier run.
+  const stored = Object.entries(localStorage).filter(([key]) => key.startsWith(`${job}\n`));
+  const left = stored.map(([key, text]) => ({ key, ...JSON.parse(text) })).filter((x) => x.key === tab || x.run !== address(""));
   const { ids } = await insist("order", {});
   for (let size = FIRST_PART; ids.length; size = PART) {
-    extend((await insist("photos", { ids: ids.splice(0, size), brief: size === PART })).photos.map(merged));
+    extend((await insist("photos", { ids: ids.splice(0, size), brief: size === PART })).photos);
     notify(ids.length ? `Loading ${count(ids.length, "more photo")}…` : "");
   }
+  for (const { key } of left) localStorage.removeItem(key);
+  for (const change of left.flatMap((x) => x.unsaved)) if (!unsaved.has(change.id)) unsaved.set(change.id, change);
+  remember(...left.flatMap((x) => x.steps), ...steps.splice(0));
   $("open-replace").disabled = false;
+  saveAll();
 }
 
 async function complete(drawn) {
@@ -133,7 +127,7 @@ actions.suggest = async (photo) => {
 
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 $("status").value = "open";
-restore();
+$("open-replace").disabled = true;
 start({
   atOnce: FIRST_PART,
   picture: ({ id }, isLarge) => address(`photos/${id}/${isLarge ? "large" : "card"}`),
@@ -141,5 +135,4 @@ start({
   save,
   counted: () => unsaved.size && saveAll(),
 });
-store();
 load();

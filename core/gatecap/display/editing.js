@@ -86,6 +86,7 @@ function openEditor(photo, typed) {
   for (const [name, value] of Object.entries(typed ?? opening.fields)) editor[name].value = value;
   editor.text.focus();
   editor.text.selectionStart = editor.text.value.length;
+  editor.scrollIntoView({ block: "nearest" });
 }
 
 function closeEditor() {

@@ -89,6 +89,7 @@ export function show(changed) {
   }
   const total = count(all.length, "photo");
   $("count").textContent = matched === all.length ? total : `${matched.toLocaleString("en")} of ${total}`;
+  $("count").classList.toggle("some", matched !== all.length);
   document.body.classList.toggle("empty", !all.length);
   source.counted?.(groups);
 }
@@ -178,9 +179,8 @@ const MOVES = { J: next, ARROWRIGHT: next, K: previous, ARROWLEFT: previous, B: 
 
 // Any other key presses the button that names it in `aria-keyshortcuts`.
 document.addEventListener("keydown", (event) => {
-  const isCommand = event.ctrlKey || event.metaKey;
-  const key = `${isCommand ? "Control+" : ""}${event.key.toUpperCase()}`;
-  if (event.altKey || (isCommand && event.shiftKey)) return;
+  const command = event.ctrlKey || event.metaKey ? `Control+${event.shiftKey ? "Shift+" : ""}` : "";
+  const key = `${event.altKey ? "Alt+" : ""}${command}${event.key?.toUpperCase()}`;
   // After choosing a filter, A must accept, and not choose "Accepted".
   const keeps = key.startsWith("ARROW") ? "select" : "select:not(#find *)";
   if (event.target.matches(`input:not([type=checkbox]), textarea, ${keeps}`)) return;

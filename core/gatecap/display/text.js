@@ -3,6 +3,7 @@
 // In these scripts each character counts as a word.
 const UNSPACED = String.raw`[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmr}\p{sc=Mymr}\p{sc=Tibt}ー]`;
 export const TOKEN = new RegExp(String.raw`${UNSPACED}\p{M}*|(?:(?!${UNSPACED})[\p{L}\p{M}\p{N}])+`, "gu");
+export const WITH_PUNCTUATION = new RegExp(String.raw`${UNSPACED}\p{M}*|(?:(?!${UNSPACED})\S)+`, "gu");
 // English endings, singular and plural. Any that fits makes a match; the first is the best guess.
 const ENDINGS = `person:people child:children human:humans man:men mouse:mice goose:geese tooth:teeth foot:feet
   cactus:cacti ife:ives lf:lves eaf:eaves oaf:oaves arf:arves ato:atoes ango:angoes cano:canoes ay:ays ey:eys

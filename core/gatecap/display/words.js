@@ -1,11 +1,6 @@
-// A caption's words and objects, as every page shows them. `gatecap.display.script` puts the
-// constants before this text. Records only ever go in as text. The markup of one photo is:
-//
-//   <figure class="scene">
-//     <div class="photo"><img></div>   as large as the picture, since boxes are drawn on it
-//     <p class="caption"></p>          for showCaption
-//     <ul class="objects"></ul>        for showObjects
-//   </figure>
+// A caption's words and objects, as every page shows them. Records only ever go in as text. A photo is a
+// `.scene` that holds `.caption`, `.objects`, and a `.photo` as large as its `img`, on which boxes are drawn.
+// `gatecap.display.script` defines DOUBTFUL_BELOW and WARNED_MARK.
 
 import { finder, fold, TOKEN, tokens } from "./text.js";
 

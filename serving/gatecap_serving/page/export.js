@@ -2,8 +2,8 @@
 
 import { actions, copy, notify, photos } from "gatecap/display/list.js";
 import { altText, reviewed, statusOf, textOf } from "gatecap/display/photo.js";
-import { count } from "gatecap/display/text.js";
-import { located, make } from "gatecap/display/words.js";
+import { count, WITH_PUNCTUATION } from "gatecap/display/text.js";
+import { located, make, sentenceOf } from "gatecap/display/words.js";
 
 actions.copyAll = () => {
   const given = [...photos.values()].filter(textOf);
@@ -28,16 +28,18 @@ actions.download = () => {
 /** As `gatecap caption` writes it. A person's words have probability 1, and no confidence. */
 function row(photo) {
   const record = reviewed(photo) ?? { error: photo.error };
-  if (photo.review && record.text !== photo.record?.text) {
-    const typed = (x) => ({ word: record.text.slice(x.start, x.end), gate: null, probability: 1, is_object: false });
-    record.words = [...new Set(located(record.text, record.words).map((x) => x.word ?? typed(x)))];
+  if (photo.review && photo.review.text !== sentenceOf(photo.record)) {
     // The page edits the sentence, and a caption that is still the model's keeps a plain `text`.
-    if (photo.review.state === "kept") record.text = plain(record.text);
+    if (photo.review.state === "kept" && record.sentence) record.text = plain(record.text);
+    const own = new Map(located(record.text, record.words).map(({ start, word }) => [start, word]));
+    const typed = { gate: record.words[0]?.gate == null ? null : 0, probability: 1, is_object: false };
+    const toWord = ({ 0: word, index }) => (own.get(index)?.word === word ? own.get(index) : { word, ...typed });
+    record.words = [...record.text.matchAll(WITH_PUNCTUATION)].map(toWord);
   }
   return { file_name: photo.name, ...record, review_state: photo.review?.state };
 }
 
-const plain = (sentence) => sentence.toLowerCase().replace(/(?!['-])\p{P}/gu, "");
+const plain = (sentence) => sentence.toLowerCase().replaceAll("’", "'").replace(/(?!['-])\p{P}/gu, "");
 
 function leftOut(given) {
   const left = Object.groupBy(new Set(photos.values()).difference(new Set(given)), statusOf);

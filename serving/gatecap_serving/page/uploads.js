@@ -4,7 +4,7 @@ import { $ } from "gatecap/display/card.js";
 import { remember } from "gatecap/display/editing.js";
 import { actions, go, notify, photos, refresh, show, start } from "gatecap/display/list.js";
 import { statusOf } from "gatecap/display/photo.js";
-import { count, fold } from "gatecap/display/text.js";
+import { count } from "gatecap/display/text.js";
 import { fetchCaption, fetchPicture } from "./gateway.js";
 import { form, readOptions, showRefusal } from "./options.js";
 import { forget, keep, keepFile, kept, otherTabs } from "./store.js";
@@ -29,8 +29,8 @@ async function add(files) {
     photos.set(id, added.at(-1));
     keepFile(added.at(-1));
   }
-  notify(added.length < files.length ? `Already in the list: ${count(files.length - added.length, "photo")}.` : "");
   send(added);
+  if (added.length < files.length) notify(`Already in the list: ${count(files.length - added.length, "photo")}.`);
   if (added.length) $("find").reset(), refresh();
 }
 
@@ -41,19 +41,18 @@ async function isListed(file) {
   }
 }
 
-function freeName(name) {
-  const taken = new Set([...photos.values()].map((photo) => fold(photo.name)));
-  let free = name;
-  for (let number = 2; taken.has(fold(free)); number++) free = name.replace(/(\.[^.]*)?$/, ` (${number})$&`);
-  return free;
+function freeName(name, number = 1) {
+  const free = number > 1 ? name.replace(/(\.[^.]*)?$/, ` (${number})$&`) : name;
+  return [...photos.values()].some((x) => x.name.toLowerCase() === free.toLowerCase()) ? freeName(name, number + 1) : free;
 }
 
 /** The options are fixed here, so that nothing typed later reaches these photos. */
 function send(chosen) {
   const options = readOptions();
+  notify("");
   for (const photo of chosen) {
     const { error } = requests.get(photo) ?? photo;
-    settle(photo, { error: "the page was closed before it was captioned" });
+    settle(photo, { error: "not captioned yet" });
     requests.set(Object.assign(photo, { waiting: true }), { options, error, alone: chosen.length === 1 });
   }
   show(chosen);
@@ -67,11 +66,10 @@ function settle(photo, fields) {
   keep(Object.assign(photo, { sureness: photo.error ? -4 : sureness(photo.record) }));
 }
 
-/** End the requests that `errorOf` gives an error for, or null to bring back the earlier caption. */
-function stop(errorOf) {
-  const ended = [...requests].filter(([, request]) => errorOf(request) !== undefined);
-  for (const [photo, request] of ended) settle(photo, { error: errorOf(request) });
-  show(ended.map(([photo]) => photo));
+/** End every request. Without a reason, each photo is as it was before. */
+function stop(reason) {
+  for (const [photo, { error }] of requests) settle(photo, { error: reason ?? error });
+  show([...photos.values()]);
 }
 
 function advance() {
@@ -85,10 +83,11 @@ async function run(photo, request) {
   if (signal.aborted) return;
   const { kind, message } = record;
   if (kind === "option") {
-    stop(({ options, error }) => (options === request.options ? error : undefined));
+    stop();
     showRefusal(message);
   } else if (kind === "outage" || kind === "key") {
-    stop(() => message);
+    notify(`${count(requests.size, "photo")} failed: ${message}.`);
+    stop(message);
     if (kind === "key") askForKey($("api-key").value && "The gateway did not accept that key.");
   } else {
     settle(photo, record.words ? { record, error: null } : { error: message });
@@ -104,21 +103,17 @@ async function run(photo, request) {
 function askForKey(message) {
   $("key-error").textContent = message;
   $("key-form").hidden = false;
-  $("api-key").focus();
   $("api-key").select();
 }
 
 function counted({ all, failed = [], waiting = [] }) {
   const done = `${all.length - failed.length - waiting.length} of ${all.length} captioned`;
   $("progress").textContent = all.length ? done + (failed.length ? `, ${failed.length} failed` : "") : "";
-  const reasons = new Set(failed.map(({ error }) => error));
-  const text = `${count(failed.length, "photo")} failed${reasons.size === 1 ? `: ${[...reasons]}` : ""}.`;
-  if ($("problem-text").textContent !== text) $("problem-text").textContent = text;
-  [$("problem").hidden, $("cancel").hidden] = [!failed.length, !requests.size];
+  [$("retry").hidden, $("cancel").hidden] = [!failed.length, !requests.size];
 }
 
 actions.retry = () => send([...photos.values()].filter((photo) => statusOf(photo) === "failed"));
-actions.stop = () => stop(() => "it was cancelled");
+actions.stop = () => stop("it was cancelled");
 actions.choose = () => $("files").click();
 
 actions.clear = () => {
@@ -133,7 +128,7 @@ actions.clear = () => {
       keepFile(photo);
     }
     refresh();
-    notify("");
+    notify("The list is back.");
   });
   refresh();
   notify(`Cleared ${count(cleared.length, "photo")}.`);
@@ -152,12 +147,11 @@ form.onsubmit = (event) => {
       notify("The earlier captions are back.");
     });
   }
-  notify(chosen.length < photos.size ? `Left as you had them: ${count(photos.size - chosen.length, "caption")}.` : "");
+  if (chosen.length < photos.size) notify(`Left as you had them: ${count(photos.size - chosen.length, "caption")}.`);
 };
 
 $("key-form").onsubmit = (event) => {
   event.preventDefault();
-  if (!/^[ -~]+$/.test($("api-key").value.trim())) return askForKey("A key has only plain letters, digits and punctuation.");
   $("key-form").hidden = true;
   actions.retry();
 };
