@@ -1,8 +1,6 @@
 """The page of a real `gatecap review`, in real Chromium."""
 
 import json
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -10,23 +8,11 @@ from playwright.sync_api import expect
 
 from gatecap_client.outputs.jobs import Job
 from support.browser import assert_fits, correct, look, replace_words, search
-from support.commands import GATECAP
+from support.commands import reviewing
 from support.outputs import captions
 
 MARKUP = "<img src=x onerror=alert(1)> Zoë"
 NAMES = ["a.jpg", "b.jpg", "c.jpg", "trip/d.jpg", f"z{MARKUP}.jpg"]
-
-
-@contextmanager
-def reviewing(*arguments):
-    """Gives the address that it prints."""
-    command = [GATECAP, "review", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.terminate()
-    assert server.returncode == 0
 
 
 def open_by_name(page, address):

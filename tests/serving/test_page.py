@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from gatecap import Options
 from gatecap.bundle.folder import Bundle
 from gatecap.text.labels import Label
+from gatecap_client.outputs.examples import read_examples
 from support.browser import (
     VERIFIED,
     assert_fits,
@@ -23,6 +24,7 @@ from support.browser import (
     retype,
     search,
 )
+from support.commands import reviewing
 from support.gateway import photo, running_gateway
 from support.pictures import encoded, picture
 
@@ -230,6 +232,41 @@ def test_corrections_outlast_a_reload_and_reach_copy_and_download(page):
     assert (b["text"], b["confidence"], c["text"], c["objects"]) == ("=Zoë's cat", None, "", [])
     words = VERIFIED.to_dict()["words"]
     assert (d["words"][:2], d["words"][-2:], d["confidence"]) == (words[:2], words[-2:], 0.61)
+
+
+def test_the_download_opens_in_review_and_gives_examples(page, tmp_path):
+    names = ["a.png", "b.png", "c.png", "d.png"]
+    answer_with(page, **dict.fromkeys(names, replace(VERIFIED, sentence="A cat near a car.")))
+    look(page)
+    page.keyboard.press("a")
+    correct(page, "Zoë's cat, asleep.", keywords="Zoë")
+    look(page)
+    page.keyboard.press("r")
+    replace_words(page, "cat", "T-shirt")
+    page.keyboard.press("Enter")
+    rows, file, folder = downloaded(page), tmp_path / "captions.jsonl", tmp_path / "photos"
+    assert rows[3]["text"] == "a t-shirt near a car"
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    folder.mkdir()
+    for number, name in enumerate(names, 1):
+        (folder / name).write_bytes(photo(number))
+    texts = ["A T-shirt near a car.", "Zoë's T-shirt, asleep."]
+    assert read_examples(file, folder) == [(folder / names[x], texts[x]) for x in (0, 1)]
+
+    with reviewing(file, "--images", folder) as address:
+        page.goto(address)
+        expect(page.locator(".caption .doubtful")).to_have_text(["car"])
+        page.wait_for_function("() => document.querySelector('.card img').naturalWidth")
+        correct(page, "mine")
+        expect_progress(page, "Saved")
+        page.get_by_label("Show").select_option("all")
+        expect_captions(page, [*texts, "", "mine"])
+        expect(page.locator(".objects").nth(1)).to_have_text("Zoë")
+    *others, last = map(json.loads, file.read_text().splitlines())
+    assert (last["text"], last["review_state"]) == ("mine", "corrected")
+    assert [(x["text"], x["review_state"]) for x in others] == [
+        (x["text"], x["review_state"]) for x in rows[:3]
+    ]
 
 
 def test_replace_takes_whole_words_in_either_number_and_any_script(page):

@@ -1,5 +1,6 @@
 """`gatecap review`."""
 
+import os
 import secrets
 import signal
 import socket
@@ -8,6 +9,7 @@ import threading
 import webbrowser
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +19,11 @@ import uvicorn
 from gatecap import SetupError
 from gatecap.files import cause_of
 from gatecap_client.job.runner import clear_write_errors
+from gatecap_client.job.settings import FOLDER
 from gatecap_client.job.state import has_state
+from gatecap_client.outputs.formats import implied_format
 from gatecap_client.outputs.jobs import Job
+from gatecap_client.outputs.stored import StoredOutput
 from gatecap_client.review.alternatives import Alternatives
 from gatecap_client.review.app import make_app
 from gatecap_client.review.captions import Captions
@@ -36,6 +41,15 @@ def review(
         Path,
         typer.Argument(metavar="OUTPUT", help="What a job wrote, or the folder of its sidecars."),
     ],
+    images: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="The photos of a download from the gateway's page, if they are not beside it.",
+        ),
+    ] = None,
     sentences: Annotated[
         bool,
         typer.Option(
@@ -53,18 +67,41 @@ def review(
 ) -> None:
     """Accept, correct or reject a job's captions, on a local page."""
     job = Job.find(output)
-    if not has_state(job.state_folder):
+    is_new = not has_state(job.state_folder)
+    if is_new and not _has_records(job):
         raise SetupError(
             f"gatecap has no record of writing {job}. To make one from its rows, run the "
             f"`gatecap caption` command that would write it, with {job.from_itself}"
         )
-    with clear_write_errors(str(job)), job.open() as stored:
+    with clear_write_errors(str(job)), job.open(copy=is_new and sentences) as stored:
         stored.take_up_edits()
         if sentences:
             lines = (f"{sentence}\n" for sentence in Captions(stored).sentences())
             sys.stdout.buffer.writelines(line.encode(errors="replace") for line in lines)
             return
+        _place_photos(job, stored, images)
     _serve(Session(job), Alternatives(model, stored.settings), port, browser)
+
+
+def _has_records(job: Job) -> bool:
+    """Whether a file with no state is plainly gatecap's, as the gateway page's download is."""
+    if implied_format(job.path) != "jsonl":
+        return False
+    with job.open(copy=True) as copy:
+        copy.take_up_edits()
+        return copy.state.exists("record != x'' OR status IN ('accepted', 'corrected')")
+
+
+def _place_photos(job: Job, stored: StoredOutput, images: Path | None) -> None:
+    """A download has only its photos' names, until a job has run on it."""
+    if stored.state.exists("stamp != ''"):
+        if images:
+            raise SetupError(f"--images is for a download. {job} has its photos in {stored.origin}")
+    elif images:
+        replace(stored.settings, fixed={FOLDER: job.name_folder(images)}).store(stored.state)
+        stored.state.commit()
+    elif not any(os.path.lexists(stored.origin / x.name) for x in stored.state.select()):
+        print("To see the photos, name their folder with --images.", file=sys.stderr)
 
 
 def _listen(port: int, job: Job) -> socket.socket:
