@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, Bundle, graph_file
+from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, SPACE, Bundle, graph_file
 from gatecap.bundle.triton_configs import write_configs
 from gatecap.encoder.cache import Precision, prepare_encoder
 
@@ -15,7 +15,7 @@ def write_repository(bundle: Bundle, folder: Path, precision: Precision = "auto"
     files = {graph_file(ENCODER): prepare_encoder(bundle, "fp32").path}
     files |= {
         file: bundle.verified(file)
-        for file in (ENCODER_SKELETON, *map(graph_file, bundle.manifest.graph_names))
+        for file in (ENCODER_SKELETON, SPACE, *map(graph_file, bundle.manifest.graph_names))
         if bundle.has(file) and file not in files
     }
     encoder = prepare_encoder(bundle, precision)

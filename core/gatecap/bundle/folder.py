@@ -13,6 +13,8 @@ from gatecap.files import cause_of, sha256
 DEFAULT_BUNDLE = Path(__file__).parents[1] / "default_model"
 MANIFEST = "manifest.json"
 ENCODER, DETECTOR, CONDITION, DECODER = "encoder", "detector", "condition", "decoder_step"
+# Where the concepts and everyday photos lie in the encoder's space. Only `adapt` reads it.
+SPACE = "encoder/space.safetensors"
 
 
 def graph_file(name: str) -> str:
@@ -42,8 +44,8 @@ class Bundle:
     @classmethod
     def seal(cls, folder: Path, manifest: Manifest) -> Self:
         """Make a folder of graphs a bundle, by writing the manifest with their checksums."""
-        graphs = sorted(folder.rglob("*.onnx"))
-        checksums = {path.relative_to(folder).as_posix(): sha256(path) for path in graphs}
+        files = sorted([*folder.rglob("*.onnx"), *folder.glob(SPACE)])
+        checksums = {path.relative_to(folder).as_posix(): sha256(path) for path in files}
         manifest = replace(manifest, checksums=checksums)
         manifest = replace(manifest, model_id=manifest.derive_id())
         manifest.write(folder / MANIFEST)

@@ -17,6 +17,7 @@ from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel
 from gatecap_trainer.tensor_files import Tensors
 
 PLANNER = "planner"
+_SPACE = ("directions", "directions_steps", "lengths", "photo_mean")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,9 @@ class PlanningModel(TrainedModel):
 
     def tensors(self) -> Mapping[str, Tensors]:
         return self.parts
+
+    def space(self) -> Tensors:
+        return {name: self.parts["tables"][name] for name in _SPACE}
 
     def note(self) -> dict[str, Any]:
         return {}

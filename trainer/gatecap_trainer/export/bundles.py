@@ -10,6 +10,7 @@ import torch
 from gatecap.bundle.folder import (
     ENCODER,
     ENCODER_SKELETON,
+    SPACE,
     Bundle,
     graph_file,
 )
@@ -30,13 +31,15 @@ from gatecap_trainer.methods.base import load_model
 from gatecap_trainer.models.image_encoder import published_weights
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.trained import TorchGraph
+from gatecap_trainer.tensor_files import write_tensors
 
 log = logging.getLogger(__name__)
 
 
 def export_run(run: Run, folder: Path) -> Bundle:
     """Fill the empty `folder`. It gets no encoder weights if they can be fetched again."""
-    graphs = load_model(run).graphs()
+    trained = load_model(run)
+    graphs = trained.graphs()
     listed = tuple(Graph(graph.name, graph.full_precision) for graph in graphs)
     manifest = replace(run.manifest, graphs=listed)
     encoder, *small = _networks(graphs, manifest)
@@ -53,6 +56,8 @@ def export_run(run: Run, folder: Path) -> Bundle:
         source = replace(source, ranges=ranges, ranges_sha256=ranges_sha256(weights, ranges))
         manifest = replace(manifest, encoder_source=source)
     save(model, folder / (ENCODER_SKELETON if published else graph_file(ENCODER)))
+    if space := trained.space():
+        write_tensors(folder / SPACE, {"space": space})
     bundle = Bundle.seal(folder, manifest)
     check_graph(prepare_encoder(bundle, "fp32").path, encoder)
     return bundle

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, MANIFEST, Bundle, graph_file
+from gatecap.bundle.folder import ENCODER, ENCODER_SKELETON, MANIFEST, SPACE, Bundle, graph_file
 from gatecap.bundle.manifest import ENSEMBLE
 from gatecap.bundle.signatures import read_signatures
 from gatecap.errors import SetupError
@@ -11,8 +11,9 @@ from gatecap.errors import SetupError
 
 def copy_slim(bundle: Bundle, folder: Path) -> None:
     encoder = ENCODER_SKELETON if bundle.has(ENCODER_SKELETON) else graph_file(ENCODER)
-    for file in (encoder, *map(graph_file, bundle.manifest.graph_names[1:])):
-        (folder / file).parent.mkdir(parents=True)
+    graphs = map(graph_file, bundle.manifest.graph_names[1:])
+    for file in (encoder, *graphs, *filter(bundle.has, [SPACE])):
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(bundle.verified(file), folder / file)
     read_signatures(Bundle.seal(folder, bundle.manifest))  # refuses graphs that do not fit
 

@@ -69,6 +69,10 @@ class TrainedModel(ABC):
         """From the encoder's outputs, the places of the nearest `sentences`, and their weights."""
         return None
 
+    def space(self) -> Tensors:
+        """What its bundle keeps beside the graphs, so that it can be adapted."""
+        return {}
+
     def pretrained(self) -> set[str]:
         """The published models that went into it."""
         return {self.recipe.encoder.name}
