@@ -40,5 +40,7 @@ class Lexicon:
     # The writer's one article, and the words before which it has another form.
     article: str = ""
     article_forms: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Nothing less likely than this is written.
+    least_true: float = 0.5
     # A caption less confident than this gets a warning.
     warn_below: float = 0.0

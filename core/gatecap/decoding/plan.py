@@ -36,6 +36,7 @@ class Class(StrEnum):
     PAGE = "page"  # a picture whose text may speak of things that it does not show
     ABSTRACT = "abstract"  # no object of the photo: a slice, a background
     NEEDS_LOOK = "needs_look"  # "on a background" says nothing
+    UNFINISHED = "unfinished"  # no sentence ends with it
 
 
 def form_of(number: Number, has_looks: bool, is_main: bool) -> int:
@@ -109,7 +110,7 @@ class Planning:
         """All that is probably true and is not banned, the subject first, each with every look."""
         phrases: list[Phrase] = []
         for phrase in self.considered(seen):
-            if phrase.true < PROBABLE and phrase.is_main:
+            if phrase.true < self.lexicon.least_true and phrase.is_main:
                 break  # everything else was chosen to go with it
             if (
                 phrases
@@ -123,7 +124,7 @@ class Planning:
             # A banned name gives way to its kind: a banned man is a person.
             kinds = (self._as_kind(phrase, x, looks) for x in self.lineage(phrase.concept))
             allowed = next((x for x in kinds if allows(self.name_of(x))), None)
-            if allowed and phrase.true >= PROBABLE:
+            if allowed and phrase.true >= self.lexicon.least_true:
                 self._add(phrases, allowed)
         return phrases
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 
@@ -54,6 +55,10 @@ class PlannedDecoding:
         level = self._lexicon.levels[options.detail or "normal"]
         given = len(self.labels.tokenizer.split(options.prefix))
         banned = BannedPhrases(options.banned, self.labels)
+        if not self._lexicon.article:  # each form of a name is a concept of its own
+            named = (x for x in map(self.labels.find, banned.phrases) if x is not None)
+            forms = [form for x in named for form in self.labels.labels[x].forms]
+            banned = BannedPhrases([*options.banned, *forms], self.labels)
         most = options.max_words or given + level.most_words
         constraints = constraints_of(options, self._manifest, self._vocabulary, banned, most)
         if most < given + 2 and self._prefixes.is_unfinished(options.prefix):
@@ -132,6 +137,8 @@ class PlannedDecoding:
         things = [x.true for x in said if self.planning.is_thing(x.concept)]
         things = things or [x.true for x in said if x.is_main]
         confidence = math.prod(things) if plan.found else 0.0
+        if said and not self._lexicon.article:  # any word of a text may carry its meaning
+            confidence = fmean(x.true for x in said)
         familiarity = seen.familiarity or 0.0
         warnings: tuple[str, ...] = ()
         if familiarity < self._manifest.familiarity_threshold and confidence < _SURE:
@@ -173,7 +180,9 @@ class PlannedDecoding:
 
     def _can_end(self, phrase: Phrase) -> bool:
         """An English action may await its object."""
-        return self.planning.is_thing(phrase.concept) or not self._lexicon.article
+        if self._lexicon.article:
+            return self.planning.is_thing(phrase.concept)
+        return not self.planning.is_a(phrase.concept, Class.UNFINISHED)
 
     def _phrase(self, word: Written, plan: Plan) -> Phrase | None:
         return (

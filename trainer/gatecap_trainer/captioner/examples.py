@@ -44,14 +44,7 @@ class Examples:
                     self._sequels[phrases_of(sentence)[0].concept].append(sequel)
 
     def batch(self, rows: Iterable[int], rng: random.Random) -> Batch:
-        examples = [self._example(self.sentences[row], rng) for row in rows]
-        concepts, forms, tokens = zip(*examples, strict=True)
-        return Batch(
-            _padded(concepts, 0),
-            _padded(forms, 0),
-            _padded([[START, *x] for x in tokens], START),
-            _padded([[*x, END] for x in tokens], IGNORED),
-        )
+        return batch_of([self._example(self.sentences[row], rng) for row in rows])
 
     def _example(self, sentence: Parse, rng: random.Random) -> tuple[list[int], ...]:
         settings, things = self._settings, self._things(sentence)
@@ -145,6 +138,17 @@ class Examples:
     def _has_looks(self, phrase: Phrase) -> bool:
         looks = self._concepts.looks
         return phrase.number == Number.ONE and any(looks[x].group != "number" for x in phrase.looks)
+
+
+def batch_of(examples: Sequence[tuple[list[int], ...]]) -> Batch:
+    """Each has its plan's concepts, their forms, and the sentence's tokens."""
+    concepts, forms, tokens = zip(*examples, strict=True)
+    return Batch(
+        _padded(concepts, 0),
+        _padded(forms, 0),
+        _padded([[START, *x] for x in tokens], START),
+        _padded([[*x, END] for x in tokens], IGNORED),
+    )
 
 
 def _padded(rows: Sequence[list[int]], filler: int) -> Tensor:

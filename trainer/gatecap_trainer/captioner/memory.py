@@ -34,13 +34,8 @@ def build_memory(
     embeddings: Tensor, used: sparse.csr_array, looks: sparse.csr_array, settings: Topics
 ) -> Tensors:
     """`embeddings` are the sentences', by the student."""
-    centre = embeddings.mean(dim=0)
-    sample = embeddings[:: len(embeddings) // 100_000 + 1] - centre
-    variances, axes = (x.flip(-1).float() for x in torch.linalg.eigh((sample.T @ sample).double()))
-    count = min(settings.dimensions, len(embeddings) // 2)
-    axes = axes[:, :count] * (variances[:count] / variances[0] + 1e-4) ** -settings.whitening_power
-    vectors = F.normalize(embeddings @ axes - centre @ axes)
-    topics = _group(vectors, settings.sentences_a_topic).numpy()
+    axes, vectors = project(embeddings, settings.dimensions, settings.whitening_power)
+    topics = group(vectors, settings.sentences_a_topic).numpy()
     members = sparse.csr_array(
         (1 / np.bincount(topics)[topics], (topics, np.arange(len(topics)))), dtype=np.float32
     )
@@ -56,7 +51,17 @@ def build_memory(
     }
 
 
-def _group(vectors: Tensor, size: int) -> Tensor:
+def project(embeddings: Tensor, dimensions: int, whitening_power: float) -> tuple[Tensor, Tensor]:
+    """The main axes, partly whitened, and the embeddings along them as unit vectors."""
+    centre = embeddings.mean(dim=0)
+    sample = embeddings[:: len(embeddings) // 100_000 + 1] - centre
+    variances, axes = (x.flip(-1).float() for x in torch.linalg.eigh((sample.T @ sample).double()))
+    count = min(dimensions, len(embeddings) // 2)
+    axes = axes[:, :count] * (variances[:count] / variances[0] + 1e-4) ** -whitening_power
+    return axes, F.normalize(embeddings @ axes - centre @ axes)
+
+
+def group(vectors: Tensor, size: int) -> Tensor:
     """Each vector's topic, by k-means within rough groups."""
     generator = torch.Generator().manual_seed(0)
     rough = _k_means(vectors, len(vectors) // _GROUPED_AT_ONCE + 1, generator)
