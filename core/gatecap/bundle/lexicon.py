@@ -13,6 +13,8 @@ class Level:
     look_mention: float
     least_words: int  # under this, a true fact is kept though few would mention it
     most_words: int
+    required: float = 0.0  # the writer may leave out a phrase that fewer would mention
+    is_long: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum, StrEnum
+from enum import IntEnum, IntFlag, StrEnum
 from typing import NamedTuple
 
 from gatecap.backend import Perception
@@ -17,10 +17,10 @@ OUTPUTS = (
 )
 # The first looks are the numbers: more than one, two, three, four, and more than that.
 PLURAL, COUNTS, MANY, NUMBERS = 0, (1, 2, 3), 4, 5
-MAIN, FORMS = 8, 16  # see `form_of`
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
-_SURE_OF_PLURAL, _SURE_OF_COUNT = 0.6, 0.7
+_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_GENDER = 0.55, 0.75, 0.8
+_IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
 _LOOKS_A_THING = 2
 
@@ -35,13 +35,26 @@ class Class(StrEnum):
     PICTURE = "picture"  # a kind of picture
     PAGE = "page"  # a picture whose text may speak of things that it does not show
     ABSTRACT = "abstract"  # no object of the photo: a slice, a background
+    ARTWORK = "artwork"  # a picture that a photo may also show on a wall
     NEEDS_LOOK = "needs_look"  # "on a background" says nothing
+    NEEDS_OBJECT = "needs_object"  # nor does "a man holding"
+    GREGARIOUS = "gregarious"  # many of them are "a group"
+    COLLECTIVE = "collective"  # one of them is many already
+    GENDERED = "gendered"
     UNFINISHED = "unfinished"  # no sentence ends with it
 
 
-def form_of(number: Number, has_looks: bool, is_main: bool) -> int:
-    """All that the writer is told of a phrase, beside its concept."""
-    return number + len(Number) * has_looks + MAIN * is_main
+class Role(IntFlag):
+    """What the writer is told of a phrase. With its number added, this is the phrase's form."""
+
+    HAS_LOOKS = 4
+    OPTIONAL = 8  # it is left out unless it fits well
+    FRAME = 16  # the picture itself: "a painting of"
+    LONG = 32  # the caption may go on longer than most sentences do
+    MAIN = 64  # it may not be left out
+
+
+PLAIN = Role(0)
 
 
 class Look(NamedTuple):
@@ -60,11 +73,13 @@ class Phrase:
     box: Box | None = None
     number: Number = Number.ONE
     looks: tuple[Look, ...] = ()  # a count is the first
-    is_main: bool = False  # the writer may not leave it out
+    is_main: bool = False
+    role: Role = PLAIN
 
     @property
     def form(self) -> int:
-        return form_of(self.number, self.number == Number.ONE and bool(self.looks), self.is_main)
+        has_looks = self.number == Number.ONE and bool(self.looks)
+        return self.number + int(self.role) + Role.HAS_LOOKS * has_looks + Role.MAIN * self.is_main
 
 
 class Planning:
@@ -122,8 +137,11 @@ class Planning:
             if phrase.number == Number.COUNTED and looks[:1] != list(phrase.looks[:1]):
                 phrase = replace(phrase, number=Number.SEVERAL)
             # A banned name gives way to its kind: a banned man is a person.
-            kinds = (self._as_kind(phrase, x, looks) for x in self.lineage(phrase.concept))
-            allowed = next((x for x in kinds if allows(self.name_of(x))), None)
+            kinds = self.lineage(phrase.concept)
+            if phrase.true < _SURE_OF_GENDER:
+                kinds = [x for x in kinds if not self.is_a(x, Class.GENDERED)]
+            named = (self._as_kind(phrase, x, looks) for x in kinds)
+            allowed = next((x for x in named if allows(self.name_of(x))), None)
             if allowed and phrase.true >= self.lexicon.least_true:
                 self._add(phrases, allowed)
         return phrases
@@ -132,11 +150,16 @@ class Planning:
         """The planner's choices, whatever their probability."""
         columns = ("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions")
         rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
+        is_artwork = (seen.extras["tones"][_IS_ARTWORK:] >= PROBABLE).any()
         for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):
             phrase = Phrase(concept, true, mention, is_main=not place)
             if self.is_thing(concept):
                 box = as_box([round(edge, 3) for edge in edges])
                 phrase = self._with_looks(replace(phrase, box=box), list(map(Look, *of_looks)))
+            is_shown = self.is_a(concept, Class.ARTWORK) and not is_artwork and place
+            if self.is_a(concept, Class.PICTURE) and not is_shown:
+                phrase = replace(phrase, role=Role.FRAME, number=Number.ONE)
+                phrase = replace(phrase, looks=tuple(x for x in phrase.looks if x.look >= NUMBERS))
             yield phrase
 
     def photo(self, seen: Perception, allows: Callable[[Sequence[str]], bool]) -> Phrase | None:
@@ -144,7 +167,7 @@ class Planning:
         tones = zip(self.lexicon.tones, seen.extras["tones"].tolist(), strict=False)
         looks = [Look(look, true, 1.0) for look, true in tones if true >= PROBABLE]
         looks = [x for x in looks if allows(self.lexicon.looks[x.look].split())]
-        phrase = Phrase(self.lexicon.photo, 1.0, looks=tuple(looks))
+        phrase = Phrase(self.lexicon.photo, 1.0, looks=tuple(looks), role=Role.FRAME)
         return phrase if phrase.concept >= 0 and allows(self.name_of(phrase)) else None
 
     def choose(self, found: Sequence[Phrase], level: Level, most_words: int) -> list[Phrase]:
@@ -163,6 +186,10 @@ class Planning:
                 break
             if look is None:
                 phrase = self._bare(found[place])
+                acts = sum(not self.is_thing(x.concept) for x in (phrase, *plan.values()))
+                is_second_action = acts > 1 and not self.is_thing(phrase.concept)
+                if phrase.mention < level.required or (is_second_action and self.lexicon.article):
+                    phrase = replace(phrase, role=phrase.role or Role.OPTIONAL)
                 if self.is_a(phrase.concept, Class.NEEDS_LOOK):
                     own = [x for _, owner, x in facts if x and owner == place]
                     if not own:
@@ -175,19 +202,21 @@ class Planning:
             wider = plan | {place: phrase}
             if len(wider) <= self.lexicon.slots and self._length([*wider.values()]) <= most_words:
                 plan = wider
-        return list(plan.values())
+        length = Role.LONG if level.is_long else PLAIN
+        return [replace(x, role=x.role | length) for x in plan.values()]
 
     def _with_looks(self, phrase: Phrase, looks: Sequence[Look]) -> Phrase:
         others = tuple(x for x in looks[NUMBERS:] if x.true >= PROBABLE)
         is_plural = len(looks) >= NUMBERS and looks[PLURAL].true >= _SURE_OF_PLURAL
+        is_plural &= not self.is_a(phrase.concept, Class.COLLECTIVE)
         if not is_plural or not self.is_counted(phrase.concept):
             return replace(phrase, looks=others)
         count = max(looks[PLURAL + 1 : NUMBERS], key=lambda x: x.true)
         if count.true < _SURE_OF_COUNT:
             return replace(phrase, number=Number.SEVERAL, looks=others)
         if count.look == MANY:
-            number = Number.MANY if phrase.is_main else Number.SEVERAL
-            return replace(phrase, number=number, looks=others)
+            is_group = self.is_a(phrase.concept, Class.GREGARIOUS)
+            return replace(phrase, number=Number.MANY if is_group else Number.SEVERAL, looks=others)
         return replace(phrase, number=Number.COUNTED, looks=(count, *others))
 
     def _as_kind(self, phrase: Phrase, kind: int, looks: Sequence[Look]) -> Phrase:
@@ -197,11 +226,14 @@ class Planning:
         return replace(phrase, concept=kind, number=Number.ONE, looks=uncounted)
 
     def _add(self, phrases: list[Phrase], phrase: Phrase) -> None:
-        """Two names that bans have made one kind are that kind, in the plural."""
-        for at, other in enumerate(phrases):
-            if self.are_related(other.concept, phrase.concept):
-                if other.concept == phrase.concept and self.is_counted(other.concept):
-                    phrases[at] = replace(other, number=Number.SEVERAL, looks=())
+        """Unless it is there already: a picture is of one kind, and a "train station" a station."""
+        name = self.name_of(replace(phrase, number=Number.ONE))
+        for other in phrases:
+            own = self.name_of(replace(other, number=Number.ONE))
+            is_same = own[-len(name) :] == name or name[-len(own) :] == own
+            if is_same or self.are_related(other.concept, phrase.concept):
+                return
+            if Role.FRAME in phrase.role & other.role:
                 return
         if phrases or self.is_thing(phrase.concept) or not self.lexicon.looks:
             phrases.append(replace(phrase, is_main=not phrases))

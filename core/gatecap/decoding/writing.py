@@ -11,7 +11,7 @@ import numpy as np
 from gatecap.backend import Perception
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.plan import Class, Phrase, Planning
+from gatecap.decoding.plan import Class, Phrase, Planning, Role
 from gatecap.decoding.prefix import Opening, PrefixReader
 from gatecap.decoding.rules import BannedPhrases, forbidden_word
 from gatecap.decoding.search import Constraints, Finish, Search, Written, constraints_of
@@ -102,7 +102,7 @@ class PlannedDecoding:
             opening, said = Opening([]), []
         rest = self._prefixes.fit(opening, found)
         photo = planning.photo(seen, allows)
-        is_pictured = any(planning.is_a(x.concept, Class.PICTURE) for x in (*rest, *said))
+        is_pictured = any(x.role == Role.FRAME and x.true >= level.true for x in rest)
         if photo and not found and not said:
             rest = [replace(photo, is_main=True)]
         elif photo and photo.looks and rest and not is_pictured and not opening.said:
@@ -149,7 +149,7 @@ class PlannedDecoding:
         return Caption(
             self.labels.tokenizer.join(tokens),
             tuple(words),
-            self._objects(plan.found),
+            self._objects(plan.found, said),
             warnings,
             self._manifest.model_id,
             round(familiarity, _DIGITS),
@@ -166,7 +166,7 @@ class PlannedDecoding:
             for at, x in enumerate(written[: plan.most_words])
             if (phrase := self._phrase(x, plan))
             and not _has(written[at + 1 :], x.token)
-            and (self._can_end(phrase) or at + 1 == len(written))
+            and self._can_end(phrase)
         ]
         kept = written[: max([given, *ends])]
         lost = [x for x in written[len(kept) :] if (p := self._phrase(x, plan)) and p.is_main]
@@ -179,10 +179,7 @@ class PlannedDecoding:
         return [*written[:given], *alone[max(len(alone) - room, 0) :]]
 
     def _can_end(self, phrase: Phrase) -> bool:
-        """An English action may await its object."""
-        if self._lexicon.article:
-            return self.planning.is_thing(phrase.concept)
-        return not self.planning.is_a(phrase.concept, Class.UNFINISHED)
+        return not self.planning.is_a(phrase.concept, Class.NEEDS_OBJECT)
 
     def _phrase(self, word: Written, plan: Plan) -> Phrase | None:
         return (
@@ -217,8 +214,18 @@ class PlannedDecoding:
             phrase.concept, Class.ABSTRACT
         )
 
-    def _objects(self, found: Sequence[Phrase]) -> tuple[DetectedObject, ...]:
-        things = sorted(filter(self._is_object, found), key=lambda x: -x.true)
+    def _objects(
+        self, found: Sequence[Phrase], said: Sequence[Phrase]
+    ) -> tuple[DetectedObject, ...]:
+        """What the caption names, and any other thing that is as sure as it would have to be."""
+        least, named = self._lexicon.levels["normal"].true, {x.concept for x in said}
+        things = [
+            x
+            for x in sorted(filter(self._is_object, found), key=lambda x: -x.true)
+            if x.is_main
+            or x.concept in named
+            or (x.true >= least and not self.planning.is_a(x.concept, Class.NEEDS_LOOK))
+        ]
         labels = self._manifest.labels
         return tuple(
             DetectedObject(labels[x.concept].name, round(x.true, _DIGITS), x.box) for x in things

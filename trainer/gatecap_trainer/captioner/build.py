@@ -22,7 +22,7 @@ from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.examples import Examples
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
-from gatecap_trainer.captioner.memory import build_memory, uses_of
+from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
@@ -64,7 +64,10 @@ def build(corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World) ->
         judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
     tables |= judges.pop("photos")
     # The table of the world is small beside the text, and has all that the text lacks.
-    examples = Examples(parses + parses[len(corpus.sentences) :], concepts, SLOTS, recipe.writing)
+    topics, given = tables.pop(TOPIC_OF).tolist(), len(corpus.sentences)
+    examples = Examples(
+        parses + parses[given:], concepts, SLOTS, recipe.writing, topics + topics[given:]
+    )
     writer = _writer(examples, concepts, tables, recipe, folder, world)
 
     details = recipe.detail.model_dump()
@@ -79,7 +82,7 @@ def build(corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World) ->
         labels=tuple(name.label for name in concepts.names),
         detection_threshold=recipe.detector.threshold,
         familiarity_threshold=_FAMILIAR,
-        lexicon=english_lexicon(concepts, parses, levels, warn_below),
+        lexicon=english_lexicon(concepts, levels, warn_below),
     )
     parts = {"tables": tables, **judges}
     return PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts=parts)
@@ -169,9 +172,8 @@ def _writer(
 
     def losses(step: StepContext) -> dict[str, Tensor]:
         rng = random.Random(int(step.random().integers(2**62)))
-        batch = examples.batch(step.share(np.array(rng.choices(range(count), k=size))), rng)
-        *inputs, targets = (x.to(world.device) for x in batch)
-        return {"words": F.nll_loss(writer.follow(*inputs).transpose(1, 2), targets)}
+        rows = step.share(np.array(rng.choices(range(count), k=size)))
+        return {"words": writer.loss(examples.batches(rows, rng))}
 
     steps = max(math.ceil(count / size), recipe.fitting.least_steps)
     # The moments of rare concepts decay to numbers so small that a CPU crawls over them.

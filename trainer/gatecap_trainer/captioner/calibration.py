@@ -3,23 +3,25 @@
 Each judge is fitted on the choices that the planner makes with the judges of the round before.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
-from gatecap_trainer.captioner.evidence import Evidence
+from gatecap_trainer.captioner.evidence import Evidence, Photo
 from gatecap_trainer.captioner.judge import Judge
-from gatecap_trainer.captioner.planner import JUDGES, Decision, Planner
+from gatecap_trainer.captioner.planner import JUDGES, Planner
 from gatecap_trainer.captioner.settings import Topics
 from gatecap_trainer.captioner.verdicts import Verdicts
 from gatecap_trainer.tensor_files import Tensors
 
 _PHOTOS_AT_ONCE = 32
 _STEPS, _ROWS, _RATE, _DECAY = 700, 1024, 0.01, 0.3
+_DISSENT = 0.6  # beside 1 more for a reference that has the concept just chosen
 _UNFAMILIAR_SHARE = 0.01
 # A row whose weights are light is kept by lot, with a weight of this.
 _LIGHTEST = 0.3
@@ -52,19 +54,27 @@ def photo_statistics(tables: Tensors, settings: Topics, photos: Labelled) -> Ten
 
 
 def calibrate(
-    evidence: Evidence, photos: Labelled, rounds: int = 3, start: dict[str, Judge] | None = None
+    evidence: Evidence, photos: Labelled, rounds: int, start: dict[str, Judge] | None = None
 ) -> dict[str, Judge]:
+    """`rounds` are those of the concepts' judge."""
     judges = dict(start or dict.fromkeys(JUDGES, _Undecided(1, 1)))
+
+    def rows_of(ask: Callable[[Planner, Photo, Sequence[Verdicts]], _Rows]) -> _Rows:
+        planner, parts = Planner(evidence, judges), []
+        with torch.no_grad():
+            for start in range(0, len(photos.verdicts), _PHOTOS_AT_ONCE):
+                encoded, colours, tones, known = (
+                    x[start : start + _PHOTOS_AT_ONCE] for x in photos
+                )
+                parts.append(ask(planner, evidence.look_at(encoded, colours, tones), known))
+        return _joined(parts)
+
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        for done in range(rounds):
-            rows = _collect(Planner(evidence, judges), photos)
-            if not done:
-                judges["subject"] = _fit(rows["subject"], _subject_loss, _ROWS // 16)
-            if done or start:
-                judges["concept"] = _fit(rows["concept"], _verdict_loss, _ROWS)
-        if len(rows["look"].signals):
-            judges["look"] = _fit(rows["look"], _verdict_loss, _ROWS)
+        judges["subject"] = _fit(rows_of(_subject_rows), _subject_loss, _ROWS // 32)
+        for _ in range(rounds):
+            judges["concept"] = _fit(rows_of(_concept_rows), _verdict_loss, _ROWS)
+        judges["look"] = _fit(rows_of(_look_rows), _verdict_loss, _ROWS)
     return judges
 
 
@@ -75,38 +85,50 @@ class _Undecided(Judge):
         return signals[..., :2] * 0
 
 
-@torch.no_grad()
-def _collect(planner: Planner, photos: Labelled) -> dict[str, _Rows]:
-    parts: dict[str, list[_Rows]] = {name: [] for name in JUDGES}
-    for start in range(0, len(photos.verdicts), _PHOTOS_AT_ONCE):
-        own = slice(start, start + _PHOTOS_AT_ONCE)
-        tensors = (x[own] for x in (photos.encoded, photos.colours, photos.tones))
-        asked, verdicts = planner(planner.evidence.look_at(*tensors))[1], photos.verdicts[own]
-        parts["subject"].append(_subject_rows(asked["subject"][0], verdicts))
-        parts["concept"] += _concept_rows(asked["concept"], verdicts)
-        parts["look"].append(_look_rows(asked["look"][0], verdicts))
-    return {name: _Rows(*map(torch.cat, zip(*rows, strict=True))) for name, rows in parts.items()}
+def _joined(parts: Sequence[_Rows]) -> _Rows:
+    return _Rows(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _subject_rows(asked: Decision, verdicts: Sequence[Verdicts]) -> _Rows:
+def _subject_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) -> _Rows:
     """One for each photo whose subject is among the candidates."""
+    asked = planner.salience(photo)[1]
     credit = torch.from_numpy(np.stack([x.credit() for x in verdicts])).gather(1, asked.keys)
     credit *= asked.is_open
     kept = credit.amax(dim=1) > 0
     return _Rows(asked.signals[kept], credit[kept], asked.is_open[kept])
 
 
-def _concept_rows(steps: Sequence[Decision], verdicts: Sequence[Verdicts]) -> Iterator[_Rows]:
-    places = steps[0].keys[..., None].expand(-1, -1, 2)
+def _concept_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) -> _Rows:
+    steps, parts = planner.choose(photo).steps, []
+    keys = steps[0].keys[..., None]
     known = zip(*(x.of_concepts() for x in verdicts), strict=True)
-    targets, weights = (torch.from_numpy(np.stack(x)).gather(1, places) for x in known)
+    targets, weights = (
+        torch.from_numpy(np.stack(x)).gather(1, keys.expand(-1, -1, 2)) for x in known
+    )
+    said = pad_sequence(
+        [torch.from_numpy(x.said())[:, own] for x, own in zip(verdicts, keys[..., 0], strict=True)],
+        True,
+    )
+    agreement = said.amax(dim=2, keepdim=True)  # (photos, references, 1)
+    has_references = agreement.amax(dim=1) > 0
     for step, asked in enumerate(steps):
+        # Who says "street" does not also say "road", so those who agree with the plan count most.
+        given = (agreement * said).sum(dim=1) / agreement.sum(dim=1).clamp(min=1e-9)
+        mentions = torch.where(has_references, given, targets[..., 1])
         # The early choices are those that reach a caption.
         own = weights * asked.is_open[..., None] / (1 + step / 2)
-        yield _sampled(_Rows(asked.signals, targets, own))
+        parts.append(
+            _sampled(_Rows(asked.signals, torch.stack([targets[..., 0], mentions], 2), own))
+        )
+        assert asked.chosen is not None
+        agreement = agreement * (
+            said.gather(2, asked.chosen[:, None].expand(-1, said.shape[1], -1)) + _DISSENT
+        )
+    return _joined(parts)
 
 
-def _look_rows(asked: Decision, verdicts: Sequence[Verdicts]) -> _Rows:
+def _look_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) -> _Rows:
+    asked = planner.looks(photo, planner.choose(photo))[2]
     known = [
         own.of_looks(thing)
         for own, things in zip(verdicts, asked.keys.tolist(), strict=True)

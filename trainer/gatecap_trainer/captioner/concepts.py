@@ -75,6 +75,10 @@ class Concepts:
             ends[list(lineage(concept, self.kinds))] = concept + 1
         return ends
 
+    def are_related(self, one: int, other: int) -> bool:
+        """Whether they are the same, or one is a kind of the other."""
+        return bool(max(one, other) < self.ends[min(one, other)])
+
     def under(self, *names: str) -> Ints:
         """1 for the concepts that have one of these as their name, a kind or their root."""
         flags = np.array([root in names for root in self.roots], np.int64)

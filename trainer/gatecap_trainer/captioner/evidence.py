@@ -74,8 +74,13 @@ class Evidence(nn.Module):
 
         query = F.normalize((views[:, 0] + 0.3 * views[:, 1]) @ tables["axes"], dim=1)
         count = min(self.settings.neighbours, len(tables["topics"]))
-        nearness, topics = tables.dot("topics", query).topk(count, dim=1)
-        weights = (nearness / self.settings.temperature + tables["topic_sizes"][topics]).softmax(1)
+        nearness = tables.dot("topics", query)
+        merit = nearness - self.settings.crowding_penalty * tables["topic_crowding"]
+        merit, topics = merit.topk(count, dim=1)
+        nearness, weights = (
+            nearness.gather(1, topics),
+            (merit / self.settings.temperature).softmax(1),
+        )
         uses = spread(*tables.entries("topic_concepts", topics), cosines.shape[2])
         probes = SCALE * views[:, 0] @ tables["probes"].T
         overall = dict(zip(PROBES, probes.split(1, dim=1), strict=True))

@@ -3,20 +3,26 @@
 Real plans are sparser, longer and odder than real sentences, so the examples are changed to match.
 """
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gatecap.decoding.plan import Number, form_of
+from gatecap.decoding.plan import NUMBERS, Number, Role
 from gatecap.text.vocabulary import END, START, Vocabulary
 from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse, Phrase, phrases_of
 from gatecap_trainer.captioner.settings import Writing
 
 IGNORED = -100
+_BUCKETS = (0.45, 0.85, 1.0)
+_OPTIONAL_SHARE = 0.45  # of the phrases of a rich plan that its sentence says
+_FRAMES = ("painting", "drawing", "illustration", "art print", "old photo", "portrait", "close up")
 
 
 class Batch(NamedTuple):
@@ -28,12 +34,28 @@ class Batch(NamedTuple):
 
 class Examples:
     def __init__(
-        self, parses: Iterable[Parse], concepts: Concepts, slots: int, settings: Writing
+        self,
+        parses: Sequence[Parse],
+        concepts: Concepts,
+        slots: int,
+        settings: Writing,
+        topics: Sequence[int] = (),
     ) -> None:
+        """`topics` has that of each parse, if the writer is to learn to pick from a rich plan."""
         self._concepts, self._slots, self._settings = concepts, slots, settings
         self._vocabulary = Vocabulary(concepts.joiners)
         self._is_worn = concepts.under("clothing", "accessory", "hair")
-        self.sentences = [whole for parse in parses if (whole := self._whole(parse))]
+        self._is_picture = concepts.under("picture")
+        self._frames = np.flatnonzero(concepts.under(*_FRAMES)).tolist()
+        self.sentences: list[Parse] = []
+        # For each sentence, the phrases of all the sentences of its topic.
+        self._nearby: list[list[Phrase]] = []
+        of_topic: dict[int, list[Phrase]] = defaultdict(list)
+        for row, parse in enumerate(parses):
+            if whole := self._whole(parse):
+                self.sentences.append(whole)
+                self._nearby.append(of_topic[topics[row]] if len(topics) else [])
+                self._nearby[-1] += phrases_of(parse)
         # The phrases that follow each subject, with their links: "on a beach".
         self._sequels: dict[int, list[Parse]] = defaultdict(list)
         for sentence in self.sentences:
@@ -43,35 +65,72 @@ class Examples:
                 if isinstance(sequel[0], str) and sequel[0] not in ("a", "the", "of"):
                     self._sequels[phrases_of(sentence)[0].concept].append(sequel)
 
-    def batch(self, rows: Iterable[int], rng: random.Random) -> Batch:
-        return batch_of([self._example(self.sentences[row], rng) for row in rows])
+    def batches(self, rows: Iterable[int], rng: random.Random) -> list[Batch]:
+        """Of like length, since one long sentence would have all the others padded to match."""
+        examples = sorted((self._example(row, rng) for row in rows), key=lambda x: len(x[2]))
+        ends = sorted({0, *(math.ceil(share * len(examples)) for share in _BUCKETS)})
+        batches = []
+        for start, end in pairwise(ends):
+            concepts, forms, tokens = zip(*examples[start:end], strict=True)
+            inputs, targets = [[START, *x] for x in tokens], [[*x, END] for x in tokens]
+            padded = map(_padded, (concepts, forms, inputs, targets), (0, 0, START, IGNORED))
+            batches.append(Batch(*padded))
+        return batches
 
-    def _example(self, sentence: Parse, rng: random.Random) -> tuple[list[int], ...]:
-        settings, things = self._settings, self._things(sentence)
-        if things and rng.random() < settings.cut:
-            sentence = sentence[: rng.choice(things) + 1]
-        if rng.random() < settings.actionless:
-            sentence = self._plain(sentence)
-        if things and rng.random() < settings.extended:
-            sentence = self._extended(sentence, rng)
-        if rng.random() < settings.renamed:
-            sentence = [self._narrower(x, rng) if isinstance(x, Phrase) else x for x in sentence]
-        sentence = self._whole(sentence)
-        plan = phrases_of(sentence)
-        leading = [at for at, x in enumerate(plan) if self._concepts.is_thing(x.concept)][:2]
-        main = rng.choice([*leading[:1], *leading]) if leading else -1
-        if len(plan) < self._slots and rng.random() < settings.with_misfit:
+    def _example(self, row: int, rng: random.Random) -> tuple[list[int], ...]:
+        settings, concepts = self._settings, self._concepts
+        is_long = rng.random() < settings.extended
+        sentence = self._varied(self.sentences[row], is_long, rng)
+        plan, things = phrases_of(sentence), self._things(sentence)
+        is_rich = rng.random() < settings.with_extras
+        roles = [Role.OPTIONAL * (is_rich and rng.random() < _OPTIONAL_SHARE) for _ in plan]
+        if things:
+            main = rng.choice([things[0], *things[:2]])
+            roles[len(phrases_of(sentence[:main]))] = Role.MAIN
+            is_alone = len(things) == 1 or sentence[things[0] + 1] == "of"
+            if self._is_picture[plan[0].concept] and is_alone:
+                roles[0] = Role.FRAME | roles[0] & Role.MAIN
+        nearby = self._nearby[row] if is_rich else []
+        extras = [
+            (x, Role.OPTIONAL) for x in rng.sample(nearby, min(len(nearby), rng.randint(2, 8)))
+        ]
+        if rng.random() < settings.with_misfit:
             misfit = rng.choice(phrases_of(rng.choice(self.sentences)))
-            plan += [misfit] * all(x.concept != misfit.concept for x in plan)
-        slots = iter(range(len(self._vocabulary), len(self._vocabulary) + len(plan)))
+            extras.append((misfit, rng.choice([Role(0), Role.OPTIONAL])))
+        tokens = iter(range(len(self._vocabulary), len(self._vocabulary) + len(plan)))
+        for extra, role in extras:
+            is_new = not any(concepts.are_related(extra.concept, x.concept) for x in plan)
+            if is_new and len(plan) < self._slots:
+                plan, roles = [*plan, extra], [*roles, role]
         return (
             [x.concept + 1 for x in plan],
-            [form_of(x.number, self._has_looks(x), at == main) for at, x in enumerate(plan)],
             [
-                self._vocabulary.encode([x])[0] if isinstance(x, str) else next(slots)
+                x.number + int(role) + Role.HAS_LOOKS * self._has_looks(x) + Role.LONG * is_long
+                for x, role in zip(plan, roles, strict=True)
+            ],
+            [
+                self._vocabulary.encode([x])[0] if isinstance(x, str) else next(tokens)
                 for x in sentence
             ],
         )
+
+    def _varied(self, sentence: Parse, is_long: bool, rng: random.Random) -> Parse:
+        settings, things = self._settings, self._things(sentence)
+        if not things:
+            return sentence
+        if rng.random() < settings.cut and not is_long:
+            sentence = sentence[: rng.choice(things) + 1]
+        if rng.random() < settings.actionless:
+            sentence = self._plain(sentence)
+        if is_long:
+            sentence = self._extended(sentence, rng)
+        if rng.random() < settings.renamed:
+            sentence = [self._narrower(x, rng) if isinstance(x, Phrase) else x for x in sentence]
+        has_picture = any(self._is_picture[x.concept] for x in phrases_of(sentence))
+        if self._frames and not has_picture and rng.random() < settings.framed:
+            photo = Phrase(self._concepts.texts.index("photo"), looks=(NUMBERS,))
+            sentence = ["a", rng.choice([photo, Phrase(rng.choice(self._frames))]), "of", *sentence]
+        return self._whole(sentence)
 
     def _whole(self, parse: Parse) -> Parse:
         """The longest beginning that is a caption in itself, and has each concept once."""

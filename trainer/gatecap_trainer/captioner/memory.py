@@ -18,6 +18,8 @@ from gatecap_trainer.tensor_files import Tensors
 
 LEAST_SENTENCES = 3  # in a topic
 _CONCEPTS_KEPT, _LOOKS_KEPT = 28, 16
+TOPIC_OF = "topic_of"  # each sentence's, which is for training and not for a bundle
+_CROWD_SAMPLE, _CROWD_ONE_IN = 9000, 440
 _GROUPED_AT_ONCE, _ROUNDS = 4000, 4
 
 
@@ -33,18 +35,23 @@ def uses_of(parses: Sequence[Parse], concepts: Concepts) -> tuple[sparse.csr_arr
 def build_memory(
     embeddings: Tensor, used: sparse.csr_array, looks: sparse.csr_array, settings: Topics
 ) -> Tensors:
-    """`embeddings` are the sentences', by the student."""
+    """`embeddings` are the sentences', by the student. `TOPIC_OF` must be taken out of the result."""
     axes, vectors = project(embeddings, settings.dimensions, settings.whitening_power)
     topics = group(vectors, settings.sentences_a_topic).numpy()
     members = sparse.csr_array(
         (1 / np.bincount(topics)[topics], (topics, np.arange(len(topics)))), dtype=np.float32
     )
     means = torch.from_numpy(members @ vectors.numpy())
+    # A topic whose sentences differ has a short mean, and keeps some of that handicap.
+    means /= means.norm(dim=1, keepdim=True).sqrt()
+    others = means[:: len(means) // _CROWD_SAMPLE + 1]
+    crowd = max(len(others) // _CROWD_ONE_IN, 1)
+    crowding = [(part @ others.T).topk(crowd).values.mean(dim=1) for part in means.split(2048)]
     return {
+        TOPIC_OF: torch.from_numpy(topics),
         "axes": axes.contiguous(),
-        "topic_sizes": torch.from_numpy(np.bincount(topics)).float().log(),
-        # A topic whose sentences differ has a short mean, and keeps some of that handicap.
-        **as_bytes("topics", means / means.norm(dim=1, keepdim=True).sqrt()),
+        "topic_crowding": (x := torch.cat(crowding)) - x.mean(),
+        **as_bytes("topics", means),
         **as_bytes("contexts", F.normalize(torch.from_numpy(used.T @ vectors.numpy()))),
         **largest("topic_concepts", members @ used, _CONCEPTS_KEPT),
         **largest("topic_looks", members @ looks, _LOOKS_KEPT),

@@ -31,13 +31,17 @@ CHOICES = 10
 JUDGES = ("subject", "concept", "look")
 _SUBJECTS, _CANDIDATES, _LOOKS, _RUNNERS_UP = 48, 96, 4, 5
 _RULED_OUT = 100.0
+_TIE = 1e-6  # so that every runtime breaks a tie alike
+# Two concepts are names for one thing if they are this alike, in one place, and seldom said
+# together; or if they are much more alike. People are all alike.
+_ALIKE, _ALIKE_PEOPLE, _SAME, _SAME_PLACE, _SELDOM = 0.5, 0.25, 0.7, 0.1, 0.045
 # A name that covers many others is surer and says less.
 _BREADTH_PENALTY = 0.3
 _BOX_SHARPNESS, _BOX_REACH = 6.0, 1.7
 # A picture with less chroma, brightness or sharpness has these looks.
 _DARK, _BLURRED, _GREY = 0.15, 0.04, 0.04
 TONE_LOOKS = ("dark", "blurred", "black and white")
-_UNMISTAKABLE = 2.8  # a scaled cosine
+_UNMISTAKABLE, _ARTWORK = 2.8, 0.8  # scaled cosines
 _TYPICAL_ODDS = 2.2  # the logit of a typical photo's familiarity, 0.9
 
 
@@ -47,6 +51,17 @@ class Decision(NamedTuple):
     keys: Tensor  # concepts, or for looks their owners
     signals: Tensor
     is_open: Tensor  # 0 for those that were ruled out
+    chosen: Tensor | None = None  # its place among the keys
+
+
+class Chosen(NamedTuple):
+    """The concepts, before their looks."""
+
+    concepts: Tensor
+    maps: Tensor
+    signals: Signals
+    subjects: tuple[Tensor, Tensor]
+    steps: list[Decision]
 
 
 class Choices(NamedTuple):
@@ -71,8 +86,17 @@ class Planner(nn.Module):
         super().__init__()
         self.evidence, self.judges = evidence, nn.ModuleDict(judges)
 
-    def forward(self, photo: Photo) -> tuple[Choices, dict[str, list[Decision]]]:
-        salience, subjects = self._salience(photo)
+    def forward(self, photo: Photo) -> Choices:
+        chosen = self.choose(photo)
+        looks, of_looks, _ = self.looks(photo, chosen)
+        boxes = cell_boxes(chosen.maps.transpose(1, 2) / SCALE, _BOX_SHARPNESS, _BOX_REACH)
+        true, mention = chosen.signals["true"], chosen.signals["mention"]
+        return Choices(
+            chosen.concepts, true, mention, boxes, looks, *of_looks.unbind(dim=3), *chosen.subjects
+        )
+
+    def choose(self, photo: Photo) -> Chosen:
+        salience = self.salience(photo)[0]
         tables = self.evidence.tables
         worth = log(salience) - _BREADTH_PENALTY * tables["breadth"] + photo.shares.log1p()
         likely = worth.topk(min(_RUNNERS_UP, worth.shape[1]), dim=1).indices
@@ -87,24 +111,14 @@ class Planner(nn.Module):
         places, chances, steps = self._choose(photo, found, worth.gather(1, found.concepts))
         concepts = found.concepts.gather(1, places)
         maps = _take(found.maps, places)
-        shown = ("log_salience", "best_cell", "mean_cell", "frequency")
+        shown: tuple[str, ...] = ("log_salience", "best_cell", "mean_cell", "frequency")
         shown += tuple(f"is_{name}" for name in CLASSES if name != "action")
         of_things = {name: found.signals[name].gather(1, places) for name in shown}
         of_things |= {"true": chances[..., 0], "mention": chances[..., 1]}
         of_things["first"] = (torch.arange(places.shape[1]) == 0).float().unsqueeze(0)
-        looks, of_looks, asked = self._looks(photo, concepts, maps, of_things)
-        choices = Choices(
-            concepts,
-            *chances.unbind(dim=2),
-            cell_boxes(maps.transpose(1, 2) / SCALE, _BOX_SHARPNESS, _BOX_REACH),
-            looks,
-            *of_looks.unbind(dim=3),
-            likely,
-            salience.gather(1, likely),
-        )
-        return choices, {"subject": [subjects], "concept": steps, "look": [asked]}
+        return Chosen(concepts, maps, of_things, (likely, salience.gather(1, likely)), steps)
 
-    def _salience(self, photo: Photo) -> tuple[Tensor, Decision]:
+    def salience(self, photo: Photo) -> tuple[Tensor, Decision]:
         """The probability that the photo's subject is each name, or a kind of it."""
         can_lead = self.evidence.tables["can_lead"].float()
         promise = photo.cosines.mean(dim=1) + 0.25 * log(photo.shares)
@@ -125,7 +139,8 @@ class Planner(nn.Module):
         overlaps = where @ where.transpose(1, 2)
         uses = photo.uses.gather(2, found.concepts[:, None].expand(-1, photo.uses.shape[1], -1))
         is_open, weights, unexplained = zeros + 1, photo.weights, photo.views[:, 0]
-        names = ("similar", "overlap", "rival", "same_class", "with_subject", "with_any", "lift")
+        names: tuple[str, ...] = ("similar", "overlap", "rival", "substitute", "same_class")
+        names += ("with_subject", "with_any", "lift")
         context: Signals = dict.fromkeys(names, zeros)
         places, chances, steps = [], [], []
         for step in range(min(CHOICES, worth.shape[1])):
@@ -148,18 +163,26 @@ class Planner(nn.Module):
             # The subject is the most telling name that is probably true.
             merit = mention + 2 * true if step else worth + F.logsigmoid(4 * logits[..., 0] - 2)
             place = (merit - _RULED_OUT * (1 - is_open)).argmax(dim=1, keepdim=True)
-            steps.append(Decision(found.concepts, signals, is_open))
+            steps.append(Decision(found.concepts, signals, is_open, place))
             places.append(place)
             chances.append(_take(logits.sigmoid() * is_open[..., None], place))
 
             similar, overlap = (_take(x, place)[:, 0] for x in (found.similarities, overlaps))
             together = self.evidence.companions(found.concepts.gather(1, place))[:, 0]
             together = together.gather(1, found.concepts)
+            frequency, is_person = found.signals["frequency"], found.signals["is_person"]
+            either = together * (frequency.gather(1, place) - frequency).exp().clamp(min=1)
+            are_people = is_person * is_person.gather(1, place)
+            is_alike = ((similar > _ALIKE) & (overlap > _SAME_PLACE)).float() + are_people * (
+                similar > _ALIKE_PEOPLE
+            )
+            is_same = is_alike * (either < _SELDOM) + (1 - are_people) * (similar > _SAME)
             same_class = (classes * _take(classes, place)).amax(dim=2)
             context = {
                 "similar": context["similar"].maximum(similar),
                 "overlap": context["overlap"].maximum(overlap),
                 "rival": context["rival"].maximum(F.relu(similar) * overlap),
+                "substitute": context["substitute"].maximum(F.relu(similar) / (1 + 20 * either)),
                 "same_class": context["same_class"] + same_class,
                 "with_subject": context["with_subject"] if step else together,
                 "with_any": context["with_any"].maximum(together),
@@ -168,24 +191,23 @@ class Planner(nn.Module):
                 )
                 / (step + 1),
             }
-            is_open = is_open * (1 - _take(found.related, place)[:, 0])
+            is_open = is_open * (1 - _take(found.related, place)[:, 0]) * (is_same == 0)
             vector = _take(found.vectors, place)[:, 0]
             unexplained = unexplained - (unexplained * vector).sum(1, keepdim=True) * vector
             weights = weights * (_take(uses.transpose(1, 2), place)[:, 0] + 0.15)
             weights = weights / weights.sum(dim=1, keepdim=True)
         return torch.cat(places, dim=1), torch.cat(chances, dim=1), steps
 
-    def _looks(
-        self, photo: Photo, things: Tensor, maps: Tensor, own: Signals
-    ) -> tuple[Tensor, Tensor, Decision]:
-        tables = self.evidence.tables
-        signals = stacked(self.evidence.weigh_looks(photo, things, maps, own))
+    def looks(self, photo: Photo, chosen: Chosen) -> tuple[Tensor, Tensor, Decision]:
+        tables, things = self.evidence.tables, chosen.concepts
+        signals = stacked(self.evidence.weigh_looks(photo, things, chosen.maps, chosen.signals))
         is_grey = (photo.overall["chroma"] < _GREY).float()[..., None]
         # A thing has only the looks that the text gives it or its kind: nobody is "a blue man".
         is_open = (tables["look_priors"][things] > 0).float() * (1 - is_grey * tables["look_hues"])
         is_open = torch.cat([is_open[..., :NUMBERS] * 0 + 1, is_open[..., NUMBERS:]], dim=2)
         chances = self.judges["look"](signals).sigmoid() * is_open[..., None]
         merit = chances[..., 0] ** 2 * chances[..., 1].sqrt()
+        merit = merit - _TIE * torch.arange(merit.shape[2])
         best = merit[..., NUMBERS:].topk(_LOOKS, dim=2).indices + NUMBERS
         looks = torch.cat([best[..., :1] * 0 + torch.arange(NUMBERS), best], dim=2)
         kept = chances.gather(2, looks[..., None].expand(-1, -1, -1, 2))
@@ -211,13 +233,14 @@ class PlannerGraph(nn.Module):
     def plan(self, encoded: Tensor, colours: Tensor, tones: Tensor) -> tuple[Tensor, ...]:
         evidence = self.planner.evidence
         photo = evidence.look_at(encoded, colours, tones)
-        choices, overall = self.planner(photo)[0], photo.overall
+        choices, overall = self.planner(photo), photo.overall
         is_dark = (_DARK - overall["brightness"]) / _DARK
         is_blurred = ((_BLURRED - overall["sharpness"]) / _BLURRED).minimum(overall["blurred"])
         # A black thing on white has no hue either, and is no black and white photo.
         is_grey = ((_GREY - overall["chroma"]) / _GREY).minimum(0.7 - overall["product"])
-        is_grey = is_grey.minimum(overall["monochrome"] - 0.5).minimum(-is_dark)
-        shown = (8 * torch.cat([is_dark, is_blurred, is_grey], dim=1)).sigmoid()
+        is_grey = is_grey.minimum(overall["monochrome"] - 0.2).minimum(-is_dark)
+        is_artwork = overall["artwork"].maximum(overall["page"]) - _ARTWORK
+        shown = (8 * torch.cat([is_dark, is_blurred, is_grey, is_artwork], dim=1)).sigmoid()
         # Nothing can be made out in a murky photo, unless the encoder is very sure of it.
         is_lost = (is_dark.maximum(is_blurred) > 0) & (overall["best_cosine"] < _UNMISTAKABLE)
         unfamiliar, typical = evidence.tables["nearness_range"].unbind()

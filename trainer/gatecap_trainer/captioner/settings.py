@@ -34,6 +34,8 @@ class Topics(Section):
     sentences_a_topic: Count = 10
     neighbours: Count = 48
     temperature: Positive = 0.04
+    # A topic among many like it is near every photo, and loses this share of its nearness to them.
+    crowding_penalty: Weight = 0.4
     whitening_power: Weight = 0.15
 
 
@@ -45,7 +47,9 @@ class Writing(Section):
     actionless: Share = 0.15
     renamed: Share = 0.15
     extended: Share = 0.12
-    with_misfit: Share = 0.25
+    with_misfit: Share = 0.15
+    with_extras: Share = 0.6
+    framed: Share = 0.03
 
 
 class Calibration(Section):
@@ -57,7 +61,7 @@ class Calibration(Section):
     subjects: tuple[str, ...] = ("subjects/everyday.tsv", "subjects/fine.tsv")
     stamped: CountOrNone = 70
     pages: CountOrNone = 45
-    rounds: Count = 3
+    rounds: Count = 2
 
 
 class Detail(Section):
@@ -69,6 +73,8 @@ class Detail(Section):
     look_mention: Positive = 0.25
     least_words: CountOrNone = 5
     most_words: Count = 20
+    required: Share = 0.0
+    is_long: bool = False
 
 
 class Details(Section):

@@ -72,12 +72,17 @@ class Verdicts:
         targets = np.zeros((len(self.concepts.looks), 2), np.float32)
         weights = np.zeros_like(targets)
         graded = {
-            x: grade for (owner, x), grade in self.look_grades.items() if self._is(owner, thing)
+            x: grade
+            for (owner, x), grade in self.look_grades.items()
+            if self.concepts.are_related(owner, thing)
         }
         if graded:
             weights[:] = _UNJUDGED
         said = [
-            x for row in map(phrases_of, self.references) for x in row if self._is(x.concept, thing)
+            x
+            for row in map(phrases_of, self.references)
+            for x in row
+            if self.concepts.are_related(x.concept, thing)
         ]
         if len(said) > 1:
             for look, count in Counter(x for phrase in said for x in phrase.looks).items():
@@ -92,10 +97,17 @@ class Verdicts:
             weights[:NUMBERS, 0] = 1
         return targets, weights
 
+    def said(self) -> Floats:
+        """(references, concepts): 1 where one has the other. With no reference, a row of 0s."""
+        said = np.zeros((max(len(self.references), 1), len(self.concepts)), np.float32)
+        for row, reference in zip(said, self.references, strict=False):
+            row[[x.concept for x in phrases_of(reference)]] = 1
+        return said
+
     def may_hold(self, concept: int) -> bool:
         """Whether it, a kind of it or a narrower name is known to be there."""
         true = [*(x for x, grade in self.grades.items() if grade), *self.subjects, *self._shares()]
-        return any(self._is(concept, x) for x in true)
+        return any(self.concepts.are_related(concept, x) for x in true)
 
     def _shares(self) -> dict[int, float]:
         shares: dict[int, float] = defaultdict(float)
@@ -103,10 +115,6 @@ class Verdicts:
             for concept in {x.concept for x in phrases_of(reference)}:
                 shares[concept] += 1 / len(self.references)
         return shares
-
-    def _is(self, one: int, other: int) -> bool:
-        first, last = sorted((one, other))
-        return bool(last < self.concepts.ends[first])
 
 
 def graded(concepts: Concepts, labels: Iterable[tuple[str, int]]) -> Verdicts:

@@ -5,12 +5,13 @@ other words, so it can add no fact of its own.
 """
 
 import copy
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap.decoding.plan import FORMS, MAIN
+from gatecap.decoding.plan import Number, Role
 from gatecap.text.vocabulary import END, SPECIAL_TOKENS
 from gatecap_trainer.captioner.settings import Writing
 
@@ -53,7 +54,7 @@ class Writer(nn.Module):
             slots,
             state + slots,
         )
-        self.meanings, self.forms = meanings, nn.Embedding(FORMS, width)
+        self.meanings, self.forms = meanings, nn.Linear(len(Number) + len(Role), width, bias=False)
         self.layers = nn.ModuleList(_Attention(width) for _ in range(_LAYERS))
         self.norm = nn.LayerNorm(width)
         self.embedding = nn.Embedding(self.words, width)
@@ -72,7 +73,10 @@ class Writer(nn.Module):
 
     def read(self, concepts: Tensor, forms: Tensor) -> Tensor:
         """(batch, slots, width). `concepts` count from 1, since 0 is an empty slot."""
-        phrases = self.meanings(concepts) + self.forms(forms)
+        steps = torch.tensor([int(role) for role in Role], device=forms.device)
+        numbers = forms[..., None] % len(Number) == torch.arange(len(Number), device=forms.device)
+        flags = torch.cat([numbers.float(), (forms[..., None] // steps % 2).float()], dim=2)
+        phrases = self.meanings(concepts) + self.forms(flags)
         for layer in self.layers:
             phrases = layer(phrases, (concepts == 0) * _NEVER)
         normalised: Tensor = self.norm(phrases)
@@ -85,6 +89,17 @@ class Writer(nn.Module):
         unused = (concepts > 0)[:, None] * (1 - pointed.cumsum(dim=1))
         states, _ = self.cell(self._inputs(tokens, pointed, unused, phrases))
         return self._next(states, unused, phrases, forms)[0]
+
+    def loss(self, batches: Sequence[Sequence[Tensor]]) -> Tensor:
+        """The mean over the words of them all. Each is `follow`'s arguments, and then targets."""
+        device = self.gate.weight.device
+        losses = [
+            F.nll_loss(self.follow(*inputs).transpose(1, 2), targets, reduction="none")[
+                targets >= 0
+            ]
+            for *inputs, targets in ([x.to(device) for x in batch] for batch in batches)
+        ]
+        return torch.cat(losses).mean()
 
     def forward(self, token: Tensor, state: Tensor, condition: Tensor) -> tuple[Tensor, ...]:
         """One step. `condition` has the slots' concepts and then their forms."""
@@ -119,7 +134,7 @@ class Writer(nn.Module):
         states = states + F.silu(self.mix(torch.cat([states, attended], dim=2)))
         gate = self.gate(states) + closed.amax(dim=2, keepdim=True)
         # The sentence cannot end before its subject.
-        is_owed = (unused * (forms >= MAIN)[:, None]).amax(dim=2, keepdim=True)
+        is_owed = (unused * (forms >= int(Role.MAIN))[:, None]).amax(dim=2, keepdim=True)
         is_end = torch.arange(self.words, device=states.device) == END
         words = (self.joiner(states) + is_owed * is_end * _NEVER).log_softmax(dim=2)
         slots = (self.pointer(states) @ keys + closed).log_softmax(dim=2)
