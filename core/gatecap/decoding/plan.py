@@ -37,11 +37,10 @@ class Class(StrEnum):
     ABSTRACT = "abstract"  # no object of the photo: a slice, a background
     ARTWORK = "artwork"  # a picture that a photo may also show on a wall
     NEEDS_LOOK = "needs_look"  # "on a background" says nothing
-    NEEDS_OBJECT = "needs_object"  # nor does "a man holding"
     GREGARIOUS = "gregarious"  # many of them are "a group"
     COLLECTIVE = "collective"  # one of them is many already
     GENDERED = "gendered"
-    UNFINISHED = "unfinished"  # no sentence ends with it
+    UNFINISHED = "unfinished"  # no sentence ends with it: "a man holding"
 
 
 class Role(IntFlag):

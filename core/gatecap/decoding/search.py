@@ -114,6 +114,7 @@ class Hypothesis(NamedTuple):
     token: int = START
     written: tuple[Written, ...] = ()
     score: float = 0.0
+    steps: tuple[tuple[int, int], ...] = ()  # each token, and how many words there were after it
 
     @property
     def words(self) -> list[str]:
@@ -196,13 +197,14 @@ class Search:
         self, parent: Hypothesis, token: int, words: Phrase, score: float, step: Step, row: int
     ) -> None:
         if token == END:
-            self._finished.append(Hypothesis(parent.state, token, parent.written, score))
+            self._finished.append(parent._replace(token=token, score=score))
             return
         gate = step.gate.item(row, 0)
         log_prob = 0.0 if token == UNKNOWN else step.log_probs.item(row, token)
         written = (*parent.written, *[Written(word, token, gate, log_prob) for word in words])
         is_full = len(written) >= self.plan.max_words + self.plan.overrun
-        child = Hypothesis(step.next_state[row], token, written, score)
+        steps = (*parent.steps, (token, len(written)))
+        child = Hypothesis(step.next_state[row], token, written, score, steps)
         (self._finished if is_full else self.live).append(child)
 
 

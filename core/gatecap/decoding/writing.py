@@ -38,6 +38,19 @@ class Plan:
     is_truncated: bool  # `max_words` kept a fact out
 
 
+@dataclass(frozen=True)
+class PlannedFinish:
+    """A `Finish` that also shows how its caption was planned."""
+
+    record: Finish
+    planning: Planning
+    seen: Perception
+    plan: Plan
+
+    def __call__(self, written: Sequence[Written]) -> Caption:
+        return self.record(written)
+
+
 class PlannedDecoding:
     def __init__(self, manifest: Manifest, lexicon: Lexicon) -> None:
         self._manifest, self._lexicon = manifest, lexicon
@@ -86,7 +99,8 @@ class PlannedDecoding:
         bias[self._first_slot + len(phrases) :] = -np.inf
         constraints = replace(constraints, slots=slots, forced=forced, lead=lead, bias=bias)
         search = Search(constraints, condition.ravel(), self._manifest.decoder.state_size)
-        return search, partial(self._record, seen, plan, constraints)
+        record = partial(self._record, seen, plan, constraints)
+        return search, PlannedFinish(record, self.planning, seen, plan)
 
     def plan(self, seen: Perception, constraints: Constraints) -> tuple[Plan, Opening]:
         planning, given = self.planning, len(constraints.prefix)
@@ -179,7 +193,7 @@ class PlannedDecoding:
         return [*written[:given], *alone[max(len(alone) - room, 0) :]]
 
     def _can_end(self, phrase: Phrase) -> bool:
-        return not self.planning.is_a(phrase.concept, Class.NEEDS_OBJECT)
+        return not self.planning.is_a(phrase.concept, Class.UNFINISHED)
 
     def _phrase(self, word: Written, plan: Plan) -> Phrase | None:
         return (

@@ -69,13 +69,7 @@ class Examples:
         """Of like length, since one long sentence would have all the others padded to match."""
         examples = sorted((self._example(row, rng) for row in rows), key=lambda x: len(x[2]))
         ends = sorted({0, *(math.ceil(share * len(examples)) for share in _BUCKETS)})
-        batches = []
-        for start, end in pairwise(ends):
-            concepts, forms, tokens = zip(*examples[start:end], strict=True)
-            inputs, targets = [[START, *x] for x in tokens], [[*x, END] for x in tokens]
-            padded = map(_padded, (concepts, forms, inputs, targets), (0, 0, START, IGNORED))
-            batches.append(Batch(*padded))
-        return batches
+        return [batch_of(examples[start:end]) for start, end in pairwise(ends)]
 
     def _example(self, row: int, rng: random.Random) -> tuple[list[int], ...]:
         settings, concepts = self._settings, self._concepts

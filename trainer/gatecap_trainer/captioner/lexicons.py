@@ -68,7 +68,7 @@ def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: fl
     flags |= {kind: concepts.under(*names) for kind, names in _CLASSES.items()}
     flags[Class.NEEDS_LOOK] &= 1 - concepts.under(*_TELLING_PARTS)
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
-    classes[Class.NEEDS_OBJECT.value] = tuple(sorted(concepts.need_objects))
+    classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))
     forms = [*concepts.texts, *looks]
     after_an = {*filter(takes_an, (text.split()[0] for text in forms)), *_SPELT_OUT}
     return Lexicon(

@@ -35,7 +35,7 @@ def uses_of(parses: Sequence[Parse], concepts: Concepts) -> tuple[sparse.csr_arr
 def build_memory(
     embeddings: Tensor, used: sparse.csr_array, looks: sparse.csr_array, settings: Topics
 ) -> Tensors:
-    """`embeddings` are the sentences', by the student. `TOPIC_OF` must be taken out of the result."""
+    """`embeddings` are the sentences', by the student. Take `TOPIC_OF` out of the result."""
     axes, vectors = project(embeddings, settings.dimensions, settings.whitening_power)
     topics = group(vectors, settings.sentences_a_topic).numpy()
     members = sparse.csr_array(

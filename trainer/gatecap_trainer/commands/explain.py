@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from gatecap import ImageError, SetupError
+from gatecap import ImageError, Options, SetupError
 from gatecap.bundle.folder import Bundle
 from gatecap.files import write_text
 from gatecap.images import LOCAL_LIMITS, read_pixels, read_thumbnail
 from gatecap.onnx_backend import OnnxBackend
+from gatecap.options import Detail
 from gatecap.pipeline import Pipeline
 from gatecap_trainer.explanation.page import render
 from gatecap_trainer.explanation.words import explain_words
@@ -28,6 +29,13 @@ _IMAGE_FAILED = 1
 def explain(
     path: Annotated[Path, typer.Argument(help="A photo.")],
     model: Annotated[Path | None, typer.Option(help="A bundle.", show_default="default")] = None,
+    detail: Annotated[
+        Detail | None, typer.Option(help="How much to say.", show_default="normal")
+    ] = None,
+    ban: Annotated[
+        list[str] | None, typer.Option(metavar="WORDS", help="Never write these. Commas part them.")
+    ] = None,
+    prefix: Annotated[str, typer.Option(help="Words that start the caption.")] = "",
     run: Annotated[
         Path | None, typer.Option(help="The model's run, to show the nearest training sentences.")
     ] = None,
@@ -42,6 +50,7 @@ def explain(
         raise SetupError(f"explain writes a web page, so name it {output.stem}.html, not {output}.")
     if output.exists() and not overwrite:
         raise SetupError(f"{output} already exists. Pass --overwrite to replace it.")
+    options = Options(detail=detail, banned=ban or (), prefix=prefix)
     bundle, source = Bundle.open(model), Run.open(run) if run else None
     try:
         jpeg = BytesIO()
@@ -56,7 +65,7 @@ def explain(
         from gatecap_trainer.explanation.neighbours import nearest_sentences
 
         nearest = nearest_sentences(pixels, bundle, source)
-    explained = explain_words(pixels, Pipeline(bundle.manifest), OnnxBackend(bundle))
+    explained = explain_words(pixels, Pipeline(bundle.manifest), OnnxBackend(bundle), options)
     name = path.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
     try:
         write_text(output, render(name, jpeg.getvalue(), explained, nearest))

@@ -29,6 +29,8 @@ def render(
         jpeg=b64encode(jpeg).decode(),
         caption=caption,
         steps=zip(caption.words, explained.runners_up, strict=True),
+        plan=explained.plan,
+        subjects=explained.subjects,
         nearest=nearest,
         is_doubtful=display.is_doubtful,
         style=display.style(),

@@ -1,24 +1,28 @@
 """A caption, with the words that the decoder could have written at each step."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from gatecap import Caption
+from gatecap import Caption, Options
 from gatecap.arrays import Floats, Pixels
 from gatecap.backend import Backend
-from gatecap.bundle.sections import PLURAL_SLOT, SLOT
-from gatecap.decoding.rules import UniqueObjects, forbidden_word
+from gatecap.decoding.rules import BannedPhrases, UniqueObjects, forbidden_word
 from gatecap.decoding.search import Constraints, Written
+from gatecap.decoding.writing import PlannedFinish
 from gatecap.older.phrasing import Phrasing
 from gatecap.pipeline import Pipeline
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap.text.vocabulary import END, START, UNKNOWN
+from gatecap_trainer.explanation.plan import Considered, considered, subjects
 
 _RUNNERS_UP = 3
+_ARTICLES = (("a",), ("an",))  # the next word decides which is written
 END_OF_CAPTION = "(end)"
 
 
@@ -32,33 +36,53 @@ class Alternative(NamedTuple):
 class Explained:
     caption: Caption
     runners_up: list[list[Alternative]]  # for each word
+    plan: Sequence[Considered] = ()
+    subjects: Sequence[tuple[str, float]] = ()
 
 
-def explain_words(pixels: Pixels, pipeline: Pipeline, backend: Backend) -> Explained:
-    (draft,) = pipeline.begin([pixels], pipeline.plan(), backend)
+def explain_words(
+    pixels: Pixels, pipeline: Pipeline, backend: Backend, options: Options | None = None
+) -> Explained:
+    (draft,) = pipeline.begin([pixels], pipeline.plan(options), backend)
     if isinstance(draft, Caption):
         return Explained(draft, [])
-    (caption,), plan = pipeline.complete([draft], backend), draft.search.plan
-    written, condition = draft.search.best.written, draft.perception.condition[None]
+    (caption,), search = pipeline.complete([draft], backend), draft.search
+    plan, best = search.plan, search.best
 
-    # The caption may keep only a part of what was written, so its words are found by their step.
-    by_step: dict[tuple[int, float], list[Alternative]] = {}
-    state, previous = np.zeros((1, pipeline.manifest.decoder.state_size), np.float32), START
-    for at, word in enumerate(written):
-        if word.token != previous or word.token not in plan.slots:  # a name takes one step
-            log_probs, _, state = backend.step(np.array([[previous]], np.int64), state, condition)
-            own = log_probs[0, : len(plan.vocabulary)]
-            by_step[word.token, word.gate] = _runners_up(own, written[:at], word, plan)
-        previous = word.token
-    kept = pipeline.decoding.recorder.edit(written, draft.perception, plan)
-    return Explained(caption, [by_step.pop((x.token, x.gate), []) for x in kept])
+    # The caption may keep only a part of what was written, so its words are found by their figures.
+    by_figures: dict[tuple[str, float], list[Alternative]] = {}
+    state = np.zeros((1, pipeline.manifest.decoder.state_size), np.float32)
+    for (previous, at), (token, end) in pairwise([(START, len(plan.lead)), *best.steps]):
+        tokens = np.array([[previous]], np.int64)
+        log_probs, _, state = backend.step(tokens, state, search.condition[None])
+        if end > max(at, len(plan.prefix)):
+            word, own = best.written[at], log_probs[0, : len(plan.vocabulary)]
+            figures = _figures(word.gate, math.exp(word.log_prob), pipeline)
+            by_figures[figures] = _runners_up(
+                own, best.written[:at], word._replace(token=token), plan
+            )
+    others = [by_figures.pop(_figures(x.gate, x.probability, pipeline), []) for x in caption.words]
+    if not isinstance(finish := draft.finish, PlannedFinish):
+        return Explained(caption, others)
+    return Explained(caption, others, considered(finish, caption, plan), subjects(finish))
+
+
+def _figures(gate: float | None, probability: float, pipeline: Pipeline) -> tuple[str, float]:
+    """As a record rounds them."""
+    return f"{gate:.4f}" if pipeline.manifest.decoder.gated else "", round(probability, 4)
 
 
 def _runners_up(
     log_probs: Floats, before: Sequence[Written], chosen: Written, plan: Constraints
 ) -> list[Alternative]:
     ranked = (x for x in np.argsort(-log_probs).tolist() if x not in (chosen.token, START, UNKNOWN))
-    shown = (x for x in ranked if x in plan.slots or plan.spell(x)[0] not in (SLOT, PLURAL_SLOT))
+    is_slot = re.compile("<.*>").fullmatch  # an empty one
+    same = {plan.spell(chosen.token), *(_ARTICLES if (chosen.word,) in _ARTICLES else ())}
+    shown = (
+        x
+        for x in ranked
+        if plan.spell(x) not in same and (x == END or not is_slot(plan.spell(x)[0]))
+    )
     return [
         Alternative(
             END_OF_CAPTION if x == END else SCRIPT_TOKENIZER.join(plan.spell(x)),
@@ -79,8 +103,10 @@ def _why_not(
             return 'one thing has no "each other"'
         is_object = token in plan.slots or isinstance(rule, UniqueObjects)
         return "that object is already named" if is_object else "it would repeat earlier words"
-    if forbidden_word(plan.vetoes, words, phrase):
-        return "the detector does not see one"
+    if veto := forbidden_word(plan.vetoes, words, phrase):
+        return (
+            "it is banned" if isinstance(veto, BannedPhrases) else "the detector does not see one"
+        )
     if token == END and not before:
         return "a caption cannot be empty"
     if plan.bias is not None:
