@@ -147,14 +147,16 @@ class Planning:
 
     def considered(self, seen: Perception) -> Iterator[Phrase]:
         """The planner's choices, whatever their probability."""
-        columns = ("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions")
+        columns = ["concepts", "mentions", "boxes"]
+        columns += ["looks", "look_scores", "look_mentions"] * bool(self.lexicon.looks)
         rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
         is_artwork = (seen.extras["tones"][_IS_ARTWORK:] >= PROBABLE).any()
         for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):
             phrase = Phrase(concept, true, mention, is_main=not place)
             if self.is_thing(concept):
                 box = as_box([round(edge, 3) for edge in edges])
-                phrase = self._with_looks(replace(phrase, box=box), list(map(Look, *of_looks)))
+                looks = [Look(*x) for x in zip(*of_looks, strict=True)]
+                phrase = self._with_looks(replace(phrase, box=box), looks)
             is_shown = self.is_a(concept, Class.ARTWORK) and not is_artwork and place
             if self.is_a(concept, Class.PICTURE) and not is_shown:
                 phrase = replace(phrase, role=Role.FRAME, number=Number.ONE)
@@ -163,11 +165,13 @@ class Planning:
 
     def photo(self, seen: Perception, allows: Callable[[Sequence[str]], bool]) -> Phrase | None:
         """The photo itself, as dark, blurred or black and white as it is."""
+        if self.lexicon.photo < 0:
+            return None
         tones = zip(self.lexicon.tones, seen.extras["tones"].tolist(), strict=False)
         looks = [Look(look, true, 1.0) for look, true in tones if true >= PROBABLE]
         looks = [x for x in looks if allows(self.lexicon.looks[x.look].split())]
         phrase = Phrase(self.lexicon.photo, 1.0, looks=tuple(looks), role=Role.FRAME)
-        return phrase if phrase.concept >= 0 and allows(self.name_of(phrase)) else None
+        return phrase if allows(self.name_of(phrase)) else None
 
     def choose(self, found: Sequence[Phrase], level: Level, most_words: int) -> list[Phrase]:
         """The first phrase, and then the facts most worth their words while there is room."""
