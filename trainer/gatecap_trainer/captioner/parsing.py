@@ -127,6 +127,8 @@ class EnglishParser:
         follows = parse[-1] if parse and not reading.in_phrase else None
         after_thing = isinstance(follows, Phrase) and self._concepts.is_thing(follows.concept)
         goes_on = _goes_on(ahead)
+        is_second = reading.in_phrase and _goes_on(ahead[1:]) and ahead[0][1] == _Meanings()
+        is_modifier = (goes_on or is_second) and not isinstance(follows, Phrase)
         is_verb = word.endswith(("ing", "ed")) or own.thing is None or after_thing
         if own.action is not None and follows == "to":
             reading.cut()
@@ -155,7 +157,7 @@ class EnglishParser:
                 parse.pop()
             parse += ["and"] * (after_thing and word in _ARTICLES) + list(run)
             reading.in_phrase = run[-1] in _ARTICLES
-        elif word.endswith("ly") or (word != BREAK and goes_on and not isinstance(follows, Phrase)):
+        elif word.endswith("ly") or (word != BREAK and is_modifier):
             return  # an unknown word before a noun is left out
         else:
             if after_thing and word != BREAK and not _VERB_LIKE.fullmatch(word):
