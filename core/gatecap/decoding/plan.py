@@ -242,7 +242,9 @@ class Planning:
             phrases.append(replace(phrase, is_main=not phrases))
 
     def _fits_page(self, phrase: Phrase) -> bool:
-        return any(self.is_a(phrase.concept, x) for x in (Class.PICTURE, Class.ABSTRACT))
+        return any(
+            self.is_a(phrase.concept, x) for x in (Class.PAGE, Class.ABSTRACT, Class.NEEDS_LOOK)
+        )
 
     def _bare(self, phrase: Phrase) -> Phrase:
         """With its count, or the photo's tones, and no other look."""

@@ -60,7 +60,10 @@ def build(corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World) ->
     parses = [parser(x.text) for x in track(sentences, "Reading the sentences")]
     preprocessing = load_image_encoder(recipe.encoder).preprocessing
     with world.leader_first():
-        tables = _tables(concepts, corpus.sentences, drawn, parses, recipe, world)
+        if not (path := folder / "tables.safetensors").exists():
+            tables = _tables(concepts, corpus.sentences, drawn, parses, recipe, world)
+            write_tensors(path, {"tables": tables})
+        tables = read_tensors(path)[0]["tables"]
         judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
     tables |= judges.pop("photos")
     # The table of the world is small beside the text, and has all that the text lacks.

@@ -1,6 +1,7 @@
-"""Pictures whose text names things that they do not show, drawn for calibration.
+"""Pictures made for calibration, of kinds that the labelled photos lack.
 
-The encoder reads, so the planner must learn that a word in a picture is not the thing.
+The encoder reads, so the planner must learn that a word in a picture is not the thing. It counts
+poorly, so the planner must learn how far to believe it.
 """
 
 import random
@@ -30,6 +31,14 @@ def stamped(pixels: Pixels, word: str, rng: random.Random) -> Pixels:
     draw.rectangle((left - 10, top - 10, right + 10, bottom + 10), paper)
     draw.text(place, text, ink, font, "mm", stroke_width=1)
     return np.asarray(picture.resize(pixels.shape[1::-1]))
+
+
+def tiled(pixels: Pixels, count: int) -> Pixels:
+    """The photo two, three or four times, every other one mirrored."""
+    tiles = [pixels[:, :: -1 if at % 2 else 1] for at in range(count)]
+    rows = [tiles[:2], tiles[2:]] if count == 4 else [tiles]
+    whole = np.concatenate([np.concatenate(row, axis=1) for row in rows])
+    return np.asarray(Image.fromarray(whole).resize(pixels.shape[1::-1]))
 
 
 def page(kind: str, words: Sequence[str], size: int, rng: random.Random) -> Pixels:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gatecap.decoding.plan import NUMBERS
 from gatecap_trainer.captioner.directions import PROBES
 from gatecap_trainer.captioner.pixels import TONES
 from gatecap_trainer.captioner.settings import Topics
@@ -31,6 +32,9 @@ CLASSES = {
 }
 # Cosines are multiplied by this, so that every signal is of about unit size.
 SCALE = 10.0
+# A rough logit that a thing is there, from its best cell's cosine and its log frequency.
+_PRESENCE, _COMMONEST = (2.0, 1.2, -0.5), -2.3
+_CELL_GAIN = 0.6  # only common things are sought cell by cell, and this stands in for the others
 _RIVAL_COSINE = 0.3  # two concepts nearer than this may be names for one thing
 
 
@@ -39,6 +43,7 @@ class Photo(NamedTuple):
 
     views: Tensor  # unit vectors: the whole photo, its parts that show no text, then each cell
     cosines: Tensor  # (2, concepts): of the first two views
+    best: Tensor  # (concepts,): the cosine of each one's best cell
     topics: Tensor  # the nearest
     weights: Tensor  # (topics,)
     uses: Tensor  # (topics, concepts): the share of each topic's sentences
@@ -73,14 +78,10 @@ class Evidence(nn.Module):
         cosines = SCALE * tables.dot("directions", views[:, :2])
 
         query = F.normalize((views[:, 0] + 0.3 * views[:, 1]) @ tables["axes"], dim=1)
-        count = min(self.settings.neighbours, len(tables["topics"]))
-        nearness = tables.dot("topics", query)
-        merit = nearness - self.settings.crowding_penalty * tables["topic_crowding"]
-        merit, topics = merit.topk(count, dim=1)
-        nearness, weights = (
-            nearness.gather(1, topics),
-            (merit / self.settings.temperature).softmax(1),
-        )
+        common = tables["common"]
+        in_cells = (SCALE * cells @ tables.vectors("directions", common).T).amax(dim=1)
+        best = (cosines[:, 0] + _CELL_GAIN).scatter(1, common + 0 * in_cells.long(), in_cells)
+        topics, weights, nearness = self._neighbours(query, best)
         uses = spread(*tables.entries("topic_concepts", topics), cosines.shape[2])
         probes = SCALE * views[:, 0] @ tables["probes"].T
         overall = dict(zip(PROBES, probes.split(1, dim=1), strict=True))
@@ -91,7 +92,28 @@ class Evidence(nn.Module):
             "best_cosine": cosines[:, 0].amax(dim=1, keepdim=True),
         }
         shares = (weights.unsqueeze(1) @ uses).squeeze(1)
-        return Photo(views, cosines, topics, weights, uses, shares, colours, overall)
+        return Photo(views, cosines, best, topics, weights, uses, shares, colours, overall)
+
+    def _neighbours(self, query: Tensor, best: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The nearest topics, their weights and their cosines.
+
+        A topic loses by each thing that it names and that no cell shows. `best` has each concept's
+        highest cosine to a cell.
+        """
+        tables, settings = self.tables, self.settings
+        nearness = tables.dot("topics", query)
+        merit = nearness - settings.crowding_penalty * tables["topic_crowding"]
+        merit, topics = merit.topk(min(3 * settings.neighbours, merit.shape[1]), dim=1)
+        cosine, frequency, bias = _PRESENCE
+        presence = cosine * best + frequency * tables["frequency"].clamp(max=_COMMONEST) + bias
+        is_thing = 1 - tables["classes"][:, list(CLASSES).index("action")].float()
+        absence = F.pad(F.logsigmoid(presence) * is_thing, (0, 1))
+        named, shares = tables.entries("topic_concepts", topics)
+        losses = (absence.gather(1, named.flatten(1)).view_as(shares) * shares).sum(dim=2)
+        merit = merit + settings.absence_penalty * losses
+        merit, places = merit.topk(min(settings.neighbours, merit.shape[1]), dim=1)
+        topics = topics.gather(1, places)
+        return topics, (merit / settings.temperature).softmax(dim=1), nearness.gather(1, topics)
 
     def weigh(self, photo: Photo, concepts: Tensor) -> Candidates:
         """The signals of these concepts that do not depend on what else is chosen."""
@@ -189,6 +211,8 @@ class Evidence(nn.Module):
         for name, value in (*cosines.items(), ("both", cosines["cosine"] + cosines["inside"])):
             odds = (3 * value + 0.3 * priors).clamp(max=30).exp()
             signals[f"{name}_in_group"] = log(odds / (odds @ groups @ groups.T))
+        numbers = cosines["cosine"][..., :NUMBERS].split(1, dim=2)
+        signals |= {f"number_{at}": cosine for at, cosine in enumerate(numbers)}
         flags = tables["look_flags"].unbind(dim=1)
         signals |= {f"flag_{at}": flag for at, flag in enumerate(flags)}
         signals |= {f"own_{name}": value[..., None] for name, value in own.items()}

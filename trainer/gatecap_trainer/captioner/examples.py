@@ -21,7 +21,7 @@ from gatecap_trainer.captioner.settings import Writing
 
 IGNORED = -100
 _BUCKETS = (0.45, 0.85, 1.0)
-_OPTIONAL_SHARE = 0.45  # of the phrases of a rich plan that its sentence says
+_OPTIONAL_SHARE = 0.75  # of the phrases of a rich plan that its sentence says
 _FRAMES = ("painting", "drawing", "illustration", "art print", "old photo", "portrait", "close up")
 
 
@@ -86,7 +86,7 @@ class Examples:
                 roles[0] = Role.FRAME | roles[0] & Role.MAIN
         nearby = self._nearby[row] if is_rich else []
         extras = [
-            (x, Role.OPTIONAL) for x in rng.sample(nearby, min(len(nearby), rng.randint(2, 8)))
+            (x, Role.OPTIONAL) for x in rng.sample(nearby, min(len(nearby), rng.randint(1, 4)))
         ]
         if rng.random() < settings.with_misfit:
             misfit = rng.choice(phrases_of(rng.choice(self.sentences)))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gatecap.arrays import Pixels
 from gatecap.bundle.manifest import Preprocessing
+from gatecap.decoding.plan import COUNTS, PLURAL
 from gatecap.errors import SetupError
 from gatecap.images import LOCAL_LIMITS, read_pixels
 from gatecap.text.labels import LabelTable
@@ -17,7 +18,7 @@ from gatecap.text.vocabulary import split_words
 from gatecap_trainer.captioner import decoys
 from gatecap_trainer.captioner.concepts import Concepts, Parse
 from gatecap_trainer.captioner.settings import Calibration
-from gatecap_trainer.captioner.verdicts import FALSE, GRADES, SUBJECT, Verdicts, graded
+from gatecap_trainer.captioner.verdicts import FALSE, GRADES, SUBJECT, TELLING, Verdicts, graded
 from gatecap_trainer.evaluation.references import read_references
 from gatecap_trainer.evaluation.subjects import read_subjects
 
@@ -61,10 +62,20 @@ def read_labelled(
         return verdicts
 
     # By name, so that labelling more photos leaves the decoys as they were.
-    stamped = sorted(rows, key=lambda row: random.Random(row["photo"]).random())[: settings.stamped]
+    shuffled = sorted(rows, key=lambda row: random.Random(row["photo"]).random())
+    stamped = shuffled[: settings.stamped]
+    lone = [x for x in shuffled if _lone_subjects(verdicts_of(x))][: settings.tiled]
     for row in rows:
         pixels = read_pixels(folder / row["photo"], preprocessing, LOCAL_LIMITS)
         yield pixels, verdicts_of(row)
+        if row in lone:
+            verdicts, count = verdicts_of(row), 2 + lone.index(row) % len(COUNTS)
+            subjects = _lone_subjects(verdicts)
+            numbers = {(x, look): TELLING for x in subjects for look in (PLURAL, COUNTS[count - 2])}
+            yield (
+                decoys.tiled(pixels, count),
+                Verdicts(concepts, dict.fromkeys(subjects, SUBJECT), numbers),
+            )
         if row in stamped:
             own_rng, verdicts = random.Random(row["photo"]), verdicts_of(row)
             word = own_rng.choice(words)
@@ -79,3 +90,8 @@ def read_labelled(
     for kind in (list(decoys.PAGES) * settings.pages)[: settings.pages]:
         pixels = decoys.page(kind, rng.sample(words, 4), preprocessing.size, rng)
         yield pixels, graded(concepts, [*unseen, (kind, SUBJECT)])
+
+
+def _lone_subjects(verdicts: Verdicts) -> list[int]:
+    subjects = (x for x, grade in verdicts.grades.items() if grade == SUBJECT)
+    return [x for x in subjects if verdicts.look_grades.get((x, PLURAL)) == FALSE]

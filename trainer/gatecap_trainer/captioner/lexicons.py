@@ -66,6 +66,7 @@ def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: fl
     names, looks = concepts.names, [look.text for look in concepts.looks]
     flags = {kind: concepts.under(*CLASSES[kind]) for kind in Class if kind in CLASSES}
     flags |= {kind: concepts.under(*names) for kind, names in _CLASSES.items()}
+    flags[Class.PICTURE] &= 1 - concepts.under("text", "handwriting", "signature", "barcode")
     flags[Class.NEEDS_LOOK] &= 1 - concepts.under(*_TELLING_PARTS)
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
     classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))

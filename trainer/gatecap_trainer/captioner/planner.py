@@ -101,8 +101,12 @@ class Planner(nn.Module):
         worth = log(salience) - _BREADTH_PENALTY * tables["breadth"] + photo.shares.log1p()
         likely = worth.topk(min(_RUNNERS_UP, worth.shape[1]), dim=1).indices
         with_subject = self.evidence.companions(likely[:, :1])[:, 0]
-        promise = photo.cosines.amax(dim=1) + log(photo.shares) + 0.5 * log(with_subject)
-        promise = promise + 2 * log(salience)
+        promise = (
+            (photo.cosines.amax(dim=1) + photo.best) / 2
+            + log(photo.shares)
+            + 0.5 * log(with_subject)
+        )
+        promise = promise + 2 * log(salience) - _RULED_OUT * tables["is_photo"].float()
         count = min(_CANDIDATES, promise.shape[1])
         found = self.evidence.weigh(photo, promise.topk(count, dim=1).indices)
         own = salience.gather(1, found.concepts)
@@ -111,7 +115,7 @@ class Planner(nn.Module):
         places, chances, steps = self._choose(photo, found, worth.gather(1, found.concepts))
         concepts = found.concepts.gather(1, places)
         maps = _take(found.maps, places)
-        shown: tuple[str, ...] = ("log_salience", "best_cell", "mean_cell", "frequency")
+        shown: tuple[str, ...] = ("log_salience", "cosine", "best_cell", "mean_cell", "frequency")
         shown += tuple(f"is_{name}" for name in CLASSES if name != "action")
         of_things = {name: found.signals[name].gather(1, places) for name in shown}
         of_things |= {"true": chances[..., 0], "mention": chances[..., 1]}

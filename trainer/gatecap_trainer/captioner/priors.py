@@ -10,7 +10,7 @@ from gatecap_trainer.captioner.concepts import Concepts
 from gatecap_trainer.captioner.tables import as_shares, largest
 from gatecap_trainer.tensor_files import Tensors
 
-_COMPANIONS_KEPT = 96
+_COMPANIONS_KEPT, _COMMON = 96, 1200
 _SENTENCES_OF_KIND = 12  # a name's kind counts as this many sentences about it
 
 
@@ -37,6 +37,7 @@ def build_priors(
     seen = in_text + in_world
     return {
         "frequency": torch.from_numpy(np.log((seen + 1) / used.shape[0])).float(),
+        "common": torch.from_numpy(np.argsort(-seen, kind="stable")[:_COMMON].copy()),
         "look_priors": as_shares(shares[:, count:]),
         **largest("companions", sparse.csr_array(shares[:, :count]), _COMPANIONS_KEPT),
     }

@@ -32,10 +32,11 @@ class Topics(Section):
     world_teachers: CountOrNone = 1500
     dimensions: Count = 256
     sentences_a_topic: Count = 10
-    neighbours: Count = 48
-    temperature: Positive = 0.04
+    neighbours: Count = 80
+    temperature: Positive = 0.045
     # A topic among many like it is near every photo, and loses this share of its nearness to them.
-    crowding_penalty: Weight = 0.4
+    crowding_penalty: Weight = 0.25
+    absence_penalty: Weight = 0.015
     whitening_power: Weight = 0.15
 
 
@@ -61,6 +62,7 @@ class Calibration(Section):
     subjects: tuple[str, ...] = ("subjects/everyday.tsv", "subjects/fine.tsv")
     stamped: CountOrNone = 70
     pages: CountOrNone = 45
+    tiled: CountOrNone = 60
     rounds: Count = 2
 
 

@@ -39,6 +39,8 @@ def build_traits(concepts: Concepts) -> Tensors:
         "breadth": (ends - places).float().log(),
         "classes": torch.from_numpy(classes).to(torch.uint8),
         "can_lead": torch.from_numpy(1 - concepts.under(*CLASSES["abstract"], "", "part")),
+        # Decoding says "photo" when the pixels call for it.
+        "is_photo": torch.tensor([text == "photo" for text in concepts.texts]).to(torch.uint8),
         "look_groups": F.one_hot(torch.tensor([groups.index(x.group) for x in looks])).float(),
         "look_colours": torch.tensor(
             [[c in x.colours for c in BASIC_COLOURS] for x in looks]

@@ -20,7 +20,7 @@ from gatecap_trainer.runs.trained import Saved
 
 
 class PlanningMethod(Method[PlanningRecipe]):
-    work_files: tuple[str, ...] = ("writer", "judges")
+    work_files: tuple[str, ...] = ("tables", "judges", "writer")
 
     def check(self, recipe: PlanningRecipe, inputs: Inputs) -> None:
         if inputs.labels:
