@@ -1,6 +1,6 @@
 """A photo's plan: the phrases that its caption will say, chosen from what the planner found."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, IntFlag, StrEnum
 from typing import NamedTuple
@@ -22,7 +22,6 @@ PROBABLE = 0.5
 _SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_GENDER = 0.55, 0.75, 0.8
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
-_LOOKS_A_THING = 2
 
 
 class Number(IntEnum):
@@ -197,9 +196,10 @@ class Planning:
                     own = [x for _, owner, x in facts if x and owner == place]
                     if not own:
                         continue
-                    phrase = self._adding(phrase, max(own, key=lambda x: x.true * x.mention))
-            elif place in plan:
-                phrase = self._adding(plan[place], look)
+                    best = max(own, key=lambda x: x.true * x.mention)
+                    phrase = replace(phrase, looks=tuple(sorted([*phrase.looks, best])))
+            elif place in plan and self._adds_to(plan[place], look, plan.values()):
+                phrase = replace(plan[place], looks=tuple(sorted([*plan[place].looks, look])))
             else:
                 continue
             wider = plan | {place: phrase}
@@ -238,7 +238,8 @@ class Planning:
                 return
             if Role.FRAME in phrase.role & other.role:
                 return
-        if phrases or self.is_thing(phrase.concept) or not self.lexicon.looks:
+        is_vague = self.is_a(phrase.concept, Class.ABSTRACT) and not phrase.is_main
+        if phrases or (self.is_thing(phrase.concept) and not is_vague) or not self.lexicon.looks:
             phrases.append(replace(phrase, is_main=not phrases))
 
     def _fits_page(self, phrase: Phrase) -> bool:
@@ -257,17 +258,15 @@ class Planning:
         kinds = (self._as_kind(phrase, x, phrase.looks) for x in self.lineage(phrase.concept))
         return next((x for x in kinds if self._length([x]) <= max(most_words, 2)), phrase)
 
-    def _adding(self, phrase: Phrase, look: Look) -> Phrase:
-        """Unchanged if the look has a rival there already, or says what the name says."""
+    def _adds_to(self, phrase: Phrase, look: Look, plan: Iterable[Phrase]) -> bool:
+        """The subject may have two looks and others one, if no rival and nothing said already."""
         groups, others = self.lexicon.look_groups, [x for x in phrase.looks if x.look >= NUMBERS]
-        said = {word for word, _ in self.words_of(phrase)}
-        if (
-            len(others) >= _LOOKS_A_THING
-            or any(groups[x.look] == groups[look.look] for x in others)
-            or not said.isdisjoint(self.lexicon.looks[look.look].split())
-        ):
-            return phrase
-        return replace(phrase, looks=tuple(sorted([*phrase.looks, look])))
+        said = tuple(word for x in plan for word, _ in self.words_of(x) if len(word) > 2)
+        return (
+            len(others) <= phrase.is_main
+            and all(groups[x.look] != groups[look.look] for x in others)
+            and not self.lexicon.looks[look.look].startswith(said)
+        )
 
     def _length(self, plan: Sequence[Phrase]) -> int:
         """About how many words the writer will take."""
