@@ -10,9 +10,6 @@ import pandas
 import pytest
 
 from gatecap_client.job.engines import InProcess
-from gatecap_client.job.entry import Entry
-from gatecap_client.job.identity import has_left, stamp_of
-from gatecap_client.results import Photo
 from support.outputs import FLAGS, METADATA, MINE, captions, edit
 
 ROWS = ["out.csv", "out.jsonl", "out.json", "out.txt", "metadata"]
@@ -121,7 +118,7 @@ def test_an_edit_saved_from_an_old_copy_during_the_job(job, add_photos, meanwhil
     ("kind", "damage", "message"),
     [
         ("out.jsonl", lambda text: text.replace("\n", "\noops\n", 1), "line 2 is not valid JSON"),
-        ("out.csv", lambda text: text.replace("file_name", "photo"), "no column named file_name"),
+        ("out.csv", lambda text: text.replace("file_name", "photo"), 'no column named "file_name"'),
         ("out.csv", lambda text: text.replace('"a.jpg"', '"a.jpg'), "line 2 is not valid CSV"),
         ("out.csv", lambda text: text.replace("a.jpg", "??.jpg"), "save the file as UTF-8"),
     ],
@@ -188,12 +185,13 @@ def test_a_folder_renamed_in_the_file_too(job):
     assert captions("out.csv") == before
 
 
-@pytest.mark.parametrize(("name", "moved"), [("A.JPG", True), ("b.jpg", False)])
-def test_a_change_of_letter_case_is_a_move(add_photos, name, moved):
+@pytest.mark.parametrize(("name", "rows"), [("A.JPG", 1), ("b.jpg", 2)])
+def test_a_change_of_letter_case_is_a_move(caption, add_photos, name, rows):
     folder = add_photos("a.jpg")
     os.link(folder / "a.jpg", folder / name)  # Windows finds one file under either spelling.
-    entry = Entry("a.jpg", stamp=stamp_of(folder / name))
-    assert has_left(entry, folder, Photo(folder / name, name)) == moved
+    caption("-", "-o", "out.txt", input="photos/a.jpg")
+    caption("-", "-o", "out.txt", input=f"photos/{name}")
+    assert list(captions("out.txt"))[rows - 1 :] == [f"photos/{name}"]
 
 
 def test_one_photo_in_common_does_not_make_another_folder_the_same(job):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import sqlite3
@@ -24,7 +25,11 @@ NAMES = [f"{index:03}.jpg" for index in range(60)]
 
 
 def written(path=OUT):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    return [json.loads(line) for line in untagged(path).splitlines()]
+
+
+def untagged(path):
+    return re.sub(r', "gatecap_id": "[^"]*"|"p[0-9a-f]{8}-\d+"', "", Path(path).read_text())
 
 
 def lines_written():
@@ -165,7 +170,7 @@ def test_new_changed_and_mended_photos_are_taken_up(caption, add_photos, name):
     (folder / "removed.jpg").unlink()
     assert "3 done, 1 skipped" in caption(folder, "-o", name).stderr
     caption(folder, "-o", f"fresh-{name}")
-    resumed, fresh = (Path(x).read_text().replace(",\n", "\n") for x in (name, f"fresh-{name}"))
+    resumed, fresh = (untagged(x).replace(",\n", "\n") for x in (name, f"fresh-{name}"))
     assert sorted(resumed.splitlines()) == sorted(fresh.splitlines())
 
 

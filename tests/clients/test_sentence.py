@@ -59,19 +59,11 @@ def test_an_edit_of_both_fields_keeps_both(spelt_job, caption):
     assert captions("xmp")["a.jpg"] == "My cat."
 
 
-def test_xmp_that_is_edited_and_then_put_back_is_the_models_again(spelt_job):
-    again, before = spelt_job("xmp"), captions("xmp")
-    edit("xmp", "a.jpg", "mine")
-    assert "2 done" in again("--restart")
-    edit("xmp", "a.jpg", before["a.jpg"])
-    assert "3 done" in again("--restart")
-
-
 def test_a_csv_without_the_column_gains_it_with_the_first_sentence(job, spelt_bundle):
     again, path = job("out.csv"), Path("out.csv")
     lines = path.read_text().splitlines()
-    assert lines[0].endswith(',"sentence"')
-    path.write_text("".join(line.rpartition(",")[0] + "\n" for line in lines))
+    assert lines[0].endswith(',"sentence","gatecap_id"')
+    path.write_text("".join(line.rsplit(",", 2)[0] + "\n" for line in lines))
     again()
     assert "sentence" not in path.read_text()
     again("--restart", model=spelt_bundle)

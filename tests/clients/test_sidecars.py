@@ -101,12 +101,94 @@ def test_a_photo_is_never_taken_for_a_sidecar(caption, add_photos):
 
 
 def test_a_sidecar_that_cannot_be_written_fails_only_its_photo(caption, add_photos):
-    folder = add_photos("a.jpg", "n" * 251 + ".jpg", "z.jpg")
+    folder = add_photos("a.jpg", "z.jpg")
     (folder / "a.jpg.txt").mkdir()
     run = caption(folder, *SIDECAR, "--keep-suffix", expect=1)
     assert "is in the way" in run.stderr
-    assert "file name too long" in run.stderr
     assert (folder / "z.jpg.txt").exists()
+
+
+@pytest.mark.parametrize("flags", [SIDECAR, XMP, (*XMP, "--keep-suffix")])
+def test_the_longest_names_get_a_sidecar(caption, add_photos, flags):
+    folder = add_photos(*(f"{'n' * length}.jpg" for length in (248, 249, 250, 251)))
+    caption(folder, *flags)
+    assert len(list(folder.glob("n*.[tx]??"))) == 4
+
+
+@pytest.mark.parametrize("flags", [SIDECAR, XMP])
+def test_a_sidecar_is_no_more_open_than_its_photo(caption, add_photos, flags):
+    folder = add_photos("a.jpg", "b.jpg", "c.jpg")
+
+    def modes():
+        return [x.stat().st_mode & 0o777 for x in sorted(folder.glob("?.[tx]??"))]
+
+    (folder / "a.jpg").chmod(0o600)
+    (folder / "b.jpg").chmod(0o440)
+    caption(folder, *flags)
+    assert modes() == [0o600, 0o640, 0o644]
+    (folder / "c.jpg").chmod(0o600)
+    caption(folder, *flags)
+    assert modes() == [0o600, 0o640, 0o600]
+
+
+def test_a_long_name_does_not_hide_what_the_short_one_holds(caption, add_photos, exiftool):
+    folder = add_photos("a.jpg")
+    (folder / "a.xmp").write_text(owners := MANAGERS_SIDECAR.format(keyword="club"))
+    caption(folder, *XMP, "--keep-suffix")
+    fields = exiftool(folder / "a.jpg.xmp")
+    assert (fields["Rating"], fields["City"], keywords(fields)[:2]) == (
+        4,
+        "Zürich",
+        ["holiday", "club"],
+    )
+    assert fields["Description"]
+    assert (folder / "a.xmp").read_text() == owners
+    # darktable's reader needs space between the tags of a field.
+    assert "><" not in (folder / "a.jpg.xmp").read_text().partition("<rdf:RDF")[2]
+
+
+def test_a_corrected_description_takes_the_models_other_fields_with_it(
+    caption, add_photos, exiftool
+):
+    folder = add_photos(*(f"{index}.jpg" for index in range(6)))
+    caption(folder, *XMP)
+    corrected, rejected, *_ = (x for x in folder.glob("*.xmp") if "dc:subject" in x.read_text())
+    assert exiftool(corrected)["CaptionWriter"] == "gatecap (machine-written)"
+    exiftool(corrected, "-overwrite_original", "-XMP-dc:Description=Gran,\nin 1998", "-Rating=5")
+    exiftool(rejected, "-overwrite_original", "-XMP-dc:Description=")
+    for _ in range(2):
+        assert "warning" not in caption(folder, *XMP).stderr
+        left = [exiftool(x) for x in (corrected, rejected)]
+        assert [
+            {k: v for k, v in x.items() if k not in ("SourceFile", "XMPToolkit") and v}
+            for x in left
+        ] == [
+            {"Description": "Gran,\nin 1998", "AltTextAccessibility": "Gran, in 1998", "Rating": 5},
+            {},
+        ]
+        assert "Subject" not in left[1]
+
+
+def test_a_whole_sidecar_follows_its_photo_and_a_raw_file_keeps_its_own(caption, add_photos):
+    folder = add_photos("a.jpg", "b.jpg")
+    for name in "ab":
+        (folder / f"{name}.xmp").write_text(MANAGERS_SIDECAR.format(keyword=f"own {name}"))
+    (folder / "b.CR2").write_bytes(b"raw")
+    caption(folder, *XMP)
+    for name in "ab":
+        (folder / f"{name}.jpg").rename(folder / f"new {name}.jpg")
+    caption(folder, *XMP, "--exclude", "*.cr2")
+    assert sorted(x.name for x in folder.glob("*.xmp")) == ["b.xmp", "new a.xmp", "new b.xmp"]
+    assert all(f"own {name}" in (folder / f"new {name}.xmp").read_text() for name in "ab")
+
+
+def test_a_converted_photo_keeps_the_users_sidecar(caption, add_photos):
+    folder = add_photos("a.jpg")
+    (folder / "a.txt").write_text(MINE)
+    caption(folder, *SIDECAR)
+    (folder / "a.jpg").unlink()
+    caption(add_photos("a.png", seed=5), *SIDECAR)
+    assert {x.name: x.read_text() for x in folder.glob("*.txt")} == {"a.txt": MINE}
 
 
 @pytest.mark.parametrize(

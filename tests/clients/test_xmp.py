@@ -54,7 +54,7 @@ class Archive:
     def write(self, caption=BEAR, overwrite=False):
         format = XmpSidecar()
         existing = self.sidecar.read_bytes() if self.sidecar.exists() else None
-        content = format.render(caption, self.photo, existing, self.ours)
+        content = format.render(caption, self.photo, existing, self.ours, by_model=True)
         merged = format.merge(content, existing, self.ours, overwrite=overwrite)
         self.ours = [content]
         assert format.merge(content, merged, self.ours, overwrite=overwrite) == merged

@@ -137,7 +137,9 @@ def test_a_sidecar_job_restores_a_lost_file_and_keeps_an_edit(command, stored, f
     lost.unlink()
     shutil.copy("photos/cup-cat.png", photos)
     assert "1 done, 3 skipped" in command(f"{CAPTION} --format {format}")
-    assert [edited.read_bytes(), untouched.read_bytes()] == [then[edited], then[untouched]]
+    assert untouched.read_bytes() == then[untouched]
+    # In XMP, the alt text follows the edit.
+    assert edited.read_bytes().count(b" my ") >= then[edited].count(b" my ")
     # An XMP file that is written anew may have more fields, and so more namespaces.
     lines = {line for line in then[lost].splitlines() if b"xmlns" not in line}
     assert lines <= set(lost.read_bytes().splitlines())

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from gatecap_client.results import Review
 from gatecap_client.review.captions import Captions, Change
 
 SAVED = Path("saved")  # the last correction that the page took
+REFUSAL = Path("refusal")  # why a job changed nothing
 
 # Forked from one process that has done the imports, each starts in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -46,24 +48,26 @@ def killed_at(moment, work, *arguments) -> bool:
     return process.exitcode != 0
 
 
-def caption(arm, model, *flags):
+def caption(arm, model, version, *flags):
     def read(image, options):
-        text = read_whole(image).decode()
+        text = f"{read_whole(image).decode()} {version}".strip()
         words = tuple(Word(word, 1.0, 1.0, False) for word in text.split())
         return Caption(text, words, (), (), model_id)
 
     model_id = Bundle.open(model).manifest.model_id
     LocalModel.load = lambda *_: Remote(read)
     arm()
-    done = CliRunner().invoke(
-        app, ["photos", "--model", str(model), *flags], catch_exceptions=False
-    )
-    assert done.exit_code == 0, done.stderr
+    flags = flags if "--from" in flags else ("--model", str(model), *flags)
+    try:
+        done = CliRunner().invoke(app, ["photos", *flags], catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+    except file.EditError as error:
+        REFUSAL.write_text(str(error))
 
 
 def correct(arm, output, search, text):
     """The page says "saved" after the commit, so it is killed only from then on."""
-    with Job.find(Path(output)).open() as job:
+    with suppress(file.EditError), Job.find(Path(output)).open() as job:
         job.take_up_edits()
         captions = Captions(job)
         entries = map(captions.get, captions.order())

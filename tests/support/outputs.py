@@ -14,19 +14,19 @@ _SUFFIXES = {"sidecar": ".txt", "xmp": ".xmp"}
 _DESCRIPTION = re.compile(r"(?s)(<dc:description.*?x-default.)(?:/>|>(.*?)</rdf:li>)")
 
 
-def captions(kind, field="text") -> dict[str, str]:
+def captions(kind, field="text", names=None) -> dict[str, str]:
     if kind in _SUFFIXES:
-        photos = sorted(Path("photos").rglob("*.jpg"))
-        sidecars = {
-            x.relative_to("photos").as_posix(): x.with_suffix(_SUFFIXES[kind]) for x in photos
-        }
+        names = names or sorted(
+            x.relative_to("photos").as_posix() for x in Path("photos").rglob("*.jpg")
+        )
+        sidecars = {name: Path("photos", name).with_suffix(_SUFFIXES[kind]) for name in names}
         texts = {name: x.read_text() for name, x in sidecars.items() if x.exists()}
         if kind == "xmp":
             return {
                 name: html.unescape(_DESCRIPTION.search(x)[2] or "") for name, x in texts.items()
             }
         return {name: text.strip() for name, text in texts.items()}
-    rows = _read(kind)
+    rows = read_rows(kind)
     found = {row["file_name"]: row.get(field, row.get("caption")) for row in rows}
     assert len(found) == len(rows), "a photo has two rows"
     return found
@@ -40,14 +40,18 @@ def edit(kind, name, text, field="text"):
             text = _DESCRIPTION.sub(rf"\1>{html.escape(text)}</rdf:li>", path.read_text(), 1)
         path.write_text(text)
         return
-    rows, path = _read(kind), _path(kind)
+    rows = read_rows(kind)
     (row,) = (row for row in rows if row["file_name"] == name)
     row["caption" if kind == "out.json" else field] = text
     if text is None:
         rows.remove(row)
-    with path.open("w", newline="") as file:
+    write_rows(kind, rows)
+
+
+def write_rows(kind, rows):
+    with _path(kind).open("w", newline="") as file:
         if kind == "out.csv":
-            writer = csv.DictWriter(file, list(row))
+            writer = csv.DictWriter(file, list({key: 0 for row in rows for key in row}))
             writer.writeheader()
             writer.writerows(rows)
         elif kind == "out.json":
@@ -62,7 +66,7 @@ def _path(kind):
     return METADATA if kind == "metadata" else Path(kind)
 
 
-def _read(kind):
+def read_rows(kind):
     with _path(kind).open(encoding="utf-8-sig", newline="") as file:
         if kind == "out.csv":
             return list(csv.DictReader(file))

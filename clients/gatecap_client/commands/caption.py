@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -28,13 +28,14 @@ from gatecap_client.job.runner import (
     rehearse_job,
     run_job,
 )
-from gatecap_client.job.settings import MODEL, TRIGGER, Settings, is_a_default
+from gatecap_client.job.settings import MODEL, TRIGGER, Settings, is_a_default, with_columns
 from gatecap_client.job.terminal import Terminal
 from gatecap_client.job.walk import STDIN
 from gatecap_client.outputs.destination import Destination
 from gatecap_client.outputs.formats import Format, implied_format, make_format
 from gatecap_client.outputs.jobs import Job
 from gatecap_client.outputs.source import open_source
+from gatecap_client.results import Photo, Result
 
 SOME_FAILED = 1
 _SUFFIX = re.compile(r"(\.[\w-]+)+")
@@ -55,6 +56,8 @@ def caption(
     keep_suffix: flags.KeepSuffix = False,
     suffix: flags.Suffix = "",
     source: flags.From = None,
+    file_column: flags.FileColumn = None,
+    text_column: flags.TextColumn = None,
     min_confidence: flags.MinConfidence = None,
     detail: flags.CaptionDetail = None,
     max_words: flags.MaxWords = None,
@@ -86,6 +89,10 @@ def caption(
     warnings.filterwarnings("ignore", module=r"PIL\.")
     logging.getLogger("PIL").setLevel(logging.CRITICAL)
 
+    is_catalogue = bool(file_column or text_column) and _is_filled_in_place(source, output)
+    if is_catalogue:
+        _refuse({"--format": format not in (None, "csv")}, "does not go with a sheet of your own")
+        format, source = "csv", None
     format = format or implied_format(output)
     if format not in ("sidecar", "metadata"):
         _refuse({"--trigger": trigger}, "is for --format sidecar or metadata")
@@ -141,6 +148,8 @@ def caption(
     settings = destination.settings(
         Settings(fixed={TRIGGER: trigger}, keep_suffix=keep_suffix, min_confidence=min_confidence)
     )
+    if is_catalogue:
+        settings = with_columns(settings, file_column, text_column)
     run = partial(
         _run,
         destination,
@@ -149,9 +158,14 @@ def caption(
     )
     if source is not None:
         job = Job.find(source, other_than=destination.job)
-        policy = replace(policy, imports=True, adopts=job == destination.job)
-        with open_source(job, task, settings if policy.adopts else None) as other:
-            failed = run(other.results, other.settings(settings), policy, other.objection)
+        if job == destination.job:
+            # Only a photo that cannot be read reaches the engine.
+            failed = run(_unreadable, settings, replace(policy, imports=True, adopts=True))
+        else:
+            with open_source(job, destination.collection(), file_column, text_column) as other:
+                engine: Engine = partial(other.results, task)
+                policy = replace(policy, imports=True)
+                failed = run(engine, other.settings(settings), policy, other.objection)
         raise typer.Exit(SOME_FAILED if failed else 0)
 
     with ExitStack() as stack:
@@ -188,6 +202,20 @@ def caption(
         )
         failed = run(engine, settings, policy)
     raise typer.Exit(SOME_FAILED if failed else 0)
+
+
+def _is_filled_in_place(source: Path | None, output: Path | None) -> bool:
+    """Whether the sheet that the columns are of is the output. Otherwise it is only a source."""
+    if (sheet := source or output) is None:
+        raise SetupError("--file-column and --text-column need your sheet, as --output or --from")
+    path = Job.find(sheet).path
+    if not path.is_file() or not path.stat().st_size:
+        raise SetupError(f"{printable(str(sheet))} is not a sheet with headings")
+    return output is not None and output.resolve() == path
+
+
+def _unreadable(photos: Iterable[Photo]) -> Generator[Result, None, None]:
+    return (Result(photo, error=photo.problem or "it cannot be read") for photo in photos)
 
 
 def _checked(suffix: str) -> str:

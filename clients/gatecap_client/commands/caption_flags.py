@@ -64,10 +64,17 @@ From = Annotated[
     Path | None,
     _flag(
         _OUTPUT,
-        "Take the captions and corrections from an earlier output, with no model.",
+        "Take the captions and corrections from an earlier output or a sheet.",
         "--from",
         metavar="OUTPUT",
     ),
+]
+FileColumn = Annotated[
+    str | None,
+    _flag(_OUTPUT, "The column of your own sheet that names each photo.", metavar="NAME"),
+]
+TextColumn = Annotated[
+    str | None, _flag(_OUTPUT, "The column whose empty cells are to be filled.", metavar="NAME")
 ]
 MinConfidence = Annotated[
     float | None,

@@ -7,14 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from gatecap import SetupError
-from gatecap.files import absolute, cause_of
+from gatecap.files import cause_of
 from gatecap_client.escaping import printable
-from gatecap_client.job.identity import fold
+from gatecap_client.job.matcher import Key, Matcher, as_key
 from gatecap_client.outputs.formats.base import RowError
 from gatecap_client.outputs.formats.reading import decoded, json_objects
 from gatecap_client.results import Photo
@@ -25,8 +24,6 @@ _FILE_HEADINGS = ("filename", "file", "path", "filepath", "image", "photo")
 _PREFIX_HEADINGS = ("prefix", "prefixes")
 _ADVICE = 'Give it the columns "file" and "prefix".'
 _SHOWN = 5
-
-Key = tuple[str, ...]  # the parts of a path, case-folded
 
 
 class _Row(NamedTuple):
@@ -42,7 +39,7 @@ class Prefixes:
         self._name = printable(str(path))
         self._rows: dict[Key, _Row] = {}
         self._uses: Counter[Key] = Counter()
-        self._entries = cache(_entries)
+        self._matcher = Matcher(self._rows)
         try:
             text = decoded(path.read_bytes(), self._name)
             is_json = ".json" in path.suffix.lower() or re.match(r"\s*(\[\s*)?\{", text)
@@ -57,12 +54,9 @@ class Prefixes:
 
     def given_to(self, photo: Photo, origin: Path | None) -> Photo:
         """`origin` is the folder that the photo's name starts from."""
-        for key in _keys(photo):
-            row = self._rows.get(key)
-            # Where the photo 1.jpg exists, its row is not also for old/1.jpg.
-            if row and not (origin and key != _key(photo.name) and self._exists(origin, key)):
-                self._uses[key] += 1
-                return replace(photo, prefix=row.prefix)
+        if key := next(self._matcher.keys_of(photo, origin), None):
+            self._uses[key] += 1
+            return replace(photo, prefix=self._rows[key].prefix)
         return photo
 
     def report(self) -> None:
@@ -72,19 +66,11 @@ class Prefixes:
         self._warn("several photos", [row for row, count in uses if count > 1])
 
     def _add(self, row: _Row) -> None:
-        if not (key := _key(row.file)):
+        if not (key := as_key(row.file)):
             if row.prefix:
                 raise RowError(f"{row.place} has a prefix but no file")
         elif (first := self._rows.setdefault(key, row)).prefix != row.prefix:
             raise RowError(f"{first.place} and {row.place} give {row.file} different prefixes")
-
-    def _exists(self, path: Path, key: Key) -> bool:
-        """Whether it names a file under this folder, in any letter case."""
-        for part in key:
-            if (name := self._entries(path).get(part)) is None:
-                return False
-            path /= name
-        return path.is_file()
 
     def _warn(self, what: str, rows: Sequence[_Row]) -> None:
         if rows:
@@ -92,24 +78,6 @@ class Prefixes:
             count = "1 row matches" if len(rows) == 1 else f"{len(rows):,} rows match"
             more = ", and more" if len(rows) > _SHOWN else ""
             log.warning("%s: %s %s: %s%s.", self._name, count, what, printable(shown), more)
-
-
-def _key(file: str) -> Key:
-    return tuple(x for x in re.split(r"[\\/]", fold(file.strip())) if x not in ("", ".", ".."))
-
-
-def _keys(photo: Photo) -> Iterator[Key]:
-    """The most exact first."""
-    path = absolute(photo.path)
-    for whole in (_key(str(path)), _key(str(path.parent / path.stem))):
-        yield from (whole[start:] for start in range(len(whole)))
-
-
-def _entries(folder: Path) -> dict[str, str]:
-    try:
-        return {fold(path.name): path.name for path in folder.iterdir()}
-    except OSError:
-        return {}
 
 
 def _json_rows(text: str) -> Iterator[_Row]:

@@ -1,6 +1,8 @@
 """All that a job knows about one photo."""
 
 import json
+import os
+import unicodedata
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -13,8 +15,9 @@ from gatecap_client.results import Photo, Result, Review
 
 
 class Place(IntEnum):
+    MISSING = -1  # It is not under its name, and no run has yet found out why.
     HERE = 0
-    AWAY = 1  # Its file is gone, perhaps only for now.
+    AWAY = 1  # A run has seen that its file is gone, perhaps only for now.
     DISPLACED = 2  # Another photo has taken its name.
     EARLIER_VERSION = 3  # The file of this name has been changed since.
 
@@ -36,15 +39,13 @@ class Entry:
 
     listed: bool = False  # whether it belongs in the output
     pending: bool = False  # whether the output has yet to catch up with this entry
-    # The texts that the output has had for it since a person last edited that, the newest last.
-    # Any other text found there is an edit.
+    # Every text that the output has had for it, the present one last. Any other there is an edit.
     known: tuple[str, ...] = ()
-    # In one file, its rows as JSON, with the user's cells. In a sidecar, what gatecap put there.
-    contents: tuple[bytes, ...] = ()
-    filed_as: str = ""  # the name in its row, if the file has yet to rename or drop that
-    rank: float = 0  # its place in the file
-    serial: int = 0  # higher if it entered the file later
+    written: frozenset[int] = frozenset()  # a checksum of each other cell that gatecap gave its row
+    rank: float = 0  # its place in a gallery
+    serial: int = 0  # higher if gatecap added its row later
 
+    contents: tuple[bytes, ...] = ()  # what gatecap put in its sidecar
     sidecar: str = ""  # named as the photo is
     sidecar_stamp: str = ""
     owners_text: str = ""  # a description that the sidecar has in place of the caption
@@ -61,6 +62,11 @@ class Entry:
     @property
     def has_caption(self) -> bool:
         return bool(self.record or self.review)
+
+    @property
+    def is_persons(self) -> bool:
+        """Whether a person wrote its text, rather than accepted the model's."""
+        return bool(self.review and (self.review.state == "corrected" or not self.record))
 
     @property
     def has_name(self) -> bool:
@@ -95,3 +101,11 @@ def as_record(caption: Caption | None, prefix: str = "") -> bytes:
 
 def size_in(stamp: str) -> int | None:
     return int(stamp.split()[0]) if stamp else None
+
+
+def base_of(name: str) -> bytes:
+    return os.fsencode(name.rpartition("/")[2])
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

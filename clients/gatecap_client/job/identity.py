@@ -1,13 +1,13 @@
 """Knowing a photo by its content, whatever it is called now."""
 
-import unicodedata
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from gatecap.files import absolute, sha256
-from gatecap_client.job.entry import Entry, Place, size_in
+from gatecap_client.job.entry import Entry, Place, base_of, fold, size_in
 from gatecap_client.job.state import State
 from gatecap_client.results import Photo
 
@@ -15,10 +15,14 @@ _SAMPLE = 100
 
 
 class Content:
-    """A photo's bytes, which are read only if its size and time leave a doubt."""
+    """A photo's bytes, which are read only if its stamp leaves a doubt."""
 
     def __init__(self, photo: Photo) -> None:
         self.photo = photo
+
+    @classmethod
+    def at(cls, origin: Path, name: str) -> "Content":
+        return cls(Photo(path := origin / name, name, stamp_of(path)))
 
     @cached_property
     def digest(self) -> str:
@@ -28,65 +32,62 @@ class Content:
             return ""
 
     def matches(self, entry: Entry) -> bool:
-        if entry.stamp == self.photo.stamp:
-            return True
-        same_size = size_in(entry.stamp) == size_in(self.photo.stamp)
-        return same_size and bool(entry.digest) and entry.digest == self.digest
+        if not entry.stamp or size_in(entry.stamp) != size_in(self.photo.stamp):
+            return False
+        return entry.stamp == self.photo.stamp or entry.digest in self._digests
 
-    def twins(self, state: State, last_id: int) -> Iterator[Entry]:
-        """The entries up to `last_id` with this content, those of the same file name first."""
-        size, name = size_in(self.photo.stamp), PurePosixPath(self.photo.name).name
-        if not state.exists("size = ? AND id <= ?", size, last_id) or not self.digest:
-            return
-        found = [
-            *state.select("size = ? AND digest = ?", size, self.digest),
-            *state.select("size = ? AND digest = '' AND stamp = ?", size, self.photo.stamp),
-        ]
-        for entry in sorted(found, key=lambda x: PurePosixPath(x.name).name != name):
-            # An undone retouch keeps the caption that the photo has now.
-            undone = entry.place == Place.EARLIER_VERSION and entry.name == self.photo.name
-            if entry.has_caption and (entry.id or 0) <= last_id and not undone:
-                yield entry
+    def twin(self, state: State, condition: str, *values: object) -> Entry | None:
+        """An entry with this content that meets the condition, best one of the same file name."""
+        size = size_in(self.photo.stamp)
+        if not state.exists(f"size = ? AND {condition}", size, *values) or not self.digest:
+            return None
+        # An undone retouch keeps the caption that the photo has now.
+        condition += f" AND NOT (place = {Place.EARLIER_VERSION:d} AND name = ?)"
+        condition += " AND size = ? AND digest IN (?, ?)"
+        values = (*values, os.fsencode(self.photo.name), size, *self._digests)
+        namesake = state.first(f"{condition} AND base = ?", *values, base_of(self.photo.name))
+        return namesake or state.first(condition, *values)
 
+    def is_file_of(self, entry: Entry, origin: Path) -> bool:
+        """Whether the entry's name is only another spelling of this photo's."""
+        path, photo = origin / entry.name, self.photo
+        # Windows and macOS still find a file under its old letter case.
+        is_respelt = fold(entry.name) == fold(photo.name) and stamp_of(path) == photo.stamp
+        return is_respelt or absolute(path) == absolute(photo.path)
 
-def has_left(entry: Entry, origin: Path, twin: Photo) -> bool:
-    """Whether the entry's photo is no longer under its name, so that `twin` is not just a copy."""
-    path = origin / entry.name
-    if not entry.has_name or not (stamp := stamp_of(path)):
-        return True
-    if absolute(path) == absolute(twin.path):
-        return True
-    # Windows and macOS still find a file under its old spelling.
-    if fold(entry.name) == fold(twin.name) and path.samefile(twin.path):
-        return True
-    return not Content(Photo(path, entry.name, stamp)).matches(entry)
+    @property
+    def _digests(self) -> tuple[str, str]:
+        """The first release kept no digest, so its photos' size and time stand in for one."""
+        return self.digest, size_and_time(self.photo.stamp)
 
 
 def is_same_collection(state: State, origin: Path, photos: Iterable[Photo]) -> bool:
     """Whether a folder has at least half of a job's photos, and so is its own, moved or copied."""
 
     def is_there(entry: Entry) -> bool:
-        photo = Photo(origin / entry.name, entry.name, stamp_of(origin / entry.name))
-        same_size = size_in(photo.stamp) == size_in(entry.stamp)
-        return same_size and (not entry.digest or Content(photo).matches(entry))
+        content = Content.at(origin, entry.name)
+        lacks_digest = entry.digest == entry.stamp
+        same_size = size_in(content.photo.stamp) == size_in(entry.stamp)
+        return same_size and (lacks_digest or content.matches(entry))
 
-    known, last_id = f"stamp != '' AND place = {Place.HERE:d}", state.highest("id")
-    step = last_id // _SAMPLE + 1
-    sample = list(state.select(f"{known} AND id % ? = 0", step))
+    known = f"stamp != '' AND place <= {Place.HERE:d}"
+    sample = list(state.select(f"{known} AND id % ? = 0", state.highest("id") // _SAMPLE + 1))
     if sample and 2 * sum(map(is_there, sample)) >= len(sample):
         return True
     half = max(1, (state.count(known) + 1) // 2)
-    found = (x for x in photos if x.stamp and any(Content(x).twins(state, last_id)))
+    found = (photo for photo in photos if Content(photo).twin(state, "1"))
     return len(list(islice(found, half))) == half
 
 
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def stamp_of(path: Path) -> str:
+    """Empty if there is no file. A copying tool can set the first time, but not the second."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def size_and_time(stamp: str) -> str:
+    """The part of a stamp that outlasts a rename."""
+    return " ".join(stamp.split()[:2])

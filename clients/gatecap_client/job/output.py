@@ -21,7 +21,7 @@ class Policy:
     restart: bool = False  # reuse none of the model's captions
     dry_run: bool = False
     imports: bool = False  # the captions come from another output, and are worth a second look
-    adopts: bool = False  # take over a file that has no state
+    adopts: bool = False  # take over the output as it stands, and caption nothing
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gatecap import SetupError
@@ -10,6 +10,7 @@ from gatecap.bundle.folder import Bundle
 from gatecap_client.job.state import State
 
 MODEL, FOLDER, FORMAT, TRIGGER = "the model", "the photos' folder", "--format", "--trigger"
+FILE_COLUMN, TEXT_COLUMN = "--file-column", "--text-column"
 # Ids and not names, since a user's own model may be called "default" too.
 RELEASED_DEFAULTS = ("default@304723", "default@66fa87")
 
@@ -27,6 +28,12 @@ class Settings:
     def stored(cls, state: State) -> "Settings":
         return cls(fixed=state.fact("settings") or {}, **state.fact("options") or {})
 
+    @property
+    def columns(self) -> tuple[str, str] | None:
+        """Those of the photos and of the text, if the output is the user's own sheet."""
+        fixed = self.fixed
+        return (fixed[FILE_COLUMN], fixed[TEXT_COLUMN]) if fixed.get(TEXT_COLUMN) else None
+
     def store(self, state: State) -> None:
         options = dict(vars(self))
         state.set_fact("settings", {**(state.fact("settings") or {}), **options.pop("fixed")})
@@ -42,6 +49,15 @@ class Settings:
     def follows_default_of(self, earlier: "Settings") -> bool:
         was_default = earlier.default_model or earlier.fixed.get(MODEL) in RELEASED_DEFAULTS
         return self.default_model and was_default
+
+
+def with_columns(settings: Settings, file: str | None, text: str | None) -> Settings:
+    if not (file or text):
+        return settings
+    columns = {FILE_COLUMN: file or "file_name", TEXT_COLUMN: text or "text"}
+    if len({name.strip().casefold() for name in columns.values()}) == 1:
+        raise SetupError(f"{FILE_COLUMN} and {TEXT_COLUMN} must name different columns")
+    return replace(settings, fixed={**settings.fixed, **columns})
 
 
 def is_a_default(model_id: str) -> bool:

@@ -4,6 +4,7 @@ An entry is committed before it is written to the output. So after any crash, wh
 lacks can be written again without the model, and whatever else it holds is somebody's edit.
 """
 
+import errno
 import json
 import os
 import re
@@ -18,10 +19,11 @@ from filelock import FileLock, Timeout
 
 from gatecap import SetupError
 from gatecap.text.tokenizer import ATTACHED_MARKS, UNSPACED_BLOCKS
-from gatecap_client.job.entry import Entry, Place, size_in
+from gatecap_client.job.entry import Entry, Place, base_of, fold, size_in
 from gatecap_client.results import Review, sureness
 
-STATE_VERSION = 2
+STATE_VERSION = 3
+HAS_CAPTION = "(record != x'' OR review IS NOT NULL)"
 _DATABASE = "state.sqlite"
 # The review page holds the lock for a moment at each change.
 _LOCK_TIMEOUT = 1
@@ -32,7 +34,7 @@ _WORD = re.compile(rf"{LETTER}+|\w[{ATTACHED_MARKS}]*")
 
 _FIELDS = [field.name for field in fields(Entry)]
 # Worked out from the fields, to be searched by.
-_DERIVED = ["size", "status", "sureness", "words"]
+_DERIVED = ["size", "base", "folded_sidecar", "status", "sureness", "words"]
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM entries"
 _REPLACE = (
     f"REPLACE INTO entries ({', '.join(_FIELDS + _DERIVED)}) "
@@ -40,23 +42,32 @@ _REPLACE = (
 )
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS claims (sidecar BLOB PRIMARY KEY, name BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE entries (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, name, stamp, digest, size, place, outdated, listed,
-    pending, rank, serial, status, sureness, words, review, error, deleted_keywords, known,
-    filed_as, sidecar, sidecar_stamp, owners_text, keywords, contents, record, thumbnail
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name, base, stamp, digest, size, place, outdated, listed,
+    pending, rank, serial, status, sureness, words, review, error, deleted_keywords, known, written,
+    sidecar, folded_sidecar, sidecar_stamp, owners_text, keywords, contents, record, thumbnail
 );
 CREATE INDEX by_name ON entries (name);
-CREATE INDEX by_content ON entries (size, digest);
-CREATE INDEX by_rank ON entries (rank);
+CREATE INDEX by_size ON entries (size, place);
+CREATE INDEX by_digest ON entries (digest, place, base);
+CREATE INDEX by_place ON entries (place);
+CREATE INDEX by_sidecar ON entries (folded_sidecar);
 CREATE INDEX by_serial ON entries (serial);
 CREATE INDEX by_doubt ON entries (sureness, id, status, words, name);
 CREATE INDEX by_status ON entries (status);
 CREATE INDEX still_pending ON entries (id) WHERE pending;
+-- The output's rows as JSON. `filed` is the name that the file itself has in the row, if it has it.
+CREATE TABLE rows (position INTEGER PRIMARY KEY, entry INTEGER, name, filed, cells);
+CREATE INDEX rows_by_entry ON rows (entry);
+CREATE INDEX rows_by_filed ON rows (filed);
 -- Each name that an entry's row has had, since an editor may still hold an old copy of the file.
-CREATE TABLE row_names (name BLOB, entry INTEGER, PRIMARY KEY (name, entry)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS row_names (
+    name BLOB, entry INTEGER, PRIMARY KEY (name, entry)
+) WITHOUT ROWID;
 -- Each review that was replaced. Those with a step were replaced on the page, which can undo them.
-CREATE TABLE history (id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, step, before, after);
+CREATE TABLE IF NOT EXISTS history (
+    id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, step, before, after
+);
 CREATE INDEX history_by_entry ON history (entry);
 CREATE INDEX history_by_step ON history (step)
 """
@@ -77,13 +88,17 @@ class State:
             )
         if version < STATE_VERSION:
             database.execute("BEGIN")
+            indexes = "SELECT name FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
+            for (index,) in database.execute(indexes).fetchall():
+                database.execute(f"DROP INDEX {index}")
             if version:
-                database.execute("ALTER TABLE entries RENAME TO format_1")
+                database.execute("ALTER TABLE entries RENAME TO older")
             for statement in _SCHEMA.split(";"):
                 database.execute(statement)
             if version:
-                migrate(self)
-                database.execute("DROP TABLE format_1")
+                migrate(self, version)
+                database.execute("DROP TABLE older")
+                database.execute("DROP TABLE claims")
             database.execute(f"PRAGMA user_version = {STATE_VERSION}")
             database.commit()
 
@@ -106,10 +121,10 @@ class State:
         return filter(None, (self.get(id) for (id,) in sorted(ids)))
 
     def get(self, id: int) -> Entry | None:
-        return self._first("id = ?", id)
+        return self.first("id = ?", id)
 
     def named(self, name: str) -> Entry | None:
-        return self._first("name = ? AND place <= ?", os.fsencode(name), Place.AWAY)
+        return self.first("name = ? AND +place <= ?", os.fsencode(name), Place.AWAY)
 
     def exists(self, condition: str, *values: object) -> bool:
         query = f"SELECT 1 FROM entries WHERE {condition} LIMIT 1"
@@ -123,18 +138,14 @@ class State:
         return int(self.database.execute(f"SELECT max({column}) FROM entries").fetchone()[0] or 0)
 
     def listed(self) -> Iterator[Entry]:
-        """In the order of the file."""
+        """In the order of a gallery."""
         return map(_entry, self.database.execute(f"{_SELECT} WHERE listed ORDER BY rank, id"))
-
-    def listed_contents(self) -> Iterator[bytes]:
-        """The same, many times as quickly."""
-        rows = self.database.execute("SELECT contents FROM entries WHERE listed ORDER BY rank, id")
-        return (content for (contents,) in rows for content in _split(contents))
 
     def put(self, entry: Entry) -> Entry:
         values = [_TO_SQL.get(name, _same)(getattr(entry, name)) for name in _FIELDS]
         rank = 1 if entry.stamp and not entry.record else sureness(entry.caption)  # a person's own
-        derived = size_in(entry.stamp), status(entry), rank, words(entry.text)
+        names = base_of(entry.name), os.fsencode(fold(entry.sidecar))
+        derived = size_in(entry.stamp), *names, status(entry), rank, words(entry.text)
         cursor = self.database.execute(_REPLACE, (*values, *derived))
         return entry if entry.id else replace(entry, id=cursor.lastrowid)
 
@@ -146,12 +157,11 @@ class State:
 
     def delete(self, entry: Entry) -> None:
         self.database.execute("DELETE FROM entries WHERE id = ?", (entry.id,))
+        self.database.execute("DELETE FROM rows WHERE entry = ?", (entry.id,))
 
-    def add_row_name(self, name: str, entry: Entry) -> None:
-        self.database.execute("REPLACE INTO row_names VALUES (?, ?)", (_utf8(name), entry.id))
-
-    def with_row_name(self, name: str) -> list[Entry]:
-        return list(self.select("id IN (SELECT entry FROM row_names WHERE name = ?)", _utf8(name)))
+    def clear(self) -> None:
+        for table in ("entries", "rows", "row_names", "history", "facts"):
+            self.database.execute(f"DELETE FROM {table}")
 
     def remember(self, entry: Entry, after: Review | None, step: int | None = None) -> None:
         self.database.execute(
@@ -165,6 +175,11 @@ class State:
         rows = self.database.execute(query, (entry.id,))
         return [review for (before,) in rows if (review := _load_review(before))]
 
+    def review_before(self, entry: Entry) -> Review | None:
+        """The one that its present review replaced."""
+        query = "SELECT before, max(id) FROM history WHERE entry = ?"
+        return _load_review(self.database.execute(query, (entry.id,)).fetchone()[0])
+
     def last_step(self) -> int:
         return int(self.database.execute("SELECT max(step) FROM history").fetchone()[0] or 0)
 
@@ -174,24 +189,13 @@ class State:
         rows = self.database.execute(query, (self.last_step(),)).fetchall()
         return [(id, _load_review(before), _load_review(after)) for id, before, after in rows]
 
-    def claimant(self, sidecar: str) -> str | None:
-        row = self.database.execute(
-            "SELECT name FROM claims WHERE sidecar = ?", (os.fsencode(sidecar),)
-        ).fetchone()
-        return os.fsdecode(row[0]) if row else None
-
-    def claim(self, sidecar: str, name: str) -> None:
-        self.database.execute(
-            "REPLACE INTO claims VALUES (?, ?)", (os.fsencode(sidecar), os.fsencode(name))
-        )
-
-    def _first(self, condition: str, *values: object) -> Entry | None:
-        row = self.database.execute(f"{_SELECT} WHERE {condition}", values).fetchone()
+    def first(self, condition: str, *values: object) -> Entry | None:
+        row = self.database.execute(f"{_SELECT} WHERE {condition} LIMIT 1", values).fetchone()
         return _entry(row) if row else None
 
 
-# Fills a new state from the table `format_1`.
-Migration = Callable[[State], None]
+# Fills a new state from the table `older`, which is of the given version.
+Migration = Callable[[State, int], None]
 
 
 def status(entry: Entry) -> str | None:
@@ -200,7 +204,7 @@ def status(entry: Entry) -> str | None:
         return None
     if entry.review and entry.review.state != "kept":
         return entry.review.state
-    return "open" if entry.has_caption else "failed"
+    return "open" if entry.has_caption else "failed" if entry.error else None
 
 
 def words(text: str) -> str:
@@ -216,7 +220,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _utf8(text: str) -> bytes:
+def utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
@@ -235,14 +239,14 @@ def _load_review(text: str | None) -> Review | None:
 
 # File names, and so messages too, may hold bytes that SQLite's text cannot.
 _PATHS = ("name", "sidecar")
-_TEXTS = ("filed_as", "owners_text")
 _LISTS = ("deleted_keywords", "known", "keywords")
 _TO_SQL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_PATHS, os.fsencode),
     **dict.fromkeys(
-        ("error", *_TEXTS, *_LISTS), lambda value: json.dumps(value) if value else None
+        ("error", "owners_text", *_LISTS), lambda value: json.dumps(value) if value else None
     ),
     "review": _dump_review,
+    "written": lambda marks: json.dumps(sorted(marks)),
     "contents": b"\0".join,
 }
 _FROM_SQL: dict[str, Callable[[Any], Any]] = {
@@ -250,7 +254,8 @@ _FROM_SQL: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_LISTS, lambda text: tuple(json.loads(text)) if text else ()),
     **dict.fromkeys(("outdated", "listed", "pending"), bool),
     "error": lambda text: text and json.loads(text),
-    **dict.fromkeys(_TEXTS, lambda text: json.loads(text) if text else ""),
+    "owners_text": lambda text: json.loads(text) if text else "",
+    "written": lambda text: frozenset(json.loads(text or "[]")),
     "place": Place,
     "review": _load_review,
     "contents": _split,
@@ -289,6 +294,10 @@ def _locked(folder: Path, if_damaged: str) -> Iterator[sqlite3.Connection]:
         raise StateInUseError(
             "another gatecap job is writing this output. Wait for it, or choose another output."
         ) from None
+    except (OSError, NotImplementedError) as error:
+        if getattr(error, "errno", None) not in (None, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise _unfit(folder, error) from error
     with (
         lock,
         closing(sqlite3.connect(folder / _DATABASE, check_same_thread=False)) as database,
@@ -306,9 +315,21 @@ def _damage_explained(folder: Path, advice: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorname", "") not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        name = getattr(error, "sqlite_errorname", "")
+        # The job has its own lock, so no other job can be the cause of these.
+        if name in ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_CANTOPEN", "SQLITE_READONLY"):
+            raise _unfit(folder, error) from error
+        if name not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
             raise
         raise SetupError(
             f"the job's state in {folder} is damaged ({error}). "
             f"Restore that folder from a backup. Or move it away and {advice}."
         ) from error
+
+
+def _unfit(folder: Path, error: Exception) -> SetupError:
+    return SetupError(
+        f"cannot lock or write the job's state in {folder} ({error}). Check its permissions. If it "
+        "is on a share, mount that with nobrl (CIFS) or local_lock=all (NFS), or give an --output "
+        "on a local disk, or run gatecap on the machine that has the files."
+    )

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from gatecap import SetupError
 from gatecap_client.job.entry import Entry
-from gatecap_client.job.settings import FOLDER, Settings
+from gatecap_client.job.identity import Content
+from gatecap_client.job.walk import Collection
 from gatecap_client.outputs.jobs import Job
+from gatecap_client.outputs.source import open_source
 
 
 def read_examples(
@@ -16,16 +18,16 @@ def read_examples(
     `file` is a job's output or a sheet, and is left as it is. A model's caption counts only once
     someone has accepted it.
     """
-    job = Job.find(file)
-    with job.open(copy=True, guess=Settings(fixed={FOLDER: job.name_folder(images)})) as output:
-        output.take_up_edits()
-        found = ((images / x.name, _persons_text(x)) for x in output.state.select("status != ''"))
-        examples = [(path, text) for path, text in found if text and path.is_file()]
+    job, photos = Job.find(file), Collection([str(images)])
+    with open_source(job, photos, file_column, text_column) as source:
+        entries = ((photo.path, source.find(Content(photo))) for photo in photos)
+        examples = [(path, text) for path, entry in entries if (text := _persons_text(entry))]
     if not examples:
         raise SetupError(f"{job} has no caption that a person wrote for a photo in {images}")
     return examples
 
 
-def _persons_text(entry: Entry) -> str:
-    is_vouched_for = entry.review and (entry.review.state != "kept" or not entry.record)
-    return entry.sentence if is_vouched_for else entry.owners_text
+def _persons_text(entry: Entry | None) -> str:
+    if entry and entry.review and (entry.is_persons or entry.review.state == "accepted"):
+        return entry.sentence
+    return entry.owners_text if entry else ""

@@ -3,19 +3,20 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 from gatecap import SetupError
-from gatecap.files import sha256
+from gatecap.files import absolute, sha256
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place
 from gatecap_client.job.output import Policy, Verdict, replacing
 from gatecap_client.job.settings import Settings
 from gatecap_client.job.state import State
+from gatecap_client.job.walk import STDIN, Collection
 from gatecap_client.outputs.formats import Format
 from gatecap_client.outputs.formats.base import Contents
 from gatecap_client.outputs.stored import Pause, StoredOutput
@@ -25,6 +26,8 @@ from gatecap_client.results import Photo
 _QUIET_SECONDS = 0.2
 _RETRY_SECONDS = 5
 _BEING_WRITTEN = 2  # in the column `pending`
+OUTDATED = "outdated AND review IS NULL AND listed AND error IS NULL AND place <= 0"
+_NAMED = 10  # in a message
 
 
 class EditError(SetupError):
@@ -57,6 +60,13 @@ class FileOutput(StoredOutput):
     def has_sentence(self) -> bool:
         return self._format.has_sentence
 
+    def begin(self, collection: Collection) -> None:
+        super().begin(collection)
+        if self._policy.overwrite:
+            self._discard_edits()
+        else:
+            self.take_up_edits()
+
     def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
         """Without `entries`, it does not trust the file's size and time."""
         self._close_draft()
@@ -76,16 +86,9 @@ class FileOutput(StoredOutput):
         state.set_fact("stamp", stamp)
         state.commit()
 
-    def discard_edits(self) -> None:
-        """For --overwrite."""
-        self.state.set_fact("digests", [sha256(self._path)] if self._path.exists() else None)
-        self.state.set_fact("incomplete", True)
-        for entry in self.state.select():
-            self._discard_edits(entry)
-
     def save(self, old: Entry, new: Entry, *, afresh: bool = False) -> Entry:
         rank = self._format.rank(new.result(self.origin).reviewed())
-        listed = new.has_name and not (new.outdated and new.place and not new.review)
+        listed = new.place <= Place.HERE and not (new.review and new.review.state == "rejected")
         changed = replace(new, stamp=old.stamp, digest=old.digest) != old
         pending = new.pending or changed or listed != old.listed
         return self.state.put(replace(new, listed=listed, rank=rank, pending=pending))
@@ -102,7 +105,7 @@ class FileOutput(StoredOutput):
         self._litter.look_in(self._path.parent)
         super().finish()
         self.take_up_edits(())
-        for entry in self.state.select("outdated AND review IS NULL AND listed AND error IS NULL"):
+        for entry in self._not_found():
             self.save(entry, replace(entry, place=Place.AWAY))
         self.flush()
         if not self.state.fact("digests") and _stamp(self._path) == self.state.fact("stamp"):
@@ -144,7 +147,7 @@ class FileOutput(StoredOutput):
             after = _stamp(file.fileno())
         if after[0] == before[0] + length:
             state.set_fact("stamp", after)
-        state.update("id = ?", entry.id, pending=False)
+        self._mark_written("id = ?", entry.id)
         return True
 
     def _publish(self, pause: Pause) -> None:
@@ -183,10 +186,22 @@ class FileOutput(StoredOutput):
             state.set_fact("digests", [digest])
             state.set_fact("stamp", stamp)
             state.set_fact("incomplete", None)
-            state.update("pending", filed_as=None)
-            state.update("pending AND pending = ?", _BEING_WRITTEN, pending=False)
+            self._mark_written("pending AND pending = ?", _BEING_WRITTEN)
         state.set_fact("draft", None)
         state.commit()
+
+    def _mark_written(self, condition: str, value: object) -> None:
+        self.state.update(condition, value, pending=False)
+
+    def _not_found(self) -> Iterator[Entry]:
+        """A gallery holds the pictures themselves, so those that the run passed over leave it."""
+        collection = self.collection
+        if collection and STDIN not in collection.paths:
+            found, roots = {x.name for x in collection}, list(map(absolute, collection.paths))
+            for entry in (x for x in self.state.select("listed") if x.name not in found):
+                if any(map(absolute(self.origin / entry.name).is_relative_to, roots)):
+                    yield entry
+        yield from self.state.select(OUTDATED)
 
     def _forget(self, entry: Entry) -> None:
         self.state.set_fact("incomplete", True)
@@ -195,8 +210,9 @@ class FileOutput(StoredOutput):
     def _read_edits(self) -> None:
         raise not_ours(self._path, "has been changed since gatecap wrote it")
 
-    def _discard_edits(self, entry: Entry) -> None:
-        """A gallery has none."""
+    def _discard_edits(self) -> None:
+        self.state.set_fact("digests", [sha256(self._path)] if self._path.exists() else None)
+        self.state.set_fact("incomplete", True)
 
     def _contents(self, entry: Entry) -> Iterator[bytes]:
         yield self._format.render(entry.result(self.origin).reviewed())
@@ -211,6 +227,11 @@ def not_ours(path: Path, why: str) -> EditError:
     return EditError(
         f"{printable(str(path))} {why}. Choose another --output, or pass --overwrite to replace it."
     )
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def _stamp(file: Path | int) -> list[int]:

@@ -16,12 +16,25 @@ from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Place
 from gatecap_client.job.identity import is_same_collection
 from gatecap_client.job.output import Policy
-from gatecap_client.job.settings import FOLDER, FORMAT, MODEL, TRIGGER, Settings, mismatch
+from gatecap_client.job.settings import (
+    FILE_COLUMN,
+    FOLDER,
+    FORMAT,
+    MODEL,
+    TEXT_COLUMN,
+    TRIGGER,
+    Settings,
+    is_a_default,
+    mismatch,
+    with_columns,
+)
 from gatecap_client.job.state import State, has_state, open_state, scratch_state
 from gatecap_client.job.walk import STDIN, Collection
+from gatecap_client.outputs.catalogue import CatalogueOutput
 from gatecap_client.outputs.file import FileOutput, not_ours
 from gatecap_client.outputs.formats import SidecarFormat, implied_format, make_format
 from gatecap_client.outputs.formats.base import RowFormat
+from gatecap_client.outputs.formats.sheet import Sheet
 from gatecap_client.outputs.migration import migrate
 from gatecap_client.outputs.rows import RowOutput
 from gatecap_client.outputs.sidecar import SidecarOutput
@@ -97,6 +110,8 @@ class Job:
         """With the settings that it has, or `guess` if it has none. A copy writes nothing."""
         policy = Policy(dry_run=copy)
         with self._state(policy) as state:
+            if copy and guess and guess.columns not in (None, Settings.stored(state).columns):
+                state.clear()
             settings = Settings.stored(state)
             yield self._output(state, settings if settings.fixed else guess or settings, policy)
 
@@ -105,31 +120,63 @@ class Job:
         self, settings: Settings, policy: Policy, collection: Collection, notes: Counter[str]
     ) -> Iterator[StoredOutput]:
         """For a run with these settings, after taking up what people have changed."""
-        is_file = not self.suffix
-        exists = is_file and self.path.exists()
+        exists = not self.suffix and self.path.exists()
         is_foreign = exists and self.path.stat().st_size and not has_state(self.state_folder)
-        if is_foreign and not (policy.overwrite or policy.adopts):
-            why = "already exists, and gatecap has no record of writing it"
-            raise not_ours(self.path, f"{why}. To keep its rows, first run with {self.from_itself}")
+        if is_foreign and not (policy.overwrite or policy.adopts or settings.columns):
+            raise not_ours(
+                self.path,
+                "already exists, and gatecap has no record of writing it. To fill one of its "
+                "columns, pass --file-column and --text-column. To keep its rows, first run with "
+                + self.from_itself,
+            )
         with self._state(policy) as state:
             earlier = Settings.stored(state)
-            deleted = is_file and not exists and bool(state.fact("stamp") or state.fact("digests"))
-            output = self._output(state, earlier if earlier.fixed else settings, policy, notes)
-            if isinstance(output, FileOutput) and policy.overwrite:
-                output.discard_edits()
-            elif is_file:
-                output.take_up_edits()
-            _adopt(state, settings, collection, policy.restart, policy.overwrite or deleted)
+            columns = settings.columns or earlier.columns
+            if columns:
+                if policy.overwrite or STDIN in collection.paths:
+                    raise SetupError(
+                        f"{self} is your own sheet, so --overwrite and `-` are refused"
+                    )
+                settings = replace(settings, fixed={**settings.fixed, FORMAT: "csv"})
+                settings = with_columns(settings, *columns)
+            deleted = not exists and bool(state.fact("stamp") or state.fact("digests"))
+            differences = _differences(state, settings, collection, policy.restart)
+            has_captions = state.exists("(record != x'' AND NOT outdated) OR review IS NOT NULL")
+            if differences and has_captions and not (policy.restart or policy.overwrite or deleted):
+                raise mismatch(differences)
+            if columns and differences.keys() & {FOLDER, FILE_COLUMN, TEXT_COLUMN}:
+                state.clear()  # The sheet holds all that is worth keeping.
+                earlier, differences = Settings(), {}
 
-            reformat = earlier.fixed.get(FORMAT) not in (None, settings.fixed[FORMAT])
-            if reformat:
-                state.set_fact("layout", None)
-                state.update("1", contents=b"", known=None, pending=True)
-            output = self._output(state, Settings.stored(state), policy, notes)
-            retrigger = TRIGGER in settings.differences(earlier)
-            if reformat or retrigger or settings.min_confidence != earlier.min_confidence:
+            rewritten = differences.keys() & {FOLDER, FORMAT, TRIGGER}
+            # What people changed is read as it was written.
+            as_written = {key: x for key, x in earlier.fixed.items() if key in rewritten}
+            (replace(earlier, fixed=settings.fixed) if policy.adopts else settings).store(state)
+            now = Settings.stored(state)
+            then = replace(now, fixed={**now.fixed, **as_written})
+            output = self._output(state, then, policy, notes)
+            if FOLDER in differences:
+                output.begin(Collection([STDIN]))  # The earlier folder is not walked.
+                # The same names now mean other photos.
                 for entry in state.select():
-                    output.save(entry, entry, afresh=retrigger)
+                    output.save(entry, replace(entry, place=Place.DISPLACED))
+            else:
+                output.begin(collection)
+            if differences or policy.restart:
+                state.update("1", outdated=True)
+            if FORMAT in differences:
+                state.set_fact("layout", None)
+                state.set_fact("incomplete", True)
+                state.database.execute("DELETE FROM rows")
+                state.update("1", known=None)
+            if rewritten:
+                output = self._output(state, now, policy, notes)
+                output.collection = collection
+            if rewritten or settings.min_confidence != earlier.min_confidence:
+                for entry in state.select():
+                    output.save(entry, entry, afresh=TRIGGER in differences)
+            if policy.adopts:
+                settings_of(output, settings).store(state)
             state.commit()
             yield output
 
@@ -157,19 +204,37 @@ class Job:
         )
         notes = Counter() if notes is None else notes
         if isinstance(format, SidecarFormat):
-            return SidecarOutput(format, state, self.path, settings, policy, notes)
+            aside = self.state_folder / "set-aside"
+            return SidecarOutput(format, aside, state, self.path, settings, policy, notes)
         origin = absolute(self.path.parent / (settings.fixed.get(FOLDER) or ""))
+        format = Sheet(*settings.columns) if settings.columns else format
         if isinstance(format, RowFormat):
             format.layout = state.fact("layout") or format.layout
-            return RowOutput(self.path, format, state, origin, settings, policy, notes)
+            kind = CatalogueOutput if settings.columns else RowOutput
+            return kind(self.path, format, state, origin, settings, policy, notes)
         return FileOutput(self.path, format, state, origin, settings, policy, notes)
 
 
-def _adopt(
-    state: State, settings: Settings, collection: Collection, restart: bool, insist: bool
-) -> None:
-    """Take on a run's settings. If they differ from the earlier ones, no caption is reused."""
+def settings_of(source: StoredOutput, own: Settings) -> Settings:
+    """With the model and wording of these captions, so that a later run can go on from them."""
+    theirs = source.settings
+    about_the_file = FOLDER, FORMAT, TRIGGER, FILE_COLUMN, TEXT_COLUMN
+    fixed = {key: value for key, value in theirs.fixed.items() if key not in about_the_file}
+    first = source.state.first("record != x''")
+    if first and first.caption and first.caption.model:
+        fixed.setdefault(MODEL, first.caption.model)
+    default = theirs.default_model or is_a_default(fixed.get(MODEL, ""))
+    fixed |= own.fixed
+    return replace(own, fixed=fixed, default_model=default, model_folder=theirs.model_folder)
+
+
+def _differences(
+    state: State, settings: Settings, collection: Collection, restart: bool
+) -> dict[str, str]:
+    """Those from the earlier settings that keep a run from reusing any caption."""
     earlier = Settings.stored(state)
+    if earlier.fixed:
+        earlier = replace(earlier, fixed={FILE_COLUMN: None, TEXT_COLUMN: None, **earlier.fixed})
     differences = settings.differences(earlier)
     if MODEL in differences and settings.follows_default_of(earlier) and not restart:
         del differences[MODEL]
@@ -182,14 +247,4 @@ def _adopt(
         photos = () if STDIN in collection.paths else collection
         if is_same_collection(state, collection.origin or Path(), photos):
             del differences[FOLDER]
-    has_captions = state.exists("(record != x'' AND NOT outdated) OR review IS NOT NULL")
-    if differences and has_captions and not (restart or insist):
-        raise mismatch(differences)
-    if differences or restart:
-        state.update("1", outdated=True)
-    if FOLDER in differences:
-        # The same names now mean other photos.
-        for entry in state.select():
-            state.put(replace(entry, place=Place.DISPLACED, listed=False))
-        state.set_fact("incomplete", True)
-    settings.store(state)
+    return differences

@@ -1,4 +1,4 @@
-"""From a state of version 1, which kept only what it had rendered for each photo."""
+"""From the states of earlier releases."""
 
 import base64
 import csv
@@ -8,25 +8,93 @@ import os
 import re
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 from gatecap import Caption, DetectedObject, Word
 from gatecap_client.escaping import json_line
 from gatecap_client.job.entry import Entry, Place, as_record
 from gatecap_client.job.settings import FORMAT, MODEL, TRIGGER
-from gatecap_client.job.state import State
-from gatecap_client.outputs.formats import FormatName, make_format
+from gatecap_client.job.state import State, utf8
+from gatecap_client.outputs.formats import Format, FormatName, make_format
 from gatecap_client.outputs.formats.base import NAME, Row, RowFormat, SidecarFormat
 from gatecap_client.outputs.formats.table import FORMAT_1_COLUMNS, Csv
+from gatecap_client.outputs.rows import marks
 from gatecap_client.results import sureness
 
+_OLDER_COLUMNS = (
+    "id, name, stamp, digest, place, outdated, listed, pending, rank, serial, review, error, "
+    "deleted_keywords, known, sidecar, sidecar_stamp, owners_text, keywords, contents, record, "
+    "thumbnail"
+)
 
-def migrate(state: State, sidecar_suffix: str) -> None:
+
+def migrate(state: State, version: int, sidecar_suffix: str) -> None:
     settings = state.fact("settings") or {}
-    model, trigger = settings.get(MODEL, ""), settings.get(TRIGGER, "")
     name: FormatName = settings.get(FORMAT) or ("xmp" if sidecar_suffix == ".xmp" else "sidecar")
-    format = make_format(name, trigger=trigger)
+    format, filed = make_format(name, trigger=settings.get(TRIGGER, "")), {}
+    if version == 1:
+        _from_version_1(state, format, settings.get(MODEL, ""))
+    else:
+        database = state.database
+        database.execute(
+            f"INSERT INTO entries ({_OLDER_COLUMNS}) SELECT {_OLDER_COLUMNS} FROM older"
+        )
+        filed = dict(database.execute("SELECT id, filed_as FROM older WHERE filed_as IS NOT NULL"))
+        database.execute("DELETE FROM facts WHERE key LIKE 'left at %'")
+    if "--prefix" in settings:
+        state.set_fact("settings", {"--detail": None} | settings)
+
+    query = "SELECT id FROM entries ORDER BY rank, id"
+    for entry in filter(
+        None, (state.get(id) for (id,) in state.database.execute(query).fetchall())
+    ):
+        entry = replace(entry, digest=entry.digest or entry.stamp)
+        if isinstance(format, RowFormat):
+            entry = _with_rows_apart(state, entry, format, json.loads(filed.get(entry.id, '""')))
+        elif isinstance(format, SidecarFormat):
+            # Version 2 kept the name of a sidecar that another photo had taken over. It also left
+            # the model's alt text and keywords beside a corrected description.
+            claimant = state.database.execute(
+                "SELECT name FROM claims WHERE sidecar = ?", (os.fsencode(entry.sidecar),)
+            ).fetchone()
+            is_held = entry.has_name and claimant in (None, (os.fsencode(entry.name),))
+            is_stale = entry.is_persons and not format.holds_only_the_caption
+            entry = replace(
+                entry, sidecar=entry.sidecar if is_held else "", pending=entry.pending or is_stale
+            )
+        state.put(entry)
+    for row in state.fact("nameless rows") or ():
+        state.database.execute(
+            "INSERT INTO rows VALUES (NULL, NULL, x'', x'', ?)", (json_line(row),)
+        )
+    state.set_fact("nameless rows", None)
+    state.set_fact("serial", state.highest("serial"))
+
+
+def _with_rows_apart(state: State, entry: Entry, format: RowFormat, filed_as: str) -> Entry:
+    """Until version 3, an entry held its rows, and forgot the model's text once that was edited."""
+    rows = [json.loads(content) for content in entry.contents]
+    for row in rows:
+        name = utf8(row[NAME])
+        filed = utf8(filed_as) or (name if entry.listed and not entry.pending else None)
+        values = entry.id, name, filed, json_line(row)
+        state.database.execute("INSERT INTO rows VALUES (NULL, ?, ?, ?, ?)", values)
+        state.database.execute("REPLACE INTO row_names VALUES (?, ?)", (name, entry.id))
+    models = format.row(replace(entry, review=None).result(Path()))
+    earlier = [text for text in [format.text(models)] if text and text not in entry.known]
+    written = (
+        marks(format, models, models) | marks(format, rows[0], format.own_keys)
+        if rows
+        else frozenset()
+    )
+    known = (*earlier, *entry.known) if entry.known else (*earlier, "")
+    return replace(entry, contents=(), known=known, written=written)
+
+
+def _from_version_1(state: State, format: Format | SidecarFormat, model: str) -> None:
+    """It kept only what it had rendered for each photo."""
     sidecars = dict(state.database.execute("SELECT name, sidecar FROM claims"))
-    query = "SELECT name, id, stamp, content, failed, live, written FROM format_1"
+    query = "SELECT name, id, stamp, content, failed, live, written FROM older"
     rows = state.database.execute(f"{query} ORDER BY name, live, id")
 
     for key, versions in groupby(rows, lambda row: row[0]):
@@ -45,8 +113,6 @@ def migrate(state: State, sidecar_suffix: str) -> None:
             else:
                 entry = _from_gallery(entry, content.decode(), model)
         state.put(entry)
-        if isinstance(format, RowFormat) and entry.contents:
-            state.add_row_name(json.loads(entry.contents[0])[NAME], entry)
 
     if isinstance(format, Csv):
         state.set_fact("layout", format.layout | {"columns": FORMAT_1_COLUMNS})

@@ -1,96 +1,175 @@
-"""A file with a row for each photo, in which people may edit, add, sort and delete."""
+"""A file with a row for each photo, in which people may edit, add, sort and delete.
+
+The state's table `rows` holds the file's rows in order, with the user's cells, and whose each is.
+"""
 
 import json
-import os
-from collections.abc import Iterator
+import logging
+import re
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 from unicodedata import normalize
 
 from gatecap_client.escaping import json_line, printable
 from gatecap_client.job.entry import Entry, Place, as_record
-from gatecap_client.job.identity import Content, has_left, stamp_of
-from gatecap_client.outputs.file import EditError, FileOutput
-from gatecap_client.outputs.formats.base import (
-    NAME,
-    REVIEW_STATE,
-    SENTENCE,
-    Contents,
-    Format,
-    Row,
-    RowError,
-    RowFormat,
-)
+from gatecap_client.job.identity import Content, stamp_of
+from gatecap_client.job.state import HAS_CAPTION, utf8
+from gatecap_client.outputs.file import OUTDATED, EditError, FileOutput, some_of
+from gatecap_client.outputs.formats.base import SENTENCE, Contents, Format, Row, RowError, RowFormat
+from gatecap_client.outputs.owners import Claim, Owner, assign, weigh
 from gatecap_client.outputs.stored import AWAY
-from gatecap_client.results import Photo, Review, ReviewState
+from gatecap_client.results import Review, ReviewState
+
+log = logging.getLogger(__name__)
 
 DELETED = "rejected, since you deleted its row"
-RESTORED = "written again, since the end of the file was missing"
+RESTORED = "written again, since the file was an old copy or was cut short"
+# A row's tag is the start of its photo's digest, and the newest serial that the file had then.
+_TAG = re.compile(r"p([0-9a-f]{8})-(\d+)")
+_LISTED = "FROM rows LEFT JOIN entries ON id = entry WHERE listed IS NOT 0"
+
+
+class Line(NamedTuple):
+    """A row of the file."""
+
+    position: int
+    name: str
+    text: str | None
+    digest: str  # from its tag
+    serial: int  # from its tag
+    content: bytes  # as JSON, which takes a fraction of the memory
 
 
 class RowOutput(FileOutput):
+    _met_old_copy = False
+
     @property
     def _rows(self) -> RowFormat:
         return cast(RowFormat, self._format)
 
     def save(self, old: Entry, new: Entry, *, afresh: bool = False) -> Entry:
-        format, after = self._rows, self._row(new)
-        first, *others = [json.loads(content) for content in new.contents] or [dict(after)]
-        if new.contents:
-            # Only the cells that have news, so that the others stay as the user left them.
-            before = self._row(old)
-            news = {key for key in before | after if before.get(key) != after.get(key)}
-            if old.review != new.review or (
-                afresh and not (new.review and new.review.is_from_file)
-            ):
-                news |= {format.text_key, REVIEW_STATE}
-            first = _updated(first, after, news)
-            if not old.has_caption:  # The cells then stand as if it had never failed.
-                first = after | first
-        rows = [first, *(row | {NAME: first[NAME]} for row in others)]
-        return self._store(old, new, rows, pending=tuple(map(json_line, rows)) != old.contents)
+        stored = self._stored(new)
+        has_news = (old.record, old.review, old.error) != (new.record, new.review, new.error)
+        is_edit = new.review and new.review.is_from_file
+        retext = not stored or (afresh and not is_edit)
+        retext |= has_news and (old.text, old.sentence) != (new.text, new.sentence)
+        rows = list(stored.values()) or [self._ours(new)]
+        if has_news and not old.has_caption:  # The cells then stand as if it had never failed.
+            rows = [dict.fromkeys(self._ours(new)) | row for row in rows]
+        new, rows = self._filled(new, rows, retext=retext, refill=has_news)
+        listed = self._belongs(new, rows)
+        if listed and not old.listed and not self._filed_as(new):
+            new = replace(new, serial=self.state.highest("serial") + 1)
+        changed = listed != old.listed or (listed and rows != list(stored.values()))
+        return self._store(replace(new, listed=listed), list(stored) or [None], rows, changed)
 
     def finish(self) -> None:
+        state, newest = self.state, self.state.highest("serial")
         if self._rows.needs_photos:
-            for entry in self.state.select("place <= ? AND status != 'failed'", Place.AWAY):
-                place = Place.HERE if os.path.lexists(self.origin / entry.name) else Place.AWAY
-                # A row that the user added may name a file that is not gatecap's to look for.
-                if place != entry.place and entry.stamp:
-                    entry = self.save(entry, replace(entry, place=place))
-                if entry.place == Place.AWAY and entry.name not in self._failed_now:
-                    self._notes[AWAY] += 1
+            self._notes[AWAY] += state.count(f"place = ? AND {HAS_CAPTION}", Place.AWAY)
+        if self._rows.tag_key and newest != (state.fact("serial") or 0):
+            state.set_fact("incomplete", True)  # so that every tag tells of the new rows
         super().finish()
+        state.set_fact("serial", newest)
+        state.commit()
 
-    def _row(self, entry: Entry) -> Row:
+    def _discard_edits(self) -> None:
+        self._rows.layout = type(self._rows)().layout
+        self.state.set_fact("layout", None)
+        self.state.database.execute("DELETE FROM rows")
+        for entry in self.state.select():
+            if (new := self._without_edits(entry)).has_caption:
+                self.save(entry, new)
+            else:
+                self.state.delete(entry)
+        super()._discard_edits()
+
+    def _not_found(self) -> Iterator[Entry]:
+        return self.state.select(OUTDATED)
+
+    def _ours(self, entry: Entry) -> Row:
         return self._rows.row(entry.result(self.origin).reviewed())
 
-    def _store(self, old: Entry, new: Entry, rows: list[Row], *, pending: bool) -> Entry:
-        format, state, listed = self._rows, self.state, self._belongs(new)
-        if listed and not old.listed:
-            serial = state.highest("serial") + 1
-            new = replace(new, serial=serial, rank=new.rank or state.highest("rank") + 1)
-        if listed and pending and format.make_room_for(rows[0]):
-            state.set_fact("layout", format.layout)
-            self._appendable = False
-        if (text := format.text(rows[0])) is not None and new.has_caption:
-            new = new.knowing(text)
-        name = json.loads(old.contents[0])[NAME] if old.listed and old.contents else ""
-        if name and not old.filed_as and (name != rows[0][NAME] or not listed):
-            new = replace(new, filed_as=name)
-        pending = new.pending or (pending and listed) or listed != old.listed
-        contents = tuple(map(json_line, rows))
-        entry = state.put(replace(new, contents=contents, listed=listed, pending=pending))
-        state.add_row_name(rows[0][NAME], entry)
+    def _stored(self, entry: Entry) -> dict[int, Row]:
+        query = "SELECT position, cells FROM rows WHERE entry = ? ORDER BY position"
+        return {at: json.loads(x) for at, x in self.state.database.execute(query, (entry.id,))}
+
+    def _filed_as(self, entry: Entry) -> bytes | None:
+        """The name in its row, as the file has it. None if the file has no row for it."""
+        query = "SELECT max(filed) FROM rows WHERE entry = ?"
+        return cast(bytes | None, self.state.database.execute(query, (entry.id,)).fetchone()[0])
+
+    def _filled(
+        self,
+        entry: Entry,
+        rows: Sequence[Row],
+        *,
+        retext: bool,
+        refill: bool,
+        stale: Collection[str | None] = (),
+    ) -> tuple[Entry, list[Row]]:
+        """The rows with the entry's news, in the cells that still hold what gatecap put there."""
+        format, ours = self._rows, self._ours(entry)
+        stale = {None, "", *stale, *(entry.known[-1:] if retext else ())}
+        if retext:
+            entry = entry.knowing(format.text(ours) or "")
+        name = ours.pop(format.name_key, None)
+        ours.pop(format.text_key, None)
+        if entry.review and entry.review.is_from_file and not entry.record:
+            ours = {}  # There is nothing to add to a row that is all the user's.
+        written, filled = entry.written | marks(format, ours, ours), []
+        for row in map(dict, rows):
+            text = format.text(row)
+            has_caption = text in stale or text == entry.known[-1]  # and not a text of its own
+            for key, cell in (dict.fromkeys(ours) | row).items() if has_caption else ():
+                wanted = ours.get(key)
+                if key in row and (cell == wanted or mark(key, cell) == mark(key, wanted)):
+                    continue
+                # A cell that the user emptied stays so until there is news.
+                if mark(key, cell) in written if cell else refill or key == format.review_key:
+                    row[key] = wanted
+                    if key not in ours:
+                        del row[key]
+            if text in stale and (text or "") != entry.known[-1]:
+                row[format.text_key] = entry.known[-1]
+            if (
+                name
+                and name != row[format.name_key]
+                and _name_in(row[format.name_key]) != entry.name
+            ):
+                row[format.name_key] = name
+            filled.append(row | ({format.name_key: ""} if name and not entry.has_name else {}))
+        return replace(entry, written=written), filled
+
+    def _store(
+        self, entry: Entry, positions: Sequence[int | None], rows: Sequence[Row], changed: bool
+    ) -> Entry:
+        format, database = self._rows, self.state.database
+        entry = self.state.put(replace(entry, pending=entry.pending or changed))
+        for position, row in zip(positions, rows, strict=True):
+            if changed and format.make_room_for(row):
+                self.state.set_fact("layout", format.layout)
+                self._appendable = False
+            name = utf8(row[format.name_key])
+            database.execute(
+                "INSERT INTO rows VALUES (?1, ?2, ?3, NULL, ?4) "
+                "ON CONFLICT DO UPDATE SET name = ?3, cells = ?4",
+                (position, entry.id, name, json_line(row)),
+            )
+            database.execute("REPLACE INTO row_names VALUES (?, ?)", (name, entry.id))
         return entry
 
-    def _belongs(self, entry: Entry) -> bool:
+    def _belongs(self, entry: Entry, rows: Sequence[Row]) -> bool:
         review, format = entry.review, self._rows
-        if not entry.has_name or (review and review.source == "deletion"):
+        if review and review.source == "deletion":
             return False
-        if entry.outdated and entry.place == Place.AWAY and not review:
-            return False
+        if not entry.has_name or (entry.outdated and entry.place == Place.AWAY and not review):
+            return format.lists_failures and any(map(self._users_cells, rows))
         if format.needs_photos and (entry.error or entry.place == Place.AWAY):
             return False
         if format.lists_failures:
@@ -100,185 +179,302 @@ class RowOutput(FileOutput):
         # With neither caption nor error, it is a row that the user added.
         return not self.held_back(entry) if entry.has_caption else not entry.error
 
+    def _users_cells(self, row: Row) -> Row:
+        return {key: str(x) for key, x in row.items() if x and key not in self._rows.own_keys}
+
+    def _forget(self, entry: Entry) -> None:
+        if not any(map(self._users_cells, self._stored(entry).values())):
+            super()._forget(entry)
+
     def _contents(self, entry: Entry) -> Iterator[bytes]:
-        return map(self._rows.encode, entry.contents)
+        tag = _tag(entry.digest if entry.record else "", entry.serial)
+        return (self._rows.encode(json_line(row), tag) for row in self._stored(entry).values())
 
     def _all_contents(self, format: Format) -> Contents:
-        encode = cast(RowFormat, format).encode
-        nameless = list(map(json_line, self.state.fact("nameless rows") or []))
-        return lambda: map(encode, chain(self.state.listed_contents(), nameless))
+        encode, newest = cast(RowFormat, format).encode, self.state.highest("serial")
+        query = f"SELECT cells, iif(length(record), digest, '') {_LISTED} ORDER BY position"
+        rows = self.state.database.execute
+        return lambda: (encode(cells, _tag(digest, newest)) for cells, digest in rows(query))
 
-    def discard_edits(self) -> None:
-        self._rows.layout = type(self._rows)().layout
-        self.state.set_fact("layout", None)
-        self.state.set_fact("nameless rows", None)
-        super().discard_edits()
-
-    def _discard_edits(self, entry: Entry) -> None:
-        review = None if entry.review and entry.review.is_from_file else entry.review
-        if entry.record or review:
-            self.save(entry, replace(self.with_review(entry, review), contents=()))
-        else:
-            self._forget(entry)
+    def _mark_written(self, condition: str, value: object) -> None:
+        self.state.database.execute(
+            "UPDATE rows SET filed = (SELECT rows.name FROM entries WHERE id = entry AND listed) "
+            f"WHERE entry IN (SELECT id FROM entries WHERE {condition})",
+            (value,),
+        )
+        super()._mark_written(condition, value)
 
     def _read_edits(self) -> None:
-        state, format = self.state, self._rows
-        seen: set[int | None] = set()
-        nameless, last_serial, place, layout = [], 0, 0, format.layout
+        state, format, layout = self.state, self._rows, self._rows.layout
         state.commit()
         try:
-            for row in format.read(self._without_torn_end(self._path.read_bytes())):
-                if not isinstance(row.get(NAME), str) or not row[NAME]:
-                    nameless.append(row)
-                elif (entry := self._entry_of(row, seen)) and entry.id in seen:
-                    self._take_up_repeat(entry, row)
-                else:
-                    place += 1
-                    last_serial = max(last_serial, entry.serial if entry else 0)
-                    seen.add(self._take_up(entry, row, place).id)
-            if nameless and not seen:
-                raise RowError(f'no row has a "{NAME}"')
+            data, is_torn = self._without_torn_end(self._path.read_bytes())
+            lines = [self._line(*numbered) for numbered in enumerate(format.read(data), 1)]
+            named = [line for line in lines if line.name]
+            if lines and not named:
+                raise RowError(f'no row has a "{format.name_key}"')
+            owners = self._owners(named)
         except RowError as error:
             state.database.rollback()
             format.layout = layout
             raise EditError(
-                f"cannot read the changes in {printable(f'{self._path}: {error}')}. "
+                f"cannot read {printable(f'{self._path}: {error}')}. "
                 "Mend the file, which was left as it is, and run the same command again."
             ) from error
         state.set_fact("layout", format.layout)
-        state.set_fact("nameless rows", nameless or None)
 
-        listed = state.database.execute("SELECT id FROM entries WHERE listed ORDER BY rank, id")
-        for entry in filter(None, [state.get(id) for (id,) in listed if id not in seen]):
-            # The newest rows are missing from a file that is cut short, or was opened before them.
-            if entry.pending or entry.serial > last_serial:
-                place += 1
-                self._notes[RESTORED] += not entry.pending
-                state.update("id = ?", entry.id, pending=True, rank=place)
-            else:
-                self._notes[DELETED] += 1
-                entry = self.with_review(entry, Review("rejected", "", "deletion"))
-                state.put(replace(entry, listed=False, known=()))
+        owned: dict[Owner, list[Line]] = defaultdict(list)
+        for line, owner in zip(named, owners, strict=True):
+            if owner is not None:
+                owned[owner].append(line)
+        # The rows as they were move below zero, in order, to make way for the file's.
+        database, self._met_old_copy = state.database, is_torn
+        (shift,) = database.execute("SELECT coalesce(max(position), 0) + 1 FROM rows").fetchone()
+        database.execute("UPDATE rows SET position = position - ?", (shift,))
+        values = ((x.position, utf8(x.name), x.content) for x in lines)
+        database.executemany("INSERT INTO rows VALUES (?1, NULL, ?2, ?2, ?3)", values)
+        newest = max((self._take_up(*group).serial for group in owned.items()), default=0)
+        if is_torn or not any(line.digest for line in lines):
+            newest = newest if self._met_old_copy else state.fact("serial") or 0
+        else:
+            newest = max(line.serial for line in lines)
+        self._take_up_deletions(newest, len(lines) + shift)
 
-    def _without_torn_end(self, data: bytes) -> bytes:
+    def _without_torn_end(self, data: bytes) -> tuple[bytes, bool]:
         """A full disk can end the file within a row, and a power cut in zeros."""
-        format = self._rows
-        if not format.appends or b"\0" in data[:4]:
-            return data
-        start = data.rfind(b"\n") + 1
-        if not (end := data[start:]):
-            return data
+        format, start = self._rows, data.rfind(b"\n") + 1
+        if not format.appends or b"\0" in data[:4] or not data[start:]:
+            return data, False
         self.state.set_fact("incomplete", True)
-        end = end.rstrip(b"\0")
-        half_a_record = end.startswith(b"{") and not end.rstrip().endswith(b"}")
-        ours = (format.encode(content) for content in self.state.listed_contents())
-        if half_a_record or (format.file_mark + format.header).startswith(end):
-            return data[:start]
-        return data[:start] + (b"" if any(line.startswith(end) for line in ours) else end)
+        end, serials = data[start:].rstrip(b"\0"), re.compile(rb"(?<=p[0-9a-f]{8}-)\d+")
+        ours = (format.file_mark + format.header, *self._all_contents(format)())
+        begun, whole = serials.sub(b"", end), (serials.sub(b"", line).rstrip() for line in ours)
+        is_torn = end.startswith(b"{") and not end.rstrip().endswith(b"}")
+        is_torn = is_torn or any(line.startswith(begun) and line != begun for line in whole)
+        return data[:start] + (b"" if is_torn else end), is_torn
 
-    def _entry_of(self, row: Row, seen: set[int | None]) -> Entry | None:
-        entries = self.state.with_row_name(row[NAME])
-        if len(entries) <= 1:
-            return entries[0] if entries else self._entry_named(self._name_in(row))
-        # Photos have changed names, and the file may have the old ones or the new.
-        name, text = row[NAME], self._rows.text(row)
-        return max(
-            entries,
-            key=lambda entry: (
-                entry.id not in seen and bool(text) and text in entry.known,
-                entry.id not in seen and entry.filed_as == name,
-                entry.listed and self._row(entry)[NAME] == name,
-                -entry.serial,
-            ),
+    def _line(self, position: int, row: Row) -> Line:
+        format = self._rows
+        tag = _TAG.fullmatch(str(row.pop(format.tag_key, "")).strip())
+        digest, serial = tag.groups() if tag else ("", 0)
+        return Line(
+            position, format.name(row), format.text(row), digest, int(serial), json_line(row)
         )
 
-    def _entry_named(self, name: str) -> Entry | None:
-        """For a name that gatecap never wrote, as when the user renames a photo and its row."""
-        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
-            if entry := self.state.named(spelling):
-                return entry
-        content = Content(Photo(self.origin / name, name, stamp_of(self.origin / name)))
-        twins = content.twins(self.state, self._last_id)
-        moved = next((x for x in twins if has_left(x, self.origin, content.photo)), None)
-        return moved and self._settle(moved, content)
+    def _owners(self, lines: Sequence[Line]) -> list[Owner | None]:
+        self.follow_photos(Content.at(self.origin, _name_in(line.name)).photo for line in lines)
+        tags = Counter(line.digest for line in lines)
+        owners = assign([self._claim(line, tags[line.digest]) for line in lines])
+        doubtful = []
+        for index, former in enumerate(self._formers(lines, owners)):
+            line, owner = lines[index], owners[index]
+            if isinstance(owner, str) and "?" in owner and not stamp_of(self.origin / owner):
+                raise RowError(f"the name {owner} has lost some letters; save the file as UTF-8")
+            if owner is None or (former and former.place == Place.HERE):
+                owners[index] = self._named(line.name)
+                doubtful.append(line.name)
+        if doubtful and not self._policy.adopts:
+            raise RowError(
+                f"the rows of {some_of(doubtful)} may hold other photos' captions. If they are "
+                "right, say so by running once with this file as --from too"
+            )
+        return owners
 
-    def _name_in(self, row: Row) -> str:
-        return Path(row[NAME].strip()).as_posix()
+    def _claim(self, line: Line, rows_with_tag: int) -> Claim:
+        now, get = self._named(line.name), self.state.get
+        near: list[Owner] = [
+            *{*self._filed(line)} - {now},
+            *([] if isinstance(now, str) else [now]),
+        ]
+        query = "SELECT entry FROM row_names JOIN entries ON id = entry WHERE row_names.name = ?"
+        earlier = self.state.database.execute(f"{query} ORDER BY id DESC", (utf8(line.name),))
+        far = [id for (id,) in earlier if id not in near]
+        if self._tagged(line, now) and rows_with_tag <= self.state.count(*_with_tag(line)):
+            # The row and its photo may have had this name for a while, between two runs.
+            for x in self.state.select(*_with_tag(line)):
+                has_moved = self._filed_as(x) != utf8(x.name) or (x.place and isinstance(now, int))
+                far += [x.id] if has_moved and x.id not in near + far else []
+        is_new = isinstance(now, str) and (not near + far or stamp_of(self.origin / now))
+        new: list[Owner] = [now] if is_new else []
+        if len(near + far + new) == 1:
+            return Claim([[*near, *far, *new]])
+        entries: dict[Owner, Entry] = {id: x for id in near + far if (x := get(int(id)))}
+        stored = {id: self._stored(entry).values() for id, entry in entries.items()}
 
-    def _take_up(self, entry: Entry | None, row: Row, place: int) -> Entry:
-        format, written = self._rows, self._rows.text(row)
-        if entry is None:
-            entry = self._new_entry(row)
-        stored = json.loads(entry.contents[0]) if entry.contents else row
-        row = format.as_before(row, stored)
-        if entry.listed and (json_line(row),) == entry.contents:
-            if entry.rank != place:
-                self.state.update("id = ?", entry.id, rank=place)
-            return entry
+        def has_text(id: Owner) -> bool:
+            texts = (*entries[id].known, *map(self._rows.text, stored[id])) if id in entries else ()
+            return bool(line.text) and line.text in texts
 
-        new, news = replace(entry, rank=place), {NAME}
-        no_caption = written is None or (
-            not written and (row.get("error") or not entry.has_caption)
+        def has_cells(id: Owner) -> bool:
+            return self._users_cells(json.loads(line.content)) in map(self._users_cells, stored[id])
+
+        if tagged := [id for id, x in entries.items() if line.digest == x.digest[:8] != ""]:
+            if any(map(has_text, near)) and not any(map(has_text, tagged)):
+                return Claim([])
+            near, far, new = [id for id in tagged if id in near] or [*tagged], [], []
+        (likeliest, *others), is_proven = weigh(near, new + far, has_text)
+        if len(likeliest) > 1 and len(alike := list(filter(has_cells, likeliest))) == 1:
+            return Claim([alike], True)
+        return Claim([likeliest, *others], is_proven or bool(tagged))
+
+    def _filed(self, line: Line) -> list[int]:
+        """The entries whose rows had this name when the file was last seen."""
+        query = "SELECT entry FROM rows WHERE filed = ? AND entry IS NOT NULL"
+        return [id for (id,) in self.state.database.execute(query, (utf8(line.name),))]
+
+    def _named(self, cell: str) -> Owner:
+        name = _name_in(cell)
+        spellings = dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name)))
+        return next((x.id for x in map(self.state.named, spellings) if x and x.id), name)
+
+    def _formers(self, lines: Sequence[Line], owners: Sequence[Owner | None]) -> list[Entry | None]:
+        """The photo that each row was taken from. A row that is only a copy leaves it its own."""
+        tagged = list(map(self._tagged, lines, owners))
+        if any(tagged):
+            self.state.set_fact("incomplete", True)  # Their tags must be put right.
+        kept = {line.digest for line, entry in zip(lines, tagged, strict=True) if not entry}
+        return [None if x.digest in kept else entry for x, entry in zip(lines, tagged, strict=True)]
+
+    def _tagged(self, line: Line, owner: Owner | None) -> Entry | None:
+        """The entry that the row was written for, if that is not its owner."""
+        condition, *values = _with_tag(line)
+        if not line.digest or self.state.exists(f"id = ? AND {condition}", owner, *values):
+            return None
+        return self.state.first(condition, *values)
+
+    def _take_up(self, owner: Owner, lines: Sequence[Line]) -> Entry:
+        format, database = self._rows, self.state.database
+        old = self.state.put(Entry(owner)) if isinstance(owner, str) else self.state.get(owner)
+        assert old
+        stored, positions = list(self._stored(old).values()), [line.position for line in lines]
+        database.execute("DELETE FROM rows WHERE entry = ?", (old.id,))
+        found = [json.loads(line.content) for line in lines]
+        if len(found) == len(stored):
+            found = list(map(format.as_before, found, stored))
+        update = "UPDATE rows SET entry = ?, cells = ? WHERE position = ?"
+        database.executemany(
+            update, ((old.id, json_line(x), at) for x, at in zip(found, positions, strict=True))
         )
-        sentence = format.plain(str(row.get(SENTENCE) or ""))
-        is_ours = sentence in (sentences := self._sentences_of(entry))
-        # While the file is behind, it may hold the sentence of an earlier caption.
-        is_behind = entry.pending and not entry.review
-        is_changed = sentence and row[SENTENCE] != stored.get(SENTENCE) and not is_behind
-        if sentences and is_changed and not is_ours:
-            new = self._with_edit(new, written or "", sentence, in_sentence=True)
-            if written in entry.known:  # The text follows, unless it was edited too.
-                news.add(format.text_key)
-        elif no_caption or written in entry.known[-1:] or self._is_old_copy(entry, written or ""):
-            if entry.pending or (written is not None and (written,) != entry.known[-1:]):
-                news |= self._row(entry).keys() | {"error", REVIEW_STATE}
-            elif entry.review and not entry.review.is_from_file:
-                news.add(REVIEW_STATE)
-        elif entry.id:
-            new = self._with_edit(new, written or "", format.plain(written or ""))
-        if is_ours and sentence != new.sentence:
-            news.add(SENTENCE)
-        ours = self._row(new) if entry.stamp else self._row(new) | {NAME: row[NAME]}
-        merged = _updated(row, ours, news)
-        pending = format.encode(json_line(merged)) != format.encode(json_line(row))
-        found = replace(entry, listed=True, contents=(json_line(row),), filed_as="")
-        return self._store(found, replace(new, filed_as=""), [merged], pending=pending)
+        if old.listed and found == stored:
+            return old
 
-    def _sentences_of(self, entry: Entry) -> set[str]:
-        """Those that its row may have had from gatecap. Any other is a person's."""
-        if not (entry.caption and entry.caption.sentence):
-            return set()
-        earlier = (review.text for review in self.state.earlier_reviews(entry))
-        return {entry.caption.sentence, entry.sentence, *earlier} - {""}
+        rows = list(map(_mended, found, stored)) if len(found) == len(stored) else found
+        if rows != found:
+            message = "%s: letters that were saved as ? were put back. Save the file as UTF-8."
+            log.warning(message, printable(lines[0].name))
+        # Of several rows for a photo, one has its caption. The others' own texts are the user's.
+        texts = [format.text(row) for row in rows]
+        at = max(range(len(rows)), key=lambda x: (texts[x] in old.known[-1:], bool(texts[x])))
+        new, stale = self._heard(old, rows[at], has_tag=bool(lines[at].digest))
+        new, rows = self._filled(new, rows, retext=False, refill=bool(stale), stale=stale)
+        listed = self._belongs(new, rows)
+        new = replace(new, listed=listed, serial=new.serial if old.listed else 0)
+        return self._store(new, positions, rows, not listed or self._must_write(new, found, rows))
 
-    def _new_entry(self, row: Row) -> Entry:
-        """For a row that gatecap has no record of writing."""
-        format, name = self._rows, self._name_in(row)
-        if (
-            "?" in name
-            and self.state.exists("stamp != ''")
-            and not os.path.lexists(self.origin / name)
-        ):
-            raise RowError(f"the name {name} has lost some letters; save the file as UTF-8")
+    def _heard(self, entry: Entry, row: Row, *, has_tag: bool) -> tuple[Entry, set[str | None]]:
+        """The entry with what a person changed in its row, and the row's text if that is stale."""
+        format, text = self._rows, self._rows.text(row)
+        if not (entry.known or entry.has_caption):
+            return self._adopted(entry, row | {format.tag_key: has_tag}), set()
+        if entry.review and entry.review.source == "deletion":
+            entry = self.with_review(entry, self.state.review_before(entry))
+            entry = entry.knowing(format.text(self._ours(entry)) or "")
+        # A tag shows that the cell had a caption, so that somebody has emptied it.
+        is_known = text is None or (text in entry.known and (text or entry.pending or not has_tag))
+        sentence = row.get(SENTENCE) if entry.caption and entry.caption.sentence else None
+        if sentence and mark(SENTENCE, sentence) not in entry.written:
+            new = self._with_edit(entry, format.plain(str(sentence)), in_sentence=True)
+            new = replace(new, written=new.written | {mark(SENTENCE, sentence)})
+            if is_known:  # The text follows, unless it was edited too.
+                return new.knowing(format.text(self._ours(new)) or ""), {text}
+            return new.knowing(text or ""), set()
+        if text in entry.known[-1:]:
+            return entry, set()
+        if is_known:
+            self._met_old_copy |= not entry.pending
+            self._put_back(entry)
+            return entry, {text}
+        new = self._with_edit(entry, format.plain(text or ""), in_sentence=format.text_is_sentence)
+        # With no caption left, the model writes one, and the person's must not pass for its.
+        return (new if new.has_caption else replace(new, known=())).knowing(text or ""), set()
+
+    def _adopted(self, entry: Entry, row: Row) -> Entry:
+        """The entry for a row that gatecap has no record of writing."""
+        format, review = self._rows, None
         caption, text = format.caption(row), format.plain(format.text(row) or "")
-        review: Review | None = None
-        if (state := row.get(REVIEW_STATE, "kept")) in get_args(ReviewState) and state != "kept":
-            review = Review(state if text else "rejected", text, "import")
+        if (state := row.get(format.review_key)) in get_args(ReviewState) and state != "kept":
+            review = Review(cast(ReviewState, state if text else "rejected"), text, "import")
         elif text and not (caption and format.is_untouched(row)):
             review = Review("kept", text, "edit")
-        record = as_record(caption) if text else b""
-        error = None if text or not row.get("error") else str(row["error"])
-        known = (format.text(row) or "",)
-        return Entry(name, record=record, review=review, error=error, known=known)
+        entry = replace(entry, record=as_record(caption) if text else b"", review=review)
+        ours = format.own_keys if entry.record else ["error"]
+        return replace(entry.knowing(format.text(row) or ""), written=marks(format, row, ours))
 
-    def _take_up_repeat(self, entry: Entry, row: Row) -> None:
-        """A second row for a photo is the user's, unless it only says the same again."""
-        if self._rows.text(row) in (*entry.known, None, ""):
-            self.state.update("id = ?", entry.id, pending=True)
-        else:
-            self.state.put(replace(entry, contents=(*entry.contents, json_line(row))))
+    def _must_write(self, entry: Entry, found: Sequence[Row], rows: Sequence[Row]) -> bool:
+        """A file that a person has just edited is not written again only to say so."""
+        format = self._rows
+        keys = {key for row in (*found, *rows) for key in row}
+        if entry.review and entry.review.is_from_file and not format.text_is_sentence:
+            keys -= set(format.own_keys) - {format.name_key, format.text_key, SENTENCE}
+        pairs = zip(found, rows, strict=True)
+        return any((x.get(key) or "") != (y.get(key) or "") for x, y in pairs for key in keys)
+
+    def _take_up_deletions(self, newest: int, shift: int) -> None:
+        """A row was deleted if the file had it. `newest` is the last serial that the file had."""
+        state, database, deleted = self.state, self.state.database, []
+        database.execute("DELETE FROM rows WHERE position < 0 AND (entry IS NULL OR filed = x'')")
+        query = "SELECT entry, max(filed) FROM rows WHERE position < 0 GROUP BY entry"
+        for id, filed in database.execute(query).fetchall():
+            if not (entry := state.get(id)) or not (entry.listed or filed):
+                continue
+            if filed is None or entry.serial > newest:
+                self._notes[RESTORED] += not entry.pending
+                state.update("id = ?", id, pending=True)
+            else:
+                deleted.append(entry.name)
+                self.save(entry, self.with_review(entry, Review("rejected", "", "deletion")))
+                state.update("id = ?", id, pending=False)
+        database.execute(
+            "UPDATE rows SET position = position + ?, filed = NULL WHERE position < 0", (shift,)
+        )
+        self._notes[f"{DELETED}: {printable(some_of(deleted))}"] += len(deleted)
 
 
-def _updated(row: Row, ours: Row, keys: set[str]) -> Row:
-    kept = {key: value for key, value in row.items() if key in ours or key not in keys}
-    return kept | {key: value for key, value in ours.items() if key in keys}
+def mark(key: str, cell: Any) -> int:
+    """A checksum of a cell, which is the same however a program spells its numbers."""
+    if isinstance(cell, list | dict):
+        cell = json.dumps(json.loads(json.dumps(cell), parse_int=float), sort_keys=True)
+    with suppress(ValueError):
+        cell = float(str(cell).replace(",", "."))
+    return zlib.crc32(utf8(f"{key}\0{cell}"))
+
+
+def marks(format: RowFormat, row: Row, keys: Collection[str]) -> frozenset[int]:
+    """Those of these cells of a row, but for its name and text."""
+    keys = set(keys) - {format.name_key, format.text_key}
+    return frozenset(mark(key, row[key]) for key in keys if row.get(key))
+
+
+def _tag(digest: str | None, serial: int) -> str:
+    return f"p{digest[:8]}-{serial}" if digest and " " not in digest else ""
+
+
+def _with_tag(line: Line) -> tuple[str, str, str]:
+    condition = f"digest BETWEEN ? AND ? AND +place != {Place.EARLIER_VERSION:d}"
+    return condition, line.digest, f"{line.digest}g"
+
+
+def _name_in(cell: str) -> str:
+    return Path(cell.strip()).as_posix()
+
+
+def _mended(row: Row, stored: Row) -> Row:
+    """With the letters that a legacy code page has turned into question marks."""
+
+    def has_lost_letters(cell: object, before: object) -> bool:
+        if not (isinstance(cell, str) and isinstance(before, str) and "?" in cell):
+            return False
+        parts = (re.escape(x) if x.isascii() else rf"(?:{re.escape(x)}|\?\??)" for x in before)
+        return bool(re.fullmatch("".join(parts), cell))
+
+    return row | {key: x for key, x in stored.items() if has_lost_letters(row.get(key), x)}

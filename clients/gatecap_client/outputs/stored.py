@@ -1,38 +1,37 @@
 """What every resumable output does: know its photos, and keep what people made of the captions."""
 
 import logging
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from gatecap import GatecapError
 from gatecap.display import as_sentence
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place, as_record
-from gatecap_client.job.identity import Content, has_left, stamp_of
+from gatecap_client.job.identity import Content, stamp_of
 from gatecap_client.job.litter import Litter
-from gatecap_client.job.output import (
-    ALREADY_DONE,
-    Policy,
-    Verdict,
-    held_back,
-    require_confidence,
-)
+from gatecap_client.job.output import ALREADY_DONE, Policy, Verdict, held_back, require_confidence
 from gatecap_client.job.settings import MODEL, Settings
-from gatecap_client.job.state import State
+from gatecap_client.job.state import HAS_CAPTION, State
+from gatecap_client.job.walk import STDIN, Collection
 from gatecap_client.results import Photo, Result, Review
 
 log = logging.getLogger(__name__)
 
 MOVED = "moved or copied, with its caption"
 UNCHECKED = "already captioned, by a model with no confidence to check"
+UNCAPTIONED = "no caption yet; run again without --from to write one"
 CHANGED = "the photo has changed since its caption was reviewed, and the review was kept"
 OWN_REVIEW = "this output has another review of it, which was kept"
 AWAY = "kept for a photo that is away or cannot be read"
 EDITED = "kept as you edited it"
+_ELSEWHERE = f"place != {Place.HERE:d}"
 
 # Lets other threads use the state for the length of a block.
 Pause = Callable[[], AbstractContextManager[object]]
@@ -43,9 +42,12 @@ class StoredOutput(ABC):
         self, state: State, origin: Path, settings: Settings, policy: Policy, notes: Counter[str]
     ) -> None:
         self.state, self.origin, self.settings = state, origin, settings
+        self.collection: Collection | None = None  # the photos of this run, if it is one
         self._policy, self._notes = policy, notes
         # Copies within one run are all captioned, so that the counts do not depend on timing.
         self._last_id = state.highest("id")
+        self._moved: set[int | None] = set()
+        self._unsettled: set[int] = set()  # entries that have just moved or lost their place
         self._put_off: set[str] = set()
         self._failed_now: set[str] = set()
         self._litter = Litter()
@@ -61,6 +63,10 @@ class StoredOutput(ABC):
     @abstractmethod
     def flush(self, pause: Pause = nullcontext) -> None:
         """Bring the output up to date with the state."""
+
+    @abstractmethod
+    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
+        """`done` is the reason to give for skipping a photo that has its caption."""
 
     @abstractmethod
     def _deliver(self, old: Entry, new: Entry) -> Verdict:
@@ -79,39 +85,63 @@ class StoredOutput(ABC):
         """Whether a change to the entry could reach the output without another run."""
         return True
 
+    def begin(self, collection: Collection) -> None:
+        """Before a run, find out where each photo is now and what people have changed."""
+        self.collection = collection
+        # Standard input can be read only once, so its photos are found as they come.
+        self.follow_photos(() if STDIN in collection.paths else collection, conclude=True)
+
+    def follow_photos(self, photos: Iterable[Photo] = (), *, conclude: bool = False) -> None:
+        """Look for the photos that have left their names, under those names and among `photos`."""
+        state = self.state
+        query = "SELECT id, name, stamp FROM entries WHERE place = ? AND stamp != ''"
+        for id, name, stamp in state.database.execute(query, (Place.HERE,)).fetchall():
+            if stamp_of(self.origin / os.fsdecode(name)) != stamp:
+                state.update("id = ?", id, place=Place.MISSING)
+        if state.exists(_ELSEWHERE):
+            missing = [entry.name for entry in state.select("place = ?", Place.MISSING)]
+            for photo in chain((Content.at(self.origin, x).photo for x in missing), photos):
+                self._recognise(Content(photo))
+        for entry in state.select("place = ?", Place.MISSING) if conclude else ():
+            if entry.id and not stamp_of(self.origin / entry.name):
+                state.update("id = ?", entry.id, place=Place.AWAY)
+                self._unsettled.add(entry.id)
+        self._settle_moves()
+
     def locate(self, entry: Entry) -> Photo:
         """The entry's own photo, for a person to judge its caption by, and never another."""
-        path = self.origin / entry.name
-        content = Content(Photo(path, entry.name, stamp_of(path), prefix=entry.prefix))
+        entry = self._followed(entry)
+        content = Content.at(self.origin, entry.name)
         if entry.stamp and content.photo.stamp and not content.matches(entry):
             raise GatecapError(
                 f"{printable(entry.name)} has moved or changed. Run `gatecap caption` again first."
             )
-        return content.photo
+        return replace(content.photo, prefix=entry.prefix)
 
     def plan(self, photo: Photo) -> Verdict:
         if not photo.stamp:
             return Verdict()  # There is no such photo, as reading it will report.
         self._litter.look_in(photo.path.parent)
-        entry, moved = self._identify(photo)
-        if entry and entry.has_caption and entry.stamp != photo.stamp:
-            # Its caption may belong to a photo that has moved to where the walk has yet to come.
-            if photo.name not in self._put_off:
-                self._put_off.add(photo.name)
-                return Verdict(later=True)
-            self._put_off.remove(photo.name)
-        return self._plan(photo, entry, MOVED if moved else ALREADY_DONE)
-
-    @abstractmethod
-    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Verdict: ...
+        content = Content(photo)
+        entry = self._recognise(content) or self._copy(content)
+        if self._unsettled:
+            self._settle_moves()
+            entry = self.state.named(photo.name)
+        if entry and not entry.stamp and (entry.has_caption or self._policy.adopts):
+            entry = self._seat(entry, content)
+        if entry and entry.place == Place.MISSING and photo.name not in self._put_off:
+            # It is a retouch only if the entry's photo does not turn up under a later name.
+            self._put_off.add(photo.name)
+            return Verdict(later=True)
+        done = MOVED if entry and entry.id in self._moved else ALREADY_DONE
+        return self._plan(photo, entry, done)
 
     def write(self, result: Result) -> Verdict:
         photo = result.photo
         old = self.state.named(photo.name) or Entry(photo.name)
         if result.error:
             self._failed_now.add(photo.name)
-            if old.has_caption:
-                self._notes[AWAY] += 1
+            self._notes[AWAY] += old.has_caption
             return self._deliver(old, replace(old, error=result.error))
         if self.settings.min_confidence is not None and not result.review:
             require_confidence(result.caption)
@@ -129,10 +159,8 @@ class StoredOutput(ABC):
         warning = None
         if old.review and old.digest not in ("", new.digest):
             # If this is really another photo, the first may yet turn up elsewhere.
-            self.state.put(
-                replace(old, id=None, place=Place.EARLIER_VERSION, listed=False, filed_as="")
-            )
-            if old.caption and new.caption and old.caption.text != new.caption.text:
+            self.state.put(replace(_unfiled(old), place=Place.EARLIER_VERSION))
+            if not old.caption or (new.caption and old.caption.text != new.caption.text):
                 warning = CHANGED
         if result.review and (old.review is None or old.review.source == "import"):
             new = self.with_review(new, replace(result.review, source="import"))
@@ -144,7 +172,7 @@ class StoredOutput(ABC):
         return replace(outcome, warning=warning or verdict.warning)
 
     def finish(self) -> None:
-        for entry in self.state.select("error IS NOT NULL AND record = x'' AND review IS NULL"):
+        for entry in self.state.select(f"error IS NOT NULL AND NOT {HAS_CAPTION}"):
             # The file has gone, or the folder that could not be read now can.
             if entry.name not in self._failed_now and not (self.origin / entry.name).is_file():
                 self._forget(entry)
@@ -156,33 +184,41 @@ class StoredOutput(ABC):
             self.state.remember(entry, review, step)
         return replace(entry, review=review)
 
-    def _with_edit(
-        self, entry: Entry, written: str, text: str, *, in_sentence: bool = False
-    ) -> Entry:
-        """The entry after a person put `text` in the output, where it reads as `written`."""
+    def held_back(self, entry: Entry) -> Verdict | None:
+        least = self.settings.min_confidence
+        return None if least is None else held_back(entry.result(self.origin), least)
+
+    def _with_edit(self, entry: Entry, text: str, *, in_sentence: bool) -> Entry:
+        """The entry after a person put `text` in the output."""
         review: Review | None = Review("corrected" if text else "rejected", text, "edit")
-        if (own := entry.caption) and text == (as_sentence(own) if in_sentence else own.text):
+        own = entry.caption
+        if text == ((as_sentence(own) if in_sentence else own.text) if own else ""):
             review = None
         self._notes[EDITED] += 1
-        return replace(self.with_review(entry, review), known=(written,))
+        return self.with_review(entry, review)
 
-    def _is_old_copy(self, entry: Entry, written: str) -> bool:
-        """Whether an earlier text is back because an editor saved the file as it had loaded it."""
-        if written not in entry.known[:-1] or not (entry.pending or entry.review):
-            return False
-        if not entry.pending:
+    def _without_edits(self, entry: Entry) -> Entry:
+        """For --overwrite. An edit that is made again counts as new."""
+        if entry.review and entry.review.is_from_file:
+            return replace(self.with_review(entry, None), known=())
+        return entry
+
+    def _put_back(self, entry: Entry) -> None:
+        """Say that the output has an earlier text again, unless it only has yet to be written."""
+        if entry.review and (entry.review.is_from_file or not entry.pending):
             log.warning(
                 "%s: an older caption was saved over its review, which was put back. "
                 "To return to the older one, use `gatecap review`.",
                 printable(entry.name),
             )
-        return True
 
     def _skip_if_done(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
-        if not entry or not entry.has_caption or entry.stamp != photo.stamp:
+        is_current = entry and entry.has_caption and entry.stamp == photo.stamp
+        if self._policy.adopts:
+            return Verdict(skip=done if is_current else UNCAPTIONED)
+        if not (entry and is_current) or self._policy.imports:
             return Verdict()
-        is_outdated = entry.outdated or entry.prefix != photo.prefix
-        if self._policy.imports or (is_outdated and not entry.review):
+        if (entry.outdated or entry.prefix != photo.prefix) and not entry.review:
             return Verdict()
         if self.settings.min_confidence is not None and not entry.review and entry.caption:
             if entry.caption.model == self.settings.fixed.get(MODEL):
@@ -191,45 +227,78 @@ class StoredOutput(ABC):
                 return Verdict(skip=UNCHECKED)
         return self.held_back(entry) or Verdict(skip=done)
 
-    def held_back(self, entry: Entry) -> Verdict | None:
-        least = self.settings.min_confidence
-        return None if least is None else held_back(entry.result(self.origin), least)
+    def _followed(self, entry: Entry) -> Entry:
+        """The entry as it stands, should another of the job's photos have taken its name."""
+        content = Content.at(self.origin, entry.name)
+        if (
+            entry.id
+            and entry.stamp
+            and not content.matches(entry)
+            and content.twin(self.state, "1")
+        ):
+            self.follow_photos()
+            return self.state.get(entry.id) or entry
+        return entry
 
-    def _identify(self, photo: Photo) -> tuple[Entry | None, bool]:
-        """The photo's entry, and whether that has come from another name."""
-        content, entry = Content(photo), self.state.named(photo.name)
-        if entry and entry.has_caption and (not entry.stamp or content.matches(entry)):
-            return self._settle(entry, content), False
+    def _recognise(self, content: Content) -> Entry | None:
+        """The entry of the photo's name, after giving that name to the entry of its content."""
+        state, entry = self.state, self.state.named(content.photo.name)
+        if not content.photo.stamp or (entry and entry.has_caption and not entry.stamp):
+            return entry
+        if entry and content.matches(entry):
+            return self._seat(entry, content)
+        while (twin := content.twin(state, _ELSEWHERE)) and twin.has_name:
+            home = Content.at(self.origin, twin.name)
+            if content.is_file_of(twin, self.origin) or not home.matches(twin):
+                break
+            self._seat(twin, home)  # It is back, so this one is only a copy.
+        if entry and entry.id and (twin or entry.place == Place.AWAY):
+            state.update("id = ?", entry.id, place=Place.DISPLACED)
+            self._unsettled.add(entry.id)
+            entry = None
+        return self._seat(twin, content) if twin else entry
 
-        twins = list(content.twins(self.state, self._last_id))
-        if twin := next((x for x in twins if has_left(x, self.origin, photo)), None):
-            if entry:
-                self._displace(entry)
-            return self._settle(twin, content), True
-        if twins and not (entry and entry.has_caption):
-            if entry:
-                self._forget(entry)
-            copy = replace(twins[0], id=None, listed=False, filed_as="", rank=0)
-            return self._settle(copy, content), True
-        return entry, False
+    def _copy(self, content: Content) -> Entry | None:
+        """A copy has its original's caption, but a row or sidecar of its own."""
+        twin = content.twin(self.state, f"id <= ? AND {HAS_CAPTION}", self._last_id)
+        if twin and not content.is_file_of(twin, self.origin):
+            twin = _unfiled(self._as_edited(twin))
+        return twin and self._seat(twin, content)
 
-    def _settle(self, old: Entry, content: Content) -> Entry:
+    def _as_edited(self, entry: Entry) -> Entry:
+        """With any edit of it that has yet to be taken up."""
+        return entry
+
+    def _seat(self, old: Entry, content: Content) -> Entry:
+        """Record that the entry's photo is this file."""
         photo = content.photo
-        new = replace(
-            old,
-            name=photo.name,
-            stamp=photo.stamp,
-            digest=old.digest or content.digest,
-            place=Place.HERE,
-            error=None,
-        )
-        return old if new == old and old.id else self.save(old, new)
+        if (old.name, old.stamp, old.place) == (photo.name, photo.stamp, Place.HERE) and old.id:
+            return (
+                self.save(old, replace(old, error=None)) if old.error and old.has_caption else old
+            )
+        digest = old.digest if old.stamp == photo.stamp else content.digest
+        new = replace(old, name=photo.name, stamp=photo.stamp, digest=digest, place=Place.HERE)
+        new = self.save(old, replace(new, error=None) if new.has_caption else new)
+        if new.id and old.name != new.name:
+            self._moved.add(new.id)
+            self._unsettled.add(new.id)
+        return new
 
-    def _displace(self, entry: Entry) -> None:
-        if entry.has_caption:
-            self.save(entry, replace(entry, place=Place.DISPLACED))
-        else:
-            self._forget(entry)
+    def _settle_moves(self) -> None:
+        entries = list(filter(None, map(self.state.get, sorted(self._unsettled))))
+        self._unsettled.clear()
+        self._after_moves(entries)
+
+    def _after_moves(self, entries: Sequence[Entry]) -> None:
+        for entry in (x for x in entries if x.place != Place.HERE):
+            self.save(entry, entry)
+            if self.collection and not entry.has_name and entry.review and entry.text:
+                message = '%s: another photo has this name now. "%s" is kept for the earlier one.'
+                log.warning(message, printable(entry.name), printable(entry.text))
 
     def _forget(self, entry: Entry) -> None:
         self.state.delete(entry)
+
+
+def _unfiled(entry: Entry) -> Entry:
+    return replace(entry, id=None, listed=False, sidecar="", sidecar_stamp="", keywords=())

@@ -1,5 +1,6 @@
 """The two kinds of format: all photos in one file, or a file beside each photo."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,7 +13,10 @@ from gatecap_client.results import Photo, Result
 Contents = Callable[[], Iterator[bytes]]
 Row = dict[str, Any]
 
-NAME, SENTENCE, REVIEW_STATE = "file_name", "sentence", "review_state"
+NAME, SENTENCE, REVIEW_STATE, TAG = "file_name", "sentence", "review_state", "gatecap_id"
+# A keyword has no score beside it, so it must be nearly always right.
+MIN_KEYWORD_SCORE = 0.9
+_LONGEST_NAME = 255  # bytes
 
 
 class Format(ABC):
@@ -54,7 +58,10 @@ class RowError(Exception):
 class RowFormat(Format):
     """A format that can be read back. The job's state keeps each row as a line of JSON."""
 
-    text_key = "text"
+    name_key, text_key, review_key = NAME, "text", REVIEW_STATE
+    tag_key = ""  # the cell by which a row is recognised, if the format has room for one
+    own_keys: Sequence[str] = (NAME, "text")  # every cell that gatecap may write
+    text_is_sentence = False
     lists_failures = False
     needs_photos = False  # whether the file is broken by a photo that is gone
     layout: Any = None  # what the rows do not say of a file that was read, as JSON
@@ -63,8 +70,10 @@ class RowFormat(Format):
         text = {self.text_key: result.caption.text} if result.caption else {}
         return {NAME: result.photo.name, **text}
 
-    def encode(self, content: bytes) -> bytes:
+    def encode(self, content: bytes, tag: str = "") -> bytes:
         """From a row's JSON to the row as the file has it."""
+        if tag and self.tag_key:
+            return content.removesuffix(b"}\n") + f', "{self.tag_key}": "{tag}"}}\n'.encode()
         return content
 
     def render(self, result: Result) -> bytes:
@@ -83,6 +92,10 @@ class RowFormat(Format):
     def as_before(self, row: Row, stored: Row) -> Row:
         """The row that was read, without the differences that come only from reading it."""
         return row
+
+    def name(self, row: Row) -> str:
+        """Empty if the row names no photo."""
+        return name if isinstance(name := row.get(self.name_key), str) and name.strip() else ""
 
     def text(self, row: Row) -> str | None:
         """The caption as the row spells it. None if the row has no place for one."""
@@ -118,11 +131,27 @@ class SidecarFormat(ABC):
     def names(self, photo: Path) -> list[Path]:
         """Where the sidecar may go, best first."""
         long = photo.with_name(photo.name + self.suffix)
+        if len(os.fsencode(long.name)) > _LONGEST_NAME:
+            return [photo.with_suffix(self.suffix)]
         return [long] if self._keep_suffix else [photo.with_suffix(self.suffix), long]
+
+    def hides(self, sidecar: Path, photo: Path) -> Path | None:
+        """The file that programs would stop reading if the photo had this sidecar."""
+        return None
+
+    def is_shared(self, sidecar: Path) -> bool:
+        """Whether it also serves a file that is not one of the job's photos."""
+        return False
 
     @abstractmethod
     def render(
-        self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
+        self,
+        caption: Caption,
+        photo: Path,
+        existing: bytes | None,
+        ours: Sequence[bytes],
+        *,
+        by_model: bool,
     ) -> bytes:
         """What gatecap has to add to the sidecar."""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gatecap import Caption
 from gatecap_client.escaping import printable
-from gatecap_client.outputs.formats.base import NAME, Row, RowError, RowFormat
+from gatecap_client.outputs.formats.base import NAME, REVIEW_STATE, TAG, Row, RowError, RowFormat
 from gatecap_client.outputs.formats.reading import decoded, json_rows
 from gatecap_client.outputs.formats.text_sidecar import with_trigger, without_trigger
 from gatecap_client.results import Photo, Result
@@ -18,7 +18,7 @@ class Text(RowFormat):
     def row(self, result: Result) -> Row:
         return {key: printable(value) for key, value in super().row(result).items()}
 
-    def encode(self, content: bytes) -> bytes:
+    def encode(self, content: bytes, tag: str = "") -> bytes:
         row = json.loads(content)
         return f"{row[NAME]}\t{row.get('text', '')}\n".encode()
 
@@ -33,6 +33,8 @@ class Text(RowFormat):
 
 class JsonLines(RowFormat):
     lists_failures = has_sentence = True
+    tag_key = TAG
+    own_keys = (NAME, *Caption("", (), (), (), "").to_dict(), "error", REVIEW_STATE)
 
     def row(self, result: Result) -> Row:
         return result.to_dict()

@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def decoded(data: bytes, name: str = "An edited file") -> str:
-    encoding = detect_encoding(data)
+def decoded(data: bytes, name: str = "An edited file", encoding: str = "") -> str:
+    encoding = encoding or detect_encoding(data)
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:

@@ -6,17 +6,21 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import Any
 
 from gatecap import Caption, DetectedObject, Word
+from gatecap.text.encoding import detect_encoding
 from gatecap.text.spreadsheets import FORMULA, as_text
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER, spaced_out
 from gatecap_client.escaping import printable
+from gatecap_client.job.entry import fold
 from gatecap_client.outputs.formats.base import (
     NAME,
     REVIEW_STATE,
     SENTENCE,
+    TAG,
     Row,
     RowError,
     RowFormat,
@@ -31,19 +35,22 @@ FORMAT_1_COLUMNS = (
 _COLUMNS = (*FORMAT_1_COLUMNS, "confidence", SENTENCE)
 # A file that lacks one of these gets it when there is something to put in it.
 _ADDED_WHEN_NEEDED = ("confidence", SENTENCE, REVIEW_STATE)
-_HEADER = re.compile(rf'^(?:.*([,;\t|]))?[ "]*{NAME}[ "]*([,;\t|])?', re.IGNORECASE | re.MULTILINE)
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 30  # how far down the headings may be
 
 
 class Csv(RowFormat):
     file_mark = codecs.BOM_UTF8  # Without it, Excel reads the file in a legacy code page.
     lists_failures = has_sentence = True
+    tag_key = TAG
+    own_keys: Sequence[str] = (*_COLUMNS, REVIEW_STATE)
 
     def __init__(self) -> None:
         self.layout = {"above": "", "delimiter": ",", "columns": list(_COLUMNS)}
 
     @property
     def header(self) -> bytes:
-        headings = (column.partition("\0")[0] for column in self.layout["columns"])
+        headings = (column.rpartition("\0")[2] for column in self.layout["columns"])
         return str(self.layout["above"]).encode() + self._line(headings)
 
     def row(self, result: Result) -> Row:
@@ -63,39 +70,48 @@ class Csv(RowFormat):
                 SENTENCE: caption.sentence,
                 REVIEW_STATE: result.review and result.review.state,
             }
-        return {column: _inert(cell) for column, cell in cells.items() if cell is not None}
+        return {column: inert(cell) for column, cell in cells.items() if cell is not None}
 
-    def encode(self, content: bytes) -> bytes:
-        return self._line(map(json.loads(content).get, self.layout["columns"]))
+    def encode(self, content: bytes, tag: str = "") -> bytes:
+        row = json.loads(content)
+        return self._line(map((row | {self.tag_key: tag}).get, self._keys()) if row else ())
 
     def make_room_for(self, row: Row) -> bool:
-        columns = self.layout["columns"]
-        missing = [x for x in _ADDED_WHEN_NEEDED if x in row and x not in columns]
-        self.layout = self.layout | {"columns": columns + missing}
+        keys = self._keys()
+        missing = [x for x in self._wanted(row) if x not in keys]
+        self.layout = self.layout | {"columns": self.layout["columns"] + missing}
         return bool(missing)
 
     def read(self, data: bytes) -> Iterator[Row]:
-        if not (text := decoded(data)).strip():
+        if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            raise RowError("it is a workbook; save the sheet as CSV")
+        encoding = detect_encoding(data)
+        lines = list(io.StringIO(decoded(data, "The sheet", encoding), newline=""))
+        if not any(line.strip() for line in lines):
             return
-        text = text if "\n" in text else text.replace("\r", "\n")
-        if not (header := _HEADER.search(text)):
-            raise RowError(f"it has no column named {NAME}")
-        above, delimiter = text[: header.start()], header[2] or header[1] or ","
-        table = io.StringIO(text[header.start() :], newline="")
-        reader = csv.reader(table, delimiter=delimiter, skipinitialspace=True, strict=True)
+        start, delimiter = self._find_headings(lines)
+        is_spaced = bool(
+            re.search(f'[{delimiter}] +"|^[^{delimiter}]*[{delimiter}] ', lines[start])
+        )
+        reader = csv.reader(
+            lines[start:], delimiter=delimiter, skipinitialspace=is_spaced, strict=True
+        )
         try:
-            columns = _keys(next(reader))
-            if missing := [column for column in (NAME, "text") if column not in columns]:
-                raise RowError(f"it has no column named {missing[0]}")
+            headings = next(reader)
+            above, columns = "".join(lines[:start]), self._columns(headings)
             self.layout = {"above": above, "delimiter": delimiter, "columns": columns}
+            self.layout |= self._style(lines[start], encoding)
+            keys = self._keys()
             for cells in reader:
-                if any(cells[len(columns) :]):
+                if any(cells[len(keys) :]):
                     raise csv.Error("it has more cells than there are headings")
-                if any(cell.strip() for cell in cells) and _keys(cells) != columns:
-                    yield dict(zip_longest(columns, cells[: len(columns)], fillvalue=""))
+                yield dict(zip_longest(keys, cells[: len(keys)], fillvalue="")) if cells else {}
         except csv.Error as error:
-            line = above.count("\n") + reader.line_num
-            raise RowError(f"line {line} is not valid CSV ({error})") from error
+            raise RowError(f"line {start + reader.line_num} is not valid CSV ({error})") from error
+
+    def name(self, row: Row) -> str:
+        """Files that were joined repeat their headings."""
+        return "" if _heading(name := super().name(row)) == _heading(self.name_key) else name
 
     def as_before(self, row: Row, stored: Row) -> Row:
         return stored | {key: x for key, x in row.items() if x != str(stored.get(key, ""))}
@@ -129,28 +145,66 @@ class Csv(RowFormat):
             sentence = text  # One of them was edited.
         return Caption(text, words, objects, notes, model, familiarity, confidence, sentence)
 
+    def _wanted(self, row: Row) -> Iterable[str]:
+        """The columns that a file gains for this row."""
+        return [TAG, *(key for key in _ADDED_WHEN_NEEDED if key in row)]
+
+    def _style(self, header: str, encoding: str) -> dict[str, Any]:
+        """What else to keep of how the file was saved."""
+        if self.text_key not in self._keys():
+            raise RowError(f"it has no column named {self.text_key}")
+        return {}
+
+    def _keys(self) -> list[str]:
+        return [column.rpartition("\0")[0] or column for column in self.layout["columns"]]
+
+    def _columns(self, headings: Sequence[str]) -> list[str]:
+        """Each is its key, then a NUL and the heading if that differs. Headings may be repeated."""
+        known = {_heading(key): key for key in (*self.own_keys, self.tag_key)}
+        keys: list[str] = []
+        for index, heading in enumerate(headings):
+            key = known.get(_heading(heading), heading)
+            keys.append(f"{key}\1{index}" if key in keys or not key else key)
+        return [
+            x if x == heading else f"{x}\0{heading}"
+            for x, heading in zip(keys, headings, strict=True)
+        ]
+
+    def _find_headings(self, lines: Sequence[str]) -> tuple[int, str]:
+        """The line on which they start, and the delimiter. A title may stand above them."""
+        rows = []
+        for delimiter in _DELIMITERS:
+            reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+            with suppress(csv.Error):
+                for cells in islice(reader, _TITLE_ROWS):
+                    is_header = _heading(self.name_key) in map(_heading, cells)
+                    rows.append(((is_header, sum(map(bool, cells)), -start), delimiter, cells))
+                    start = reader.line_num
+        (is_header, _, above), delimiter, cells = max(
+            rows, key=lambda row: row[0], default=((False, 0, 0), ",", [])
+        )
+        if not is_header:
+            headings = ", ".join(f'"{cell[:40]}"' for cell in cells if cell)
+            raise RowError(f'it has no column named "{self.name_key}". Its headings are {headings}')
+        return -above, delimiter
+
     def _line(self, cells: Iterable[object]) -> bytes:
-        line = io.StringIO()
-        delimiter = self.layout["delimiter"]
-        csv.writer(line, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
-        return line.getvalue().encode()
+        line, layout = io.StringIO(), self.layout
+        quoting = layout.get("quoting", csv.QUOTE_NONNUMERIC)
+        csv.writer(line, delimiter=layout["delimiter"], quoting=quoting).writerow(cells)
+        return (line.getvalue().removesuffix("\r\n") + str(layout.get("newline", "\r\n"))).encode()
 
 
-def _keys(headings: list[str]) -> list[str]:
-    """One for each column, though the user's may share a heading or have none."""
-    keys: list[str] = []
-    for index, heading in enumerate(headings):
-        if (usual := heading.strip().lower()) in (*_COLUMNS, REVIEW_STATE):
-            heading = usual
-        keys.append(f"{heading}\0{index}" if heading in keys else heading)
-    return keys
+def _heading(heading: str) -> str:
+    """The same for "file_name" and "File Name"."""
+    return re.sub(r"[\s_]", "", fold(heading))
 
 
 def _numbers(cell: Any) -> list[float]:
     return [float(part.replace(",", ".")) for part in str("" if cell is None else cell).split()]
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     return printable(as_text(cell))

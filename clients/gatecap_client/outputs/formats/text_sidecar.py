@@ -23,7 +23,13 @@ class TextSidecar(SidecarFormat):
         self._trigger, self.suffix = trigger, suffix or ".txt"
 
     def render(
-        self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
+        self,
+        caption: Caption,
+        photo: Path,
+        existing: bytes | None,
+        ours: Sequence[bytes],
+        *,
+        by_model: bool,
     ) -> bytes:
         return f"{printable(with_trigger(self._trigger, caption.text))}\n".encode()
 

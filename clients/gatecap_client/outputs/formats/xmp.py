@@ -1,17 +1,20 @@
 """XMP sidecars for photo managers: description, alt text and keywords."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from gatecap import Caption
 from gatecap.display import alt_text, as_sentence
+from gatecap.images.formats import RAW_SUFFIXES
 from gatecap_client.escaping import json_line, printable
-from gatecap_client.outputs.formats.base import SidecarFormat
+from gatecap_client.outputs.formats.base import MIN_KEYWORD_SCORE, SidecarFormat
 from gatecap_client.outputs.formats.embedded import Embedded, is_stock_text, read_embedded
 from gatecap_client.outputs.formats.xmp_packet import (
     ALT_TEXT,
+    CAPTION_WRITER,
     DEFAULT_LANGUAGE,
     DESCRIPTION,
     EXIF_DESCRIPTION,
@@ -22,8 +25,7 @@ from gatecap_client.outputs.formats.xmp_packet import (
     Packet,
 )
 
-# A keyword has no score beside it, so it must be nearly always right.
-MIN_KEYWORD_SCORE = 0.9
+WRITER = "gatecap (machine-written)"
 _SEPARATORS = {TAGS_LIST: "/", HIERARCHY: "|"}
 _OUR_TEXTS, _OUR_KEYWORDS = ("text", "alt", "texts_inside"), ("keywords", "keywords_inside")
 
@@ -49,8 +51,24 @@ class XmpSidecar(SidecarFormat):
                     return [spelling, *names[names.index(name) + 1 :]]
         return names
 
+    def hides(self, sidecar: Path, photo: Path) -> Path | None:
+        """Immich reads `a.xmp` only if there is no `a.jpg.xmp`."""
+        short = (photo.with_suffix(suffix) for suffix in (".xmp", ".XMP"))
+        return next(filter(Path.is_file, short), None) if sidecar.stem == photo.name else None
+
+    def is_shared(self, sidecar: Path) -> bool:
+        """`a.xmp` is also that of a camera raw file beside `a.jpg`."""
+        suffixes = (*RAW_SUFFIXES, *map(str.upper, RAW_SUFFIXES))
+        return any(os.path.lexists(sidecar.with_suffix(suffix)) for suffix in suffixes)
+
     def render(
-        self, caption: Caption, photo: Path, existing: bytes | None, ours: Sequence[bytes]
+        self,
+        caption: Caption,
+        photo: Path,
+        existing: bytes | None,
+        ours: Sequence[bytes],
+        *,
+        by_model: bool,
     ) -> bytes:
         embedded, earlier = read_embedded(photo), _earlier(ours, _OUR_KEYWORDS)
         # A keyword that was there before is not ours to remove later.
@@ -62,6 +80,7 @@ class XmpSidecar(SidecarFormat):
             {
                 "text": [printable(as_sentence(caption))] if caption.text else [],
                 "alt": [printable(alt_text(caption))] if caption.text else [],
+                "by_model": by_model,
                 "keywords": [label for label in sure if label.casefold() not in taken],
                 "embedded": asdict(embedded),
                 # What ExifTool has copied from our sidecar into the photo is still ours.
@@ -131,6 +150,10 @@ def _merge_texts(packet: Packet, content: bytes, ours: Sequence[bytes], *, overw
         description = packet.texts(DESCRIPTION).get(DEFAULT_LANGUAGE, "")
         if description != shown and (overwrite or shown in written or is_stock_text(shown)):
             packet.set_text(EXIF_DESCRIPTION, description)
+
+    is_models = new["by_model"] and [packet.texts(DESCRIPTION).get(DEFAULT_LANGUAGE)] == new["text"]
+    if packet.values(CAPTION_WRITER) in ([], [WRITER]):
+        packet.set_value(CAPTION_WRITER, WRITER if is_models else "")
 
 
 def _merge_keywords(packet: Packet, content: bytes, ours: Sequence[bytes]) -> None:

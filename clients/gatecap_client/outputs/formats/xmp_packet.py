@@ -12,6 +12,7 @@ Element = Any  # lxml has no type hints
 DESCRIPTION = "dc:description"
 EXIF_DESCRIPTION = "tiff:ImageDescription"
 ALT_TEXT = "Iptc4xmpCore:AltTextAccessibility"
+CAPTION_WRITER = "photoshop:CaptionWriter"
 SUBJECT = "dc:subject"
 TAGS_LIST = "digiKam:TagsList"
 HIERARCHY = "lr:hierarchicalSubject"
@@ -23,6 +24,7 @@ _NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
     "tiff": "http://ns.adobe.com/tiff/1.0/",
     "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
+    "photoshop": "http://ns.adobe.com/photoshop/1.0/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
 }
@@ -36,8 +38,7 @@ _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 
 class Packet:
     def __init__(self, data: bytes | None) -> None:
-        self._is_new = not (data and data.strip())
-        self._root = _parse(data if data and not self._is_new else _EMPTY)
+        self._root = _parse(data if data and data.strip() else _EMPTY)
         self._rdf: Element = next(self._root.iter(_tag("rdf:RDF")), None)
         if self._rdf is None or self._root.getroottree().docinfo.doctype:
             raise SidecarError("its sidecar is XML but not XMP, and was left as it is")
@@ -64,6 +65,14 @@ class Packet:
         item.set(_LANGUAGE, language)
         item.text = text
 
+    def set_value(self, field: str, text: str) -> None:
+        """For a field that is plain text. An empty one is removed."""
+        if "".join(self.values(field)) != text:
+            self.changed = True
+            (element := self._field(field)).text = text
+            if not text:
+                element.getparent().remove(element)
+
     def update_list(self, field: str, remove: Collection[str], add: Iterable[str]) -> None:
         present = self.values(field)
         missing = [value for value in dict.fromkeys(add) if value not in present]
@@ -76,10 +85,11 @@ class Packet:
                 items.remove(item)
         for value in missing:
             etree.SubElement(items, _tag("rdf:li")).text = value
+        if not len(items):  # ExifTool reads an empty list as one blank keyword.
+            items.getparent().getparent().remove(items.getparent())
 
     def to_bytes(self) -> bytes:
-        if self._is_new:
-            etree.indent(self._root, " ")
+        etree.indent(self._root, " ")  # darktable misses a field with no space between its tags.
         return bytes(etree.tostring(self._root.getroottree(), encoding="UTF-8")) + b"\n"
 
     def _items(self, field: str) -> Iterator[tuple[str, str]]:
