@@ -58,10 +58,22 @@ class Review:
 
     def _objects(self, caption: Caption) -> tuple[DetectedObject, ...]:
         if self.keywords is None:
+            # A correction that takes words back vouches only for the objects that it names.
+            words = _spaced(self.text)
+            if self.state == "corrected" and {*_spaced(caption.text).split()} - {*words.split()}:
+                forms = (
+                    (x, (_spaced(x.label + end) for end in ("", "s", "es")))
+                    for x in caption.objects
+                )
+                return tuple(x for x, names in forms if any(name in words for name in names))
             return caption.objects if self.text else ()
         found = {x.label: x for x in caption.objects}
         objects = (found.get(label, DetectedObject(label, 1)) for label in self.keywords)
         return tuple(x if self.state == "kept" else replace(x, score=1) for x in objects)
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(SCRIPT_TOKENIZER.split(text))} "
 
 
 def _reworded(caption: Caption, text: str) -> Caption:

@@ -8,7 +8,6 @@ import pytest
 
 from gatecap import SetupError
 from gatecap_client.outputs.examples import read_examples
-from gatecap_client.outputs.jobs import Job
 
 CAPTION = "caption photos --model ../bundle --precision fp32"
 JOBS = {
@@ -43,8 +42,6 @@ def test_a_job_goes_on_with_its_reviews(command, output):
     assert examples.pop("moved.png") == "Corrected by Paweł"
     was_edited = output.endswith(("csv", "txt", "xmp"))
     assert examples == ({"cup-dog.png": "Edited in the file"} if was_edited else {})
-    with Job.find(Path(output)).open() as job:
-        assert job.state.last_step() == 2  # Both reviews on the page can still be undone.
 
 
 @pytest.mark.parametrize("is_lost", [False, True])

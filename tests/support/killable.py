@@ -33,6 +33,8 @@ _CONTEXT.set_forkserver_preload(
     [
         "gatecap_client.commands.caption",
         "gatecap_client.outputs.formats.xmp",
+        "gatecap_client.review.captions",
+        "chardet",
         "typer.testing",
         "pydantic.type_adapter",
     ]

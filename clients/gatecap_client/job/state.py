@@ -7,7 +7,6 @@ lacks can be written again without the model, and whatever else it holds is some
 import errno
 import json
 import os
-import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -18,7 +17,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gatecap import SetupError
-from gatecap.text.tokenizer import ATTACHED_MARKS, UNSPACED_BLOCKS
 from gatecap_client.job.entry import Entry, Place, base_of, fold, size_in
 from gatecap_client.results import Review, sureness
 
@@ -28,13 +26,9 @@ _DATABASE = "state.sqlite"
 # The review page holds the lock for a moment at each change.
 _LOCK_TIMEOUT = 1
 
-# In a script without spaces, each character counts as a word.
-LETTER = rf"[^\W{UNSPACED_BLOCKS}]"
-_WORD = re.compile(rf"{LETTER}+|\w[{ATTACHED_MARKS}]*")
-
 _FIELDS = [field.name for field in fields(Entry)]
 # Worked out from the fields, to be searched by.
-_DERIVED = ["size", "base", "folded_sidecar", "status", "sureness", "words"]
+_DERIVED = ["size", "base", "folded_sidecar", "status", "sureness"]
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM entries"
 _REPLACE = (
     f"REPLACE INTO entries ({', '.join(_FIELDS + _DERIVED)}) "
@@ -44,7 +38,7 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name, base, stamp, digest, size, place, outdated, listed,
-    pending, rank, serial, status, sureness, words, review, error, deleted_keywords, known, written,
+    pending, rank, serial, status, sureness, review, error, deleted_keywords, known, written,
     sidecar, folded_sidecar, sidecar_stamp, owners_text, keywords, contents, record, thumbnail
 );
 CREATE INDEX by_name ON entries (name);
@@ -53,7 +47,7 @@ CREATE INDEX by_digest ON entries (digest, place, base);
 CREATE INDEX by_place ON entries (place);
 CREATE INDEX by_sidecar ON entries (folded_sidecar);
 CREATE INDEX by_serial ON entries (serial);
-CREATE INDEX by_doubt ON entries (sureness, id, status, words, name);
+CREATE INDEX by_doubt ON entries (sureness, id, status);
 CREATE INDEX by_status ON entries (status);
 CREATE INDEX still_pending ON entries (id) WHERE pending;
 -- The output's rows as JSON. `filed` is the name that the file itself has in the row, if it has it.
@@ -64,12 +58,9 @@ CREATE INDEX rows_by_filed ON rows (filed);
 CREATE TABLE IF NOT EXISTS row_names (
     name BLOB, entry INTEGER, PRIMARY KEY (name, entry)
 ) WITHOUT ROWID;
--- Each review that was replaced. Those with a step were replaced on the page, which can undo them.
-CREATE TABLE IF NOT EXISTS history (
-    id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, step, before, after
-);
-CREATE INDEX history_by_entry ON history (entry);
-CREATE INDEX history_by_step ON history (step)
+-- Each review that was replaced.
+CREATE TABLE IF NOT EXISTS history (id INTEGER PRIMARY KEY, entry INTEGER NOT NULL, before, after);
+CREATE INDEX history_by_entry ON history (entry)
 """
 
 
@@ -145,7 +136,7 @@ class State:
         values = [_TO_SQL.get(name, _same)(getattr(entry, name)) for name in _FIELDS]
         rank = 1 if entry.stamp and not entry.record else sureness(entry.caption)  # a person's own
         names = base_of(entry.name), os.fsencode(fold(entry.sidecar))
-        derived = size_in(entry.stamp), *names, status(entry), rank, words(entry.text)
+        derived = size_in(entry.stamp), *names, status(entry), rank
         cursor = self.database.execute(_REPLACE, (*values, *derived))
         return entry if entry.id else replace(entry, id=cursor.lastrowid)
 
@@ -163,11 +154,9 @@ class State:
         for table in ("entries", "rows", "row_names", "history", "facts"):
             self.database.execute(f"DELETE FROM {table}")
 
-    def remember(self, entry: Entry, after: Review | None, step: int | None = None) -> None:
-        self.database.execute(
-            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?)",
-            (entry.id, step, _dump_review(entry.review), _dump_review(after)),
-        )
+    def remember(self, entry: Entry, after: Review | None) -> None:
+        query = "INSERT INTO history (entry, before, after) VALUES (?, ?, ?)"
+        self.database.execute(query, (entry.id, _dump_review(entry.review), _dump_review(after)))
 
     def earlier_reviews(self, entry: Entry) -> list[Review]:
         """The newest first."""
@@ -179,15 +168,6 @@ class State:
         """The one that its present review replaced."""
         query = "SELECT before, max(id) FROM history WHERE entry = ?"
         return _load_review(self.database.execute(query, (entry.id,)).fetchone()[0])
-
-    def last_step(self) -> int:
-        return int(self.database.execute("SELECT max(step) FROM history").fetchone()[0] or 0)
-
-    def pop_step(self) -> list[tuple[int, Review | None, Review | None]]:
-        """The page's last step: each entry's id, with its review before and after."""
-        query = "UPDATE history SET step = NULL WHERE step = ? RETURNING entry, before, after"
-        rows = self.database.execute(query, (self.last_step(),)).fetchall()
-        return [(id, _load_review(before), _load_review(after)) for id, before, after in rows]
 
     def first(self, condition: str, *values: object) -> Entry | None:
         row = self.database.execute(f"{_SELECT} WHERE {condition} LIMIT 1", values).fetchone()
@@ -205,11 +185,6 @@ def status(entry: Entry) -> str | None:
     if entry.review and entry.review.state != "kept":
         return entry.review.state
     return "open" if entry.has_caption else "failed" if entry.error else None
-
-
-def words(text: str) -> str:
-    """With a space either side of each, so that `instr` finds whole words."""
-    return " ".join(["", *_WORD.findall(text.replace("İ", "i").lower()), ""])
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:

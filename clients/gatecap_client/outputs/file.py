@@ -55,6 +55,7 @@ class FileOutput(StoredOutput):
         self._path, self._format = path, format
         self._appendable = False  # whether this run wrote the file, which ends as the format does
         self._retry_at = 0.0
+        self._close_draft()
 
     @property
     def has_sentence(self) -> bool:
@@ -69,7 +70,8 @@ class FileOutput(StoredOutput):
 
     def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
         """Without `entries`, it does not trust the file's size and time."""
-        self._close_draft()
+        if entries is None and not self.collection:
+            self.follow_photos()
         state, stamp = self.state, _stamp(self._path)
         if stamp == state.fact("stamp") and entries is not None:
             return

@@ -82,11 +82,7 @@ def _with_rows_apart(state: State, entry: Entry, format: RowFormat, filed_as: st
         state.database.execute("REPLACE INTO row_names VALUES (?, ?)", (name, entry.id))
     models = format.row(replace(entry, review=None).result(Path()))
     earlier = [text for text in [format.text(models)] if text and text not in entry.known]
-    written = (
-        marks(format, models, models) | marks(format, rows[0], format.own_keys)
-        if rows
-        else frozenset()
-    )
+    written = marks(format, models) | marks(format, rows[0]) if rows else frozenset()
     known = (*earlier, *entry.known) if entry.known else (*earlier, "")
     return replace(entry, contents=(), known=known, written=written)
 

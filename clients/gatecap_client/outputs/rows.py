@@ -118,32 +118,27 @@ class RowOutput(FileOutput):
         stale = {None, "", *stale, *(entry.known[-1:] if retext else ())}
         if retext:
             entry = entry.knowing(format.text(ours) or "")
-        name = ours.pop(format.name_key, None)
-        ours.pop(format.text_key, None)
+        name = ours.get(format.name_key)
         if entry.review and entry.review.is_from_file and not entry.record:
             ours = {}  # There is nothing to add to a row that is all the user's.
-        written, filled = entry.written | marks(format, ours, ours), []
-        for row in map(dict, rows):
+        written, filled = entry.written | marks(format, ours), list(map(dict, rows))
+        for row in filled:
+            if name and (not entry.has_name or _name_in(row[format.name_key]) != entry.name):
+                row[format.name_key] = name if entry.has_name else ""
             text = format.text(row)
-            has_caption = text in stale or text == entry.known[-1]  # and not a text of its own
-            for key, cell in (dict.fromkeys(ours) | row).items() if has_caption else ():
-                wanted = ours.get(key)
-                if key in row and (cell == wanted or mark(key, cell) == mark(key, wanted)):
+            if text not in stale and text != entry.known[-1]:
+                continue  # A second row, with a text of its own.
+            if (text or "") != entry.known[-1]:
+                row[format.text_key] = entry.known[-1]
+            for key in format.other_keys:
+                cell, wanted = row.get(key), ours.get(key)
+                if cell == wanted or mark(key, cell) == mark(key, wanted):
                     continue
                 # A cell that the user emptied stays so until there is news.
                 if mark(key, cell) in written if cell else refill or key == format.review_key:
                     row[key] = wanted
                     if key not in ours:
                         del row[key]
-            if text in stale and (text or "") != entry.known[-1]:
-                row[format.text_key] = entry.known[-1]
-            if (
-                name
-                and name != row[format.name_key]
-                and _name_in(row[format.name_key]) != entry.name
-            ):
-                row[format.name_key] = name
-            filled.append(row | ({format.name_key: ""} if name and not entry.has_name else {}))
         return replace(entry, written=written), filled
 
     def _store(
@@ -180,7 +175,8 @@ class RowOutput(FileOutput):
         return not self.held_back(entry) if entry.has_caption else not entry.error
 
     def _users_cells(self, row: Row) -> Row:
-        return {key: str(x) for key, x in row.items() if x and key not in self._rows.own_keys}
+        ours = self._rows.name_key, self._rows.text_key, *self._rows.other_keys
+        return {key: str(x) for key, x in row.items() if x not in (None, "") and key not in ours}
 
     def _forget(self, entry: Entry) -> None:
         if not any(map(self._users_cells, self._stored(entry).values())):
@@ -407,15 +403,15 @@ class RowOutput(FileOutput):
         elif text and not (caption and format.is_untouched(row)):
             review = Review("kept", text, "edit")
         entry = replace(entry, record=as_record(caption) if text else b"", review=review)
-        ours = format.own_keys if entry.record else ["error"]
-        return replace(entry.knowing(format.text(row) or ""), written=marks(format, row, ours))
+        ours = row if entry.record else {"error": row.get("error")}
+        return replace(entry.knowing(format.text(row) or ""), written=marks(format, ours))
 
     def _must_write(self, entry: Entry, found: Sequence[Row], rows: Sequence[Row]) -> bool:
         """A file that a person has just edited is not written again only to say so."""
         format = self._rows
         keys = {key for row in (*found, *rows) for key in row}
         if entry.review and entry.review.is_from_file and not format.text_is_sentence:
-            keys -= set(format.own_keys) - {format.name_key, format.text_key, SENTENCE}
+            keys -= set(format.other_keys) - {SENTENCE}
         pairs = zip(found, rows, strict=True)
         return any((x.get(key) or "") != (y.get(key) or "") for x, y in pairs for key in keys)
 
@@ -449,10 +445,8 @@ def mark(key: str, cell: Any) -> int:
     return zlib.crc32(utf8(f"{key}\0{cell}"))
 
 
-def marks(format: RowFormat, row: Row, keys: Collection[str]) -> frozenset[int]:
-    """Those of these cells of a row, but for its name and text."""
-    keys = set(keys) - {format.name_key, format.text_key}
-    return frozenset(mark(key, row[key]) for key in keys if row.get(key))
+def marks(format: RowFormat, row: Row) -> frozenset[int]:
+    return frozenset(mark(key, row[key]) for key in format.other_keys if row.get(key))
 
 
 def _tag(digest: str | None, serial: int) -> str:

@@ -102,6 +102,12 @@ class StoredOutput(ABC):
             missing = [entry.name for entry in state.select("place = ?", Place.MISSING)]
             for photo in chain((Content.at(self.origin, x).photo for x in missing), photos):
                 self._recognise(Content(photo))
+        if not self.collection and any(
+            state.exists("id = ? AND place > ?", x, Place.AWAY) for x in self._unsettled
+        ):
+            # Outside a run, a photo whose name has been taken is worth a search.
+            for photo in Collection([str(self.origin)]):
+                self._recognise(Content(photo))
         for entry in state.select("place = ?", Place.MISSING) if conclude else ():
             if entry.id and not stamp_of(self.origin / entry.name):
                 state.update("id = ?", entry.id, place=Place.AWAY)
@@ -178,10 +184,10 @@ class StoredOutput(ABC):
                 self._forget(entry)
         self._litter.remove()
 
-    def with_review(self, entry: Entry, review: Review | None, step: int | None = None) -> Entry:
+    def with_review(self, entry: Entry, review: Review | None) -> Entry:
         """The one way that a review is replaced, so that none is ever lost."""
         if entry.id and entry.review != review:
-            self.state.remember(entry, review, step)
+            self.state.remember(entry, review)
         return replace(entry, review=review)
 
     def held_back(self, entry: Entry) -> Verdict | None:
@@ -190,7 +196,8 @@ class StoredOutput(ABC):
 
     def _with_edit(self, entry: Entry, text: str, *, in_sentence: bool) -> Entry:
         """The entry after a person put `text` in the output."""
-        review: Review | None = Review("corrected" if text else "rejected", text, "edit")
+        keywords = entry.review.keywords if entry.review and text else None
+        review: Review | None = Review("corrected" if text else "rejected", text, "edit", keywords)
         own = entry.caption
         if text == ((as_sentence(own) if in_sentence else own.text) if own else ""):
             review = None

@@ -6,6 +6,7 @@
 //   error, waiting       why it has no caption
 //   notes, alternatives, unsaved
 
+import { finder, tokens } from "./text.js";
 import { sentenceOf } from "./words.js";
 
 const NO_RECORD = { text: "", sentence: null, words: [], objects: [], warnings: [], model: "" };
@@ -30,7 +31,10 @@ export function reviewed({ record, review, error, waiting }) {
   const { text, state, keywords } = review;
   const isOpen = state === "kept";
   const found = (label) => ({ label, score: 1, box: null, ...own.objects.find((x) => x.label === label) });
-  const objects = keywords?.map((x) => (isOpen ? found(x) : { ...found(x), score: 1 })) ?? (text ? own.objects : []);
+  const words = tokens(text);
+  const takesBack = state === "corrected" && tokens(own.text).some((x) => !words.includes(x));
+  const left = own.objects.filter(({ label }) => text && (!takesBack || finder(label)(words).length));
+  const objects = keywords?.map((x) => (isOpen ? found(x) : { ...found(x), score: 1 })) ?? left;
   const same = { ...own, objects, warnings: isOpen ? own.warnings : [] };
   if (text === sentenceOf(own)) return same;
   return { ...same, text, sentence: own.sentence && text, ...(!isOpen && { words: [], confidence: null }) };

@@ -60,7 +60,7 @@ class RowFormat(Format):
 
     name_key, text_key, review_key = NAME, "text", REVIEW_STATE
     tag_key = ""  # the cell by which a row is recognised, if the format has room for one
-    own_keys: Sequence[str] = (NAME, "text")  # every cell that gatecap may write
+    other_keys: Sequence[str] = ()  # of the cells that gatecap writes beside the name and the text
     text_is_sentence = False
     lists_failures = False
     needs_photos = False  # whether the file is broken by a photo that is gone

@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 class Coco(RowFormat):
     appends = False
     text_key = "caption"
-    own_keys = (NAME, text_key)
 
     def row(self, result: Result) -> Row:
         return dict(sorted(super().row(result).items()))

@@ -34,7 +34,11 @@ class Text(RowFormat):
 class JsonLines(RowFormat):
     lists_failures = has_sentence = True
     tag_key = TAG
-    own_keys = (NAME, *Caption("", (), (), (), "").to_dict(), "error", REVIEW_STATE)
+    other_keys = (
+        *(x for x in Caption("", (), (), (), "").to_dict() if x != "text"),
+        "error",
+        REVIEW_STATE,
+    )
 
     def row(self, result: Result) -> Row:
         return result.to_dict()

@@ -27,7 +27,7 @@ class Sheet(Csv):
             f"{text_column} {x}" for x in ("keywords", "confidence", "warnings", "review", "id")
         ]
         self._keywords, self._confidence, self._warnings, self.review_key, self.tag_key = added
-        self.own_keys = (file_column, text_column, *added)
+        self.other_keys = added[:-1]
 
     def row(self, result: Result) -> Row:
         caption = result.caption or Caption("", (), (), (), "")
@@ -57,7 +57,7 @@ class Sheet(Csv):
     def make_room_for(self, row: Row) -> bool:
         before = self.layout
         try:
-            "".join(map(str, (*self.own_keys, *row.values()))).encode(before["encoding"])
+            "".join(map(str, (self.text_key, *row.values()))).encode(before["encoding"])
         except UnicodeEncodeError:
             self.layout = before | {"encoding": "utf-8-sig"}
         return super().make_room_for(row) or self.layout != before
@@ -67,7 +67,7 @@ class Sheet(Csv):
         return codecs.iterencode(lines, self.layout["encoding"])
 
     def _wanted(self, row: Row) -> Iterable[str]:
-        return self.own_keys
+        return (self.text_key, *self.other_keys, self.tag_key)
 
     def _style(self, header: str, encoding: str) -> dict[str, Any]:
         is_quoted = header.startswith('"') and header.rstrip().endswith('"')

@@ -43,7 +43,7 @@ class Csv(RowFormat):
     file_mark = codecs.BOM_UTF8  # Without it, Excel reads the file in a legacy code page.
     lists_failures = has_sentence = True
     tag_key = TAG
-    own_keys: Sequence[str] = (*_COLUMNS, REVIEW_STATE)
+    other_keys: Sequence[str] = (*_COLUMNS[2:], REVIEW_STATE)
 
     def __init__(self) -> None:
         self.layout = {"above": "", "delimiter": ",", "columns": list(_COLUMNS)}
@@ -160,7 +160,10 @@ class Csv(RowFormat):
 
     def _columns(self, headings: Sequence[str]) -> list[str]:
         """Each is its key, then a NUL and the heading if that differs. Headings may be repeated."""
-        known = {_heading(key): key for key in (*self.own_keys, self.tag_key)}
+        known = {
+            _heading(key): key
+            for key in (self.name_key, self.text_key, self.tag_key, *self.other_keys)
+        }
         keys: list[str] = []
         for index, heading in enumerate(headings):
             key = known.get(_heading(heading), heading)
