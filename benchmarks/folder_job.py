@@ -1,9 +1,12 @@
 """Time and peak memory of `gatecap caption` as a folder grows.
 
-    python benchmarks/folder_job.py [--files 1000 10000] [--format jsonl] [--model DIR]
+    python benchmarks/folder_job.py [--files 1000 10000] [--format jsonl] [--model DIR] [--task new]
 
 The model is the tests' toy unless one is given, so that the figures are the job's own: walking,
 decoding, keeping state and writing. All files are in one folder, which is the hardest layout.
+
+The tasks are a new job, adopting a CSV that has every caption, filling a catalogue, and a job that
+meets many copies of its photos. Before the second run of the last, their folder is renamed.
 """
 
 import argparse
@@ -49,6 +52,28 @@ def make_photos(folder: Path, count: int) -> None:
             path.hardlink_to(folder / f"IMG_{index % ORIGINALS:06}.jpg")
 
 
+def prepare(
+    task: str, command: list[str | Path], folder: Path, count: int
+) -> tuple[list[str | Path], str]:
+    """The task's command, and what its first run must say."""
+    sheet, names = folder.with_suffix(".csv"), sorted(path.name for path in folder.iterdir())
+    in_place: list[str | Path] = ["--from", sheet, "--output", sheet]
+    if task == "adopt":
+        sheet.write_text("file_name,text,donor\n" + "".join(f"{x},Pot {x},Smith\n" for x in names))
+        return [*command[:3], *in_place], f"0 done, {count:,} skipped"
+    if task == "catalogue":
+        sheet.write_text("Object no,donor\n" + "".join(f"{Path(x).stem},Smith\n" for x in names))
+        columns = ["--file-column", "Object no", "--text-column", "Alt text"]
+        return [*command, *in_place, *columns], f"{count:,} done, 0 skipped"
+    if task == "copies":
+        (folder / "copies").mkdir()
+        for name in names[ORIGINALS:]:
+            (folder / name).rename(folder / "copies" / name)
+        measure([*command, "--exclude", "copies"], f"{ORIGINALS} done")
+        return command, f"0 done, {count:,} skipped"
+    return command, f"{count:,} done, 0 skipped, 0 failed"
+
+
 def measure(command: list[str | Path], expected: str, env: dict[str, str] | None = None) -> Cost:
     started = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as job:
@@ -64,10 +89,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time and peak memory of the folder job.")
     parser.add_argument("--files", type=int, nargs="+", default=[1000, 10_000])
     parser.add_argument("--format", default="jsonl")
+    parser.add_argument("--task", choices=["new", "adopt", "catalogue", "copies"], default="new")
     parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
 
-    print("| Files | Time | CPU time | CPU per file | Peak memory | Rerun time | Rerun memory |")
+    print(
+        "| Files | Time | CPU time | CPU per file | Peak memory | Rerun CPU time | Rerun memory |"
+    )
     print("|---:|---:|---:|---:|---:|---:|---:|")
     costs = {}
     with TemporaryDirectory() as scratch:
@@ -76,22 +104,28 @@ def main() -> None:
         for count in sorted(arguments.files):
             folder = Path(scratch, str(count))
             make_photos(folder, count)
-            command = [GATECAP, "caption", folder, *model, "--format", arguments.format]
-            if arguments.format not in ("sidecar", "xmp"):
-                command += ["--output", folder / "captions"]
-            first = costs[count] = measure(command, f"{count:,} done, 0 skipped, 0 failed")
+            command = [GATECAP, "caption", folder, *model]
+            if arguments.task in ("new", "copies"):
+                command += ["--format", arguments.format]
+                if arguments.format not in ("sidecar", "xmp"):
+                    command += ["--output", folder / "captions"]
+            command, expected = prepare(arguments.task, command, folder, count)
+            first = costs[count] = measure(command, expected)
+            if arguments.task == "copies":
+                (folder / "copies").rename(folder / "renamed")
             again = measure(command, f"0 done, {count:,} skipped, 0 failed")
             print(
                 f"| {count:,} | {first.seconds:.1f} s | {first.cpu_seconds:.1f} s "
                 f"| {1000 * first.cpu_seconds / count:.2f} ms | {first.megabytes:.0f} MB "
-                f"| {again.seconds:.1f} s | {again.megabytes:.0f} MB |",
+                f"| {again.cpu_seconds:.1f} s | {again.megabytes:.0f} MB |",
                 flush=True,
             )
 
     few, many = min(costs), max(costs)
     if costs[many].cpu_seconds / many > TOLERANCE * costs[few].cpu_seconds / few:
         sys.exit("time grows faster than the number of files")
-    if costs[many].megabytes > TOLERANCE * costs[few].megabytes:
+    # A file that someone else has saved is read whole.
+    if arguments.task == "new" and costs[many].megabytes > TOLERANCE * costs[few].megabytes:
         sys.exit("memory grows with the number of files")
 
 

@@ -87,7 +87,9 @@ def test_after_a_torn_line(caption, add_photos, name):
     flags = ["-f", "metadata"] if "metadata" in name else ["-o", output]
     caption(folder, *flags)
     whole = output.read_bytes()
-    cuts = [whole[:end] for end in (0, 2, len(whole) // 2, whole.index("é".encode()) + 1, -1)]
+    cuts = [
+        whole[:end] for end in (0, 2, whole.index(b"c.jpg") + 2, whole.index("é".encode()) + 1, -1)
+    ]
     for torn in (*cuts, whole[:-9] + bytes(50), whole + b'{"file_name": "d.j'):
         output.write_bytes(torn)
         assert "0 done, 3 skipped" in caption(folder, *flags).stderr

@@ -150,7 +150,7 @@ def test_a_long_name_does_not_hide_what_the_short_one_holds(caption, add_photos,
 def test_a_corrected_description_takes_the_models_other_fields_with_it(
     caption, add_photos, exiftool
 ):
-    folder = add_photos(*(f"{index}.jpg" for index in range(6)))
+    folder = add_photos(*(f"{index}.jpg" for index in range(20)))
     caption(folder, *XMP)
     corrected, rejected, *_ = (x for x in folder.glob("*.xmp") if "dc:subject" in x.read_text())
     assert exiftool(corrected)["CaptionWriter"] == "gatecap (machine-written)"

@@ -38,7 +38,7 @@ class Archive:
     """One photo and its sidecar, with the history that a job would keep."""
 
     def __init__(self, photo, exiftool):
-        self.photo, self.sidecar = photo, photo.with_suffix(".xmp")
+        self.photo, self.sidecar = photo, photo.with_name(f"{photo.name}.xmp")
         self.exiftool, self.ours = exiftool, []
         photo.parent.mkdir(exist_ok=True)
         picture(0).save(photo)
@@ -189,6 +189,25 @@ def test_damaged_metadata_is_passed_over(archive, damage):
     assert archive.write()["Description"] == BEAR.text
 
 
+def guides_line(program):
+    lines = GUIDE.read_text().replace("\\\n", "").splitlines()
+    (line,) = (x for x in lines if x.startswith(f"{program} "))
+    return shlex.split(line)
+
+
+def test_the_guides_lines_give_each_photo_its_own_caption(caption, exiftool, library, tmp_path):
+    photos = [tmp_path / "photos" / name for name in ("a.jpg", "a.png", "a.tif")]
+    photos[0].parent.mkdir()
+    for seed, photo in enumerate(photos):
+        picture(seed).save(photo)
+    caption(*guides_line("gatecap")[2:], "--exclude", "*.tif")
+    subprocess.run(guides_line("exiftool"), check=True, capture_output=True)
+    jpg, png, tif = json.loads(exiftool("-json", "-Description", "-CaptionWriter", *photos))
+    assert [x["Description"] for x in (jpg, png)] == [library.caption(x).text for x in photos[:2]]
+    assert jpg["Description"] != png["Description"]
+    assert ("machine" in jpg["CaptionWriter"], "Description" in tif) == (True, False)
+
+
 def test_the_guides_line_for_lightroom_embeds_the_fields_and_loses_none(exiftool, tmp_path):
     fresh, described = (Archive(tmp_path / f"photos/{x}.jpg", exiftool) for x in "ab")
     described.edit(described.photo, "-XMP-dc:Description=Gran", "-Subject=club", "-Rating=4")
@@ -196,10 +215,9 @@ def test_the_guides_line_for_lightroom_embeds_the_fields_and_loses_none(exiftool
     described.write()
     # The owner goes on working in Lightroom after the sidecars are written.
     described.edit(described.photo, "-XMP-dc:Description=Gran in 1998", "-Subject+=final")
-    lines = GUIDE.read_text().replace("\\\n", "").splitlines()
-    (line,) = (x for x in lines if x.startswith("exiftool") and "-tagsFromFile" in x)
+    line = guides_line("exiftool")
     for _ in range(2):
-        subprocess.run(shlex.split(line), cwd=tmp_path, check=True, capture_output=True)
+        subprocess.run(line, cwd=tmp_path, check=True, capture_output=True)
     fields = fresh.read(fresh.photo)
     assert (fields["Description"], fields["Subject"]) == (BEAR.text, "bear")
     fields = described.read(described.photo)

@@ -63,7 +63,7 @@ def test_a_narrower_label_keeps_its_forms(read):
 
 
 def test_a_label_is_not_taken_for_a_heading(read):
-    assert len(read("a.csv", "cat\npicture\ndog\n").labels) == 3
+    assert len(read("a.csv", "name\ncat\npicture\ndog\n").labels) == 3
     assert read("a.txt", "painting: paintings, picture\ncat: cats, kitty\n").tags is None
     assert read("a.csv", "a.jpg,cat\nb.jpg,picture\nc.jpg,dog\n").tags_for("a.jpg") == ("cat",)
 
@@ -118,7 +118,9 @@ def test_photos_are_told_apart_by_folder_and_name(read):
         ("a.txt", "cat\ndog, bird\n", "line 2: .* several labels"),
         ("a.txt", "couch: seat\nchair: seat\n", '"seat" to both "couch" and "chair"'),
         ("a.txt", "cat\n12\n", 'line 2: "12" is not a name'),
-        ("a.csv", "file_name\na.jpg\n", '"a.jpg" is not a name'),
+        ("a.csv", "name\na.jpg\n", '"a.jpg" is not a name'),
+        ("a.csv", "Breed\nbeagle\npug\n", 'no column "name"; line 1 has "Breed"'),
+        ("a.csv", "No.,Breed\n1,beagle\n", 'line 1 has "No.", "Breed"'),
         ("a.csv", "image,cat\na.jpg,many\n", 'line 2: "many" is not a count'),
         ("a.csv", "image,tags\n,cat\n", "line 2: the row names no photo"),
         ("a.json", {"a.jpg": [3]}, "3 is not a name"),

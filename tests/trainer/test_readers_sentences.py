@@ -106,6 +106,8 @@ def test_plain_text_stays_text(read):
         ("a.csv", "text,caption\na,b\n", None, 'several columns .* "text", "caption"'),
         ("a.csv", f"id,titre\n1,{B}\n2,{B}\n", None, 'which column .* "id", "titre"'),
         ("a.csv", f"title,légende\n{B},{B}\n", None, 'it has "title", "légende"'),
+        ("a.csv", f"No.,What the photo shows\n1,{B}\n2,{B}\n", None, '"What the photo shows"'),
+        ("a.csv", f"Object description\n{B}\n{B}\n", None, 'starts with "Object description"'),
         ("a.csv", "id,caption\n1,a\n", "3", "no column 3; it has 2"),
         ("a.csv", f"id,caption\n1,{B}\n2,{A}\n", None, "line 3: 3 cells"),
         ("a.csv", 'id,caption\n1,a\n2,"b\n3,c\n', None, "line 3: a quoted cell"),

@@ -36,15 +36,17 @@ class Content:
             return False
         return entry.stamp == self.photo.stamp or entry.digest in self._digests
 
-    def twin(self, state: State, condition: str, *values: object) -> Entry | None:
+    def twin(
+        self, state: State, places: Iterable[Place] = Place, condition: str = "1"
+    ) -> Entry | None:
         """An entry with this content that meets the condition, best one of the same file name."""
-        size = size_in(self.photo.stamp)
-        if not state.exists(f"size = ? AND {condition}", size, *values) or not self.digest:
+        condition = f"place IN ({', '.join(f'{place:d}' for place in places)}) AND {condition}"
+        if not state.exists(f"size = ? AND {condition}", size_in(self.photo.stamp)):
             return None
         # An undone retouch keeps the caption that the photo has now.
         condition += f" AND NOT (place = {Place.EARLIER_VERSION:d} AND name = ?)"
-        condition += " AND size = ? AND digest IN (?, ?)"
-        values = (*values, os.fsencode(self.photo.name), size, *self._digests)
+        condition += " AND digest IN (?, ?) AND digest != ''"
+        values = os.fsencode(self.photo.name), *self._digests
         namesake = state.first(f"{condition} AND base = ?", *values, base_of(self.photo.name))
         return namesake or state.first(condition, *values)
 
@@ -75,7 +77,7 @@ def is_same_collection(state: State, origin: Path, photos: Iterable[Photo]) -> b
     if sample and 2 * sum(map(is_there, sample)) >= len(sample):
         return True
     half = max(1, (state.count(known) + 1) // 2)
-    found = (photo for photo in photos if Content(photo).twin(state, "1"))
+    found = (photo for photo in photos if Content(photo).twin(state))
     return len(list(islice(found, half))) == half
 
 

@@ -43,8 +43,8 @@ CREATE TABLE entries (
 );
 CREATE INDEX by_name ON entries (name);
 CREATE INDEX by_size ON entries (size, place);
-CREATE INDEX by_digest ON entries (digest, place, base);
-CREATE INDEX by_place ON entries (place);
+CREATE INDEX by_digest ON entries (digest, place);
+CREATE INDEX by_namesake ON entries (digest, base, place);
 CREATE INDEX by_sidecar ON entries (folded_sidecar);
 CREATE INDEX by_serial ON entries (serial);
 CREATE INDEX by_doubt ON entries (sureness, id, status);

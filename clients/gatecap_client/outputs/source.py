@@ -62,7 +62,7 @@ class Source:
             return None
         if named and (not named.stamp or content.matches(named)):
             return named
-        twin = content.twin(self._state, HAS_CAPTION)
+        twin = content.twin(self._state, condition=HAS_CAPTION)
         # A person's caption outlasts a retouch, and the model's does not.
         return twin or (named if named and named.review and named.name == names[0] else None)
 

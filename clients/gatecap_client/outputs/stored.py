@@ -31,7 +31,7 @@ CHANGED = "the photo has changed since its caption was reviewed, and the review 
 OWN_REVIEW = "this output has another review of it, which was kept"
 AWAY = "kept for a photo that is away or cannot be read"
 EDITED = "kept as you edited it"
-_ELSEWHERE = f"place != {Place.HERE:d}"
+_ELSEWHERE = [place for place in Place if place != Place.HERE]
 
 # Lets other threads use the state for the length of a block.
 Pause = Callable[[], AbstractContextManager[object]]
@@ -95,10 +95,10 @@ class StoredOutput(ABC):
         """Look for the photos that have left their names, under those names and among `photos`."""
         state = self.state
         query = "SELECT id, name, stamp FROM entries WHERE place = ? AND stamp != ''"
-        for id, name, stamp in state.database.execute(query, (Place.HERE,)).fetchall():
-            if stamp_of(self.origin / os.fsdecode(name)) != stamp:
-                state.update("id = ?", id, place=Place.MISSING)
-        if state.exists(_ELSEWHERE):
+        rows = state.database.execute(query, (Place.HERE,))
+        for id in [id for id, x, stamp in rows if stamp_of(self.origin / os.fsdecode(x)) != stamp]:
+            state.update("id = ?", id, place=Place.MISSING)
+        if state.exists("place != ?", Place.HERE):
             missing = [entry.name for entry in state.select("place = ?", Place.MISSING)]
             for photo in chain((Content.at(self.origin, x).photo for x in missing), photos):
                 self._recognise(Content(photo))
@@ -237,12 +237,7 @@ class StoredOutput(ABC):
     def _followed(self, entry: Entry) -> Entry:
         """The entry as it stands, should another of the job's photos have taken its name."""
         content = Content.at(self.origin, entry.name)
-        if (
-            entry.id
-            and entry.stamp
-            and not content.matches(entry)
-            and content.twin(self.state, "1")
-        ):
+        if entry.id and entry.stamp and not content.matches(entry) and content.twin(self.state):
             self.follow_photos()
             return self.state.get(entry.id) or entry
         return entry
@@ -267,7 +262,7 @@ class StoredOutput(ABC):
 
     def _copy(self, content: Content) -> Entry | None:
         """A copy has its original's caption, but a row or sidecar of its own."""
-        twin = content.twin(self.state, f"id <= ? AND {HAS_CAPTION}", self._last_id)
+        twin = content.twin(self.state, [Place.HERE], f"id <= {self._last_id} AND {HAS_CAPTION}")
         if twin and not content.is_file_of(twin, self.origin):
             twin = _unfiled(self._as_edited(twin))
         return twin and self._seat(twin, content)

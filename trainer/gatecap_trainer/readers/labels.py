@@ -110,8 +110,13 @@ def _from_table(path: Path, text: Sequence[str]) -> _Found:
     )
     if table.width > 1 and (has_photos or not names):
         return _with_tags(path, tags_from_table(path, table))
+    if not names:
+        raise SetupError(
+            f'{path} has no column "name"; line {table.sample[0].line} has '
+            f'{quoted(table.sample[0].cells)}. Head the column "name".'
+        )
     lines = (
-        (row.line, _line(row.cell((names or [0])[0]), [row.cell(place) for place in forms]))
+        (row.line, _line(row.cell(names[0]), [row.cell(place) for place in forms]))
         for row in table.rows
     )
     return _from_lines(path, lines), None

@@ -11,7 +11,13 @@ from gatecap.text.tokenizer import is_character
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
 from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, PHOTO_SUFFIX
-from gatecap_trainer.readers.tables import TABLE_SUFFIXES, Table, find_header, read_table
+from gatecap_trainer.readers.tables import (
+    TABLE_SUFFIXES,
+    Table,
+    find_header,
+    looks_like_data,
+    read_table,
+)
 from gatecap_trainer.readers.text import format_suffix, open_text, tidy, whole_lines
 
 SENTENCE_FIELDS = (
@@ -22,6 +28,7 @@ _TITLE_FIELDS = ("title", "titles", "product_name", "product_title", "product_di
 _LONE_HEADINGS = ("name", "names", "0")  # beside other columns, these hold no sentences
 _RECORD_LISTS = ("annotations", "data", "items", "records", "rows")
 _PHOTO_FIELDS = (*NAME_FIELDS, *ID_FIELDS, "url", "image_url")
+_HEADING_WORDS = 4
 _SEARCHED_FOR_NAMES = 10_000  # characters
 
 Numbered = Iterator[tuple[int, str]]
@@ -102,7 +109,7 @@ def _from_table(path: Path, table: Table, column: str | None) -> Numbered:
     elif table.header or column:
         place = _choose(str(path), "column", table.header or table.sample[0].cells, column)
     elif table.width == 1:
-        place, rows = 0, islice(rows, int(_starts_with_heading(table)), None)
+        place, rows = 0, islice(rows, int(_starts_with_heading(path, table)), None)
     else:
         place = _prose_column(path, table)
     for row in rows:
@@ -113,11 +120,19 @@ def _word_count(cell: str) -> int:
     return max(len(cell.split()), sum(map(is_character, cell)) // 2)
 
 
-def _starts_with_heading(table: Table) -> bool:
+def _starts_with_heading(path: Path, table: Table) -> bool:
     """In any language, one word above rows that all have more is a heading and not a title."""
     first, *others = (row.cell(0) for row in table.sample)
-    is_alone = _word_count(first) == 1 < min(map(_word_count, others), default=0)
-    return is_alone or bool(places([first], _LONE_HEADINGS))
+    length, lengths = _word_count(first), sorted(map(_word_count, others)) or [0]
+    if length == 1 < lengths[0] or places([first], _LONE_HEADINGS):
+        return True
+    names_a_field = places(re.findall(r"\w+", first), SENTENCE_FIELDS + _TITLE_FIELDS)
+    if length <= _HEADING_WORDS and (names_a_field or 2 * length < lengths[len(lengths) // 2]):
+        raise SetupError(
+            f'{path} starts with "{first}". If that is its heading, pass it as --column. If it is '
+            "a sentence, pass --column 1."
+        )
+    return False
 
 
 def _has_only_titles(table: Table) -> bool:
@@ -139,14 +154,25 @@ def _prose_column(path: Path, table: Table) -> int:
     """With no header, as in Conceptual Captions, the one column that holds several words."""
     prose = _prose_columns(table)
     first = table.sample[0]
-    # A short first cell may be a header that is not among the usual names.
-    if len(prose) != 1 or _word_count(first.cell(prose[0])) <= 2:
+    # The first row may be a header that has none of the usual names.
+    length = _word_count(first.cell(prose[0])) if len(prose) == 1 else 0
+    if length <= 2 or (length <= 2 * _HEADING_WORDS and not _is_like_the_rest(table, prose[0])):
         raise SetupError(
             f"cannot tell which column of {path} holds the sentences; line {first.line} has "
             f"{quoted(first.cells)}. Pass --column with its name, or its number if there is "
             "no header."
         )
     return prose[0]
+
+
+def _is_like_the_rest(table: Table, prose: int) -> bool:
+    """Whether another cell of the first row is an address, a number, or a value that recurs."""
+    first, *others = table.sample
+    return any(
+        looks_like_data(cell) or any(row.cell(place) == cell for row in others)
+        for place, cell in enumerate(first.cells)
+        if place != prose and cell
+    )
 
 
 def _choose(where: str, noun: str, names: Sequence[str], column: str | None) -> int:

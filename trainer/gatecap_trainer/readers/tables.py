@@ -63,6 +63,11 @@ def find_header(path: Path, head: Iterable[str], names: Collection[str]) -> Row 
     return next((x.header for x in layouts if x.header and x.width > 1 and x.agreement > 0.8), None)
 
 
+def looks_like_data(cell: str) -> bool:
+    """Whether it is a number, an id, a file or an address, and so is no heading."""
+    return bool(re.fullmatch(r"\S*(\d|://)\S*", cell) or PHOTO_SUFFIX.search(cell))
+
+
 class _Layout(NamedTuple):
     delimiter: str
     header: Row | None

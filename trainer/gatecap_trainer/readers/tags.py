@@ -9,7 +9,7 @@ from typing import Any
 from gatecap.errors import SetupError
 from gatecap_trainer.readers.fields import field, places, quoted
 from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo, photo_records
-from gatecap_trainer.readers.tables import Table
+from gatecap_trainer.readers.tables import Table, looks_like_data
 
 TAG_FIELDS = (
     *("tags", "tag", "labels", "label", "objects", "object", "keywords"),
@@ -46,10 +46,11 @@ def tags_from_table(path: Path, table: Table) -> Tags:
         photo_place, tag_places = (named or [0])[0], places(table.header, TAG_FIELDS)
     else:
         photo_place, tag_places = 0, list(range(1, table.width))
-        if not re.search(r"[\d.]", table.sample[0].cell(0)):
+        if not looks_like_data(table.sample[0].cell(0)):
             raise SetupError(
                 f"cannot tell the columns of {path} apart; line {table.sample[0].line} has "
-                f'{quoted(table.sample[0].cells)}. Head them "file_name" and "tags".'
+                f'{quoted(table.sample[0].cells)}. Head a list of names "name", or tags '
+                'for each photo "file_name" and "tags".'
             )
     amount_places = places(table.header, _AMOUNT_FIELDS)
     key_places = {photo_place, *places(table.header, NAME_FIELDS + ID_FIELDS)}

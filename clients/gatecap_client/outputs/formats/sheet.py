@@ -28,6 +28,7 @@ class Sheet(Csv):
         ]
         self._keywords, self._confidence, self._warnings, self.review_key, self.tag_key = added
         self.other_keys = added[:-1]
+        self.layout |= {"columns": [file_column], "encoding": "utf-8-sig"}
 
     def row(self, result: Result) -> Row:
         caption = result.caption or Caption("", (), (), (), "")
