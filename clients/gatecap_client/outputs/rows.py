@@ -260,7 +260,7 @@ class RowOutput(FileOutput):
     def _owners(self, lines: Sequence[Line]) -> list[Owner | None]:
         self.follow_photos(Content.at(self.origin, _name_in(line.name)).photo for line in lines)
         tags = Counter(line.digest for line in lines)
-        owners = assign([self._claim(line, tags[line.digest]) for line in lines])
+        owners = assign([self._claim(x, *self._candidates(x, tags[x.digest])) for x in lines])
         doubtful = []
         for index, former in enumerate(self._formers(lines, owners)):
             line, owner = lines[index], owners[index]
@@ -276,39 +276,45 @@ class RowOutput(FileOutput):
             )
         return owners
 
-    def _claim(self, line: Line, rows_with_tag: int) -> Claim:
-        now, get = self._named(line.name), self.state.get
-        near: list[Owner] = [
-            *{*self._filed(line)} - {now},
-            *([] if isinstance(now, str) else [now]),
-        ]
+    def _candidates(self, line: Line, rows_with_tag: int) -> tuple[list[Owner], list[Owner]]:
+        """Those that it was last seen with or names now, and then those that it may have named."""
+        now, name = self._named(line.name), utf8(line.name)
+        near: dict[Owner, None] = dict.fromkeys(
+            [*self._filed(line), *([now] if isinstance(now, int) else [])]
+        )
         query = "SELECT entry FROM row_names JOIN entries ON id = entry WHERE row_names.name = ?"
-        earlier = self.state.database.execute(f"{query} ORDER BY id DESC", (utf8(line.name),))
-        far = [id for (id,) in earlier if id not in near]
+        far: list[Owner] = [id for (id,) in self.state.database.execute(query, (name,))][::-1]
         if self._tagged(line, now) and rows_with_tag <= self.state.count(*_with_tag(line)):
             # The row and its photo may have had this name for a while, between two runs.
-            for x in self.state.select(*_with_tag(line)):
-                has_moved = self._filed_as(x) != utf8(x.name) or (x.place and isinstance(now, int))
-                far += [x.id] if has_moved and x.id not in near + far else []
-        is_new = isinstance(now, str) and (not near + far or stamp_of(self.origin / now))
-        new: list[Owner] = [now] if is_new else []
-        if len(near + far + new) == 1:
-            return Claim([[*near, *far, *new]])
-        entries: dict[Owner, Entry] = {id: x for id in near + far if (x := get(int(id)))}
-        stored = {id: self._stored(entry).values() for id, entry in entries.items()}
+            for entry in self.state.select(*_with_tag(line)):
+                is_replaced = entry.place != Place.HERE and isinstance(now, int)
+                if entry.id and (is_replaced or self._filed_as(entry) != utf8(entry.name)):
+                    far.append(entry.id)
+        if isinstance(now, str) and (not (near or far) or stamp_of(self.origin / now)):
+            far.insert(0, now)
+        return list(near), [owner for owner in dict.fromkeys(far) if owner not in near]
 
-        def has_text(id: Owner) -> bool:
-            texts = (*entries[id].known, *map(self._rows.text, stored[id])) if id in entries else ()
+    def _claim(self, line: Line, near: list[Owner], far: list[Owner]) -> Claim:
+        """Its tag counts most, then its text, and then the user's own cells."""
+        if len(near + far) == 1:
+            return Claim([near + far])
+        entries = {x: self.state.get(x) if isinstance(x, int) else None for x in near + far}
+        known = {owner: entry for owner, entry in entries.items() if entry}
+
+        def has_text(owner: Owner) -> bool:
+            entry = known.get(owner) or Entry("")
+            texts = *entry.known, *map(self._rows.text, self._stored(entry).values())
             return bool(line.text) and line.text in texts
 
-        def has_cells(id: Owner) -> bool:
-            return self._users_cells(json.loads(line.content)) in map(self._users_cells, stored[id])
+        def has_cells(owner: Owner) -> bool:
+            rows = self._stored(known[owner]).values()
+            return self._users_cells(json.loads(line.content)) in map(self._users_cells, rows)
 
-        if tagged := [id for id, x in entries.items() if line.digest == x.digest[:8] != ""]:
+        if tagged := [owner for owner, x in known.items() if line.digest == x.digest[:8] != ""]:
             if any(map(has_text, near)) and not any(map(has_text, tagged)):
                 return Claim([])
-            near, far, new = [id for id in tagged if id in near] or [*tagged], [], []
-        (likeliest, *others), is_proven = weigh(near, new + far, has_text)
+            near, far = [owner for owner in tagged if owner in near] or tagged, []
+        (likeliest, *others), is_proven = weigh(near, far, has_text)
         if len(likeliest) > 1 and len(alike := list(filter(has_cells, likeliest))) == 1:
             return Claim([alike], True)
         return Claim([likeliest, *others], is_proven or bool(tagged))
