@@ -125,6 +125,16 @@ def test_edited_keywords_reach_the_output(review, kind):
     assert labels and not any(label in own for label in labels)
 
 
+def test_a_keyword_that_a_photo_manager_deleted_stays_deleted(review):
+    sidecar = Path("photos/a.xmp")
+    with review("xmp") as page:
+        page.decide("a.jpg", "mine", keywords=["Zoë", "harbour"])
+        sidecar.write_text(sidecar.read_text().replace("<rdf:li>harbour</rdf:li>", ""))
+        item = page.items()["a.jpg"]
+        assert page.submit(item, item["review"] | {"text": "later"}) is None
+    assert "Zoë" in sidecar.read_text() and "harbour" not in sidecar.read_text()
+
+
 def test_a_gallery_can_be_reviewed(review):
     with review("out.html") as page:
         page.decide("a.jpg", "zebra")

@@ -35,6 +35,7 @@ def before(caption, add_photos):
 
 
 def test_a_review_by_keyboard(page, before):
+    original = Path("out.csv").read_bytes()
     with reviewing("out.csv") as address:
         open_by_name(page, address)
         replace_words(page, before["a.jpg"].split()[0], "zebra")
@@ -44,7 +45,7 @@ def test_a_review_by_keyboard(page, before):
         assert captions("out.csv")["a.jpg"].startswith("zebra")
         page.keyboard.press("u")
         expect_saved(page)
-        assert captions("out.csv") == before
+        assert Path("out.csv").read_bytes() == original
 
         open_by_name(page, address)
         page.keyboard.press("a")

@@ -22,7 +22,7 @@ from gatecap_client.job.state import HAS_CAPTION, utf8
 from gatecap_client.outputs.file import OUTDATED, EditError, FileOutput, some_of
 from gatecap_client.outputs.formats.base import SENTENCE, Contents, Format, Row, RowError, RowFormat
 from gatecap_client.outputs.owners import Claim, Owner, assign, weigh
-from gatecap_client.outputs.stored import AWAY
+from gatecap_client.outputs.stored import AWAY, Pause
 from gatecap_client.results import Review, ReviewState
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,14 @@ class RowOutput(FileOutput):
         super().finish()
         state.set_fact("serial", newest)
         state.commit()
+
+    def _publish(self, pause: Pause) -> None:
+        """Once every review is undone, the file is as it was."""
+        layout = self._rows.without_review_column()
+        if layout and not self.state.exists("review IS NOT NULL"):
+            self._rows.layout = layout
+            self.state.set_fact("layout", layout)
+        super()._publish(pause)
 
     def _discard_edits(self) -> None:
         self._rows.layout = type(self._rows)().layout

@@ -315,6 +315,9 @@ class SidecarOutput(StoredOutput):
             deleted = [label for label in old.keywords if label.casefold() not in present]
             new = replace(new, deleted_keywords=(*old.deleted_keywords, *deleted))
             new = replace(new, keywords=tuple(x for x in old.keywords if x not in deleted))
+            if deleted and old.review and old.review.keywords:
+                left = tuple(x for x in old.review.keywords if x not in deleted)
+                new = self.with_review(new, replace(old.review, keywords=left))
 
         if not old.known:
             if written and format.holds_only_the_caption and not self._policy.overwrite:

@@ -85,6 +85,10 @@ class RowFormat(Format):
         """Whether the layout had to change."""
         return False
 
+    def without_review_column(self) -> Any:
+        """The layout as it was before it gained a column for reviews, or None if it gained none."""
+        return None
+
     @abstractmethod
     def read(self, data: bytes) -> Iterator[Row]:
         """Takes on the file's layout too, or raises RowError."""

@@ -35,6 +35,7 @@ FORMAT_1_COLUMNS = (
 _COLUMNS = (*FORMAT_1_COLUMNS, "confidence", SENTENCE)
 # A file that lacks one of these gets it when there is something to put in it.
 _ADDED_WHEN_NEEDED = ("confidence", SENTENCE, REVIEW_STATE)
+_GAINED_REVIEWS = "gained reviews"  # in the layout, until someone else saves the file
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 30  # how far down the headings may be
 
@@ -80,7 +81,12 @@ class Csv(RowFormat):
         keys = self._keys()
         missing = [x for x in self._wanted(row) if x not in keys]
         self.layout = self.layout | {"columns": self.layout["columns"] + missing}
+        self.layout |= {_GAINED_REVIEWS: True} if REVIEW_STATE in missing else {}
         return bool(missing)
+
+    def without_review_column(self) -> Any:
+        layout = self.layout | {"columns": [x for x in self.layout["columns"] if x != REVIEW_STATE]}
+        return layout if layout.pop(_GAINED_REVIEWS, False) else None
 
     def read(self, data: bytes) -> Iterator[Row]:
         if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
