@@ -20,6 +20,7 @@ def originals():
 def stored(originals, tmp_path, monkeypatch):
     """A copy of the frozen files, as the current folder."""
     folder = shutil.copytree(originals, tmp_path / "stored")
+    shutil.copytree(originals.with_name("format-2"), folder, dirs_exist_ok=True)
     for photo in folder.rglob("*.png"):
         os.utime(photo, (MODIFIED, MODIFIED))
     monkeypatch.chdir(folder)
