@@ -41,8 +41,8 @@ def write_taggers_tags(text: list[Path], images: Path, path: Path) -> None:
     import torch
 
     from gatecap_trainer.loop.distributed import World
-    from gatecap_trainer.methods.honda.detection import Detection
-    from gatecap_trainer.methods.honda.settings import HondaRecipe
+    from gatecap_trainer.papers.honda.detection import Detection
+    from gatecap_trainer.papers.honda.settings import HondaRecipe
     from gatecap_trainer.recipes.loading import load_recipe
     from gatecap_trainer.runs.inputs import Inputs
     from gatecap_trainer.training import prepare_job

@@ -19,8 +19,8 @@ from gatecap.arrays import Ints
 from gatecap.options import MAX_WORDS
 from gatecap.text.labels import LabelTable
 from gatecap_trainer.data.corpus import build_corpus
-from gatecap_trainer.methods.honda.mining import mine
-from gatecap_trainer.methods.honda.parser import NO_NOUN, AdjectiveParser
+from gatecap_trainer.papers.honda.mining import mine
+from gatecap_trainer.papers.honda.parser import NO_NOUN, AdjectiveParser
 from gatecap_trainer.readers.labels import builtin_labels
 from gatecap_trainer.readers.sentences import read_sentences
 from gatecap_trainer.recipes.loading import load_recipe

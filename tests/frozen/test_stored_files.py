@@ -1,4 +1,4 @@
-"""What commit df0b56e wrote opens whole, and gives what it gave then. See make.py."""
+"""What commits df0b56e and f841cd1 wrote opens whole, and gives what it gave then. See make*.py."""
 
 import csv
 import json
@@ -45,11 +45,11 @@ def assert_captions_as_then(captioner, results, options=None, leave_out=()):
 
 
 @pytest.mark.parametrize(
-    ("bundle", "results"),
-    [("bundle", "bundle"), ("slim-bundle", "bundle"), ("objects-bundle", "objects-bundle")],
+    "bundle",
+    ["bundle", "slim-bundle", "objects-bundle", "naming-bundle", "adapted-bundle", "german-bundle"],
 )
-def test_a_bundle_captions_as_it_did(stored, bundle, results):
-    assert_captions_as_then(Captioner.load(bundle, precision="fp32"), results)
+def test_a_bundle_captions_as_it_did(stored, bundle):
+    assert_captions_as_then(Captioner.load(bundle, precision="fp32"), bundle.removeprefix("slim-"))
 
 
 def test_options_act_on_a_bundle_as_they_did(stored):
@@ -57,9 +57,11 @@ def test_options_act_on_a_bundle_as_they_did(stored):
     assert_captions_as_then(Captioner.load("bundle", precision="fp32"), "options", options)
 
 
-def test_a_slim_bundle_is_completed_and_keeps_its_id(command):
-    command("export slim-bundle --precision fp32 --output completed")
-    assert_captions_as_then(Captioner.load("completed", precision="fp32"), "bundle")
+@pytest.mark.parametrize("bundle", ["slim-bundle", "adapted-bundle"])
+def test_a_slim_bundle_is_completed_and_keeps_its_id(command, bundle):
+    command(f"export {bundle} --precision fp32 --output completed")
+    captioner = Captioner.load("completed", precision="fp32")
+    assert_captions_as_then(captioner, bundle.removeprefix("slim-"))
 
 
 def test_a_bundle_serves_through_triton_with_its_own_configs(originals, monkeypatch):
@@ -81,12 +83,22 @@ def test_a_stored_record_is_read(stored):
         assert_holds(Caption.from_dict(record).to_dict(), record)
 
 
-@pytest.mark.parametrize(("run", "results"), [("run", "bundle"), ("objects-run", "objects-bundle")])
+@pytest.mark.parametrize(
+    ("run", "results"),
+    [("run", "bundle"), ("objects-run", "objects-bundle"), ("naming-run", "naming-bundle")],
+)
 def test_a_run_exports_the_model_that_it_did(command, run, results):
     command(f"export {run} --precision fp32 --output exported")
     # The id is a hash of the graphs' bytes, which change with the exporter's release.
     captioner = Captioner.load("exported", precision="fp32")
     assert_captions_as_then(captioner, results, leave_out=["model"])
+
+
+@pytest.mark.parametrize(("run", "bundle"), [("run", "bundle"), ("naming-run", "naming-bundle")])
+def test_explain_shows_a_runs_nearest_sentences(command, run, bundle):
+    command(f"explain photos/cat-dog.png --model {bundle} --run {run} --output page.html")
+    nearest = Path("page.html").read_text("utf-8").partition("Nearest training sentences")[2]
+    assert sum(line in nearest for line in Path("text.txt").read_text().splitlines()) >= 5
 
 
 @pytest.mark.parametrize(("train", "run"), [(CONSENSUS, "run"), (OBJECTS, "objects-run")])

@@ -8,9 +8,9 @@ import torch
 from gatecap import Captioner
 from gatecap_client import Client
 from gatecap_trainer.loop.distributed import World
-from gatecap_trainer.methods.honda.detection import detector_inputs
-from gatecap_trainer.methods.honda.method import METHOD as HONDA
 from gatecap_trainer.models.image_encoder import load_image_encoder
+from gatecap_trainer.papers.honda.detection import detector_inputs
+from gatecap_trainer.papers.honda.method import METHOD as HONDA
 from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import Inputs

@@ -7,9 +7,9 @@ from gatecap.text.labels import Label, LabelTable
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.loop.fit import StepContext
-from gatecap_trainer.methods.honda.mining import Mined, mine
-from gatecap_trainer.methods.honda.pairs import PairBatches
-from gatecap_trainer.methods.honda.parser import AdjectiveParser
+from gatecap_trainer.papers.honda.mining import Mined, mine
+from gatecap_trainer.papers.honda.pairs import PairBatches
+from gatecap_trainer.papers.honda.parser import AdjectiveParser
 from gatecap_trainer.recipes.schema import Mining
 from gatecap_trainer.tokens import Sentence
 

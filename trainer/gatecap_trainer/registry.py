@@ -9,5 +9,5 @@ METHODS = {
     "consensus": "gatecap_trainer.methods.consensus",
     "naming": "gatecap_trainer.methods.naming",
     "planning": "gatecap_trainer.methods.planning",
-    "objects": "gatecap_trainer.methods.honda",
+    "objects": "gatecap_trainer.papers.honda",
 }

@@ -13,7 +13,7 @@ from gatecap.errors import SetupError
 from gatecap_trainer.commands import shared_options as shared
 from gatecap_trainer.evaluation.layout import aligned, points
 from gatecap_trainer.evaluation.scores import tokenise
-from gatecap_trainer.methods.honda.settings import HondaRecipe
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.recipes.loading import load_recipe
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def ablate(
         raise SetupError(f'--only is "{only}". Choose from {", ".join(_IN_THE_PAPER)}.')
     chosen = {"cider", *shared.listed_metrics(metrics)}  # the paper's columns are CIDEr
     from gatecap_trainer.loop.distributed import join_world
-    from gatecap_trainer.papers.ablation import run_variant
+    from gatecap_trainer.papers.honda.ablation import run_variant
     from gatecap_trainer.runs.inputs import Inputs, read_referenced
     from gatecap_trainer.training import prepare_job
 

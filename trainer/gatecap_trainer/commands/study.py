@@ -77,7 +77,7 @@ def representations(
     from gatecap_trainer.evaluation.figures import save_figure
     from gatecap_trainer.evaluation.scores import choose_metrics
     from gatecap_trainer.loop.distributed import join_world
-    from gatecap_trainer.methods.honda.parser import load_spacy
+    from gatecap_trainer.papers.honda.parser import load_spacy
     from gatecap_trainer.papers.study.experiment import Experiment
     from gatecap_trainer.papers.study.maps import draw_maps
     from gatecap_trainer.papers.study.pairs import read_object_pairs, read_photo_pairs

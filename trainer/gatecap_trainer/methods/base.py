@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice, choose_labels
 from gatecap_trainer.data.text_report import describe_vocabulary
+from gatecap_trainer.older import RETIRED_METHODS
+from gatecap_trainer.older.runs import load_retired
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.registry import METHODS
 from gatecap_trainer.runs.estimate import Cost
@@ -61,4 +63,6 @@ def method_named(name: str) -> Method[Any]:
 
 
 def load_model(run: Run) -> TrainedModel:
+    if run.recipe.method in RETIRED_METHODS:
+        return load_retired(run)
     return method_named(run.recipe.method).load(run)

@@ -15,9 +15,9 @@ from gatecap.arrays import Floats
 from gatecap.errors import SetupError
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.methods.honda.parser import load_spacy
 from gatecap_trainer.models.detectors import load_box_detector
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity, load_image_encoder, loading
+from gatecap_trainer.papers.honda.parser import load_spacy
 from gatecap_trainer.papers.study.pairs import Pairs
 from gatecap_trainer.recipes.schema import Pretrained, Recipe
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 from torch import nn
 
 from gatecap.bundle.folder import CONDITION, DETECTOR
-from gatecap_trainer.methods.honda.conditions import LabelShares, object_condition
 from gatecap_trainer.models.detectors import LinearDetector, load_box_detector
 from gatecap_trainer.models.image_encoder import load_image_encoder
+from gatecap_trainer.papers.honda.conditions import LabelShares, object_condition
 from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel
 from gatecap_trainer.tensor_files import Tensors
 

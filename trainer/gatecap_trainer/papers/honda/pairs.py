@@ -10,8 +10,8 @@ from gatecap.errors import SetupError
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.loop.fit import StepContext
-from gatecap_trainer.methods.honda.mining import Mined
 from gatecap_trainer.models.losses import Batch
+from gatecap_trainer.papers.honda.mining import Mined
 from gatecap_trainer.tokens import Sentence, token_rows
 
 # Each pair gives an example of both its objects, and one of each.

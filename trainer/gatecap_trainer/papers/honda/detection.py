@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.methods.honda.settings import HondaRecipe
 from gatecap_trainer.models.detectors import (
     LinearDetector,
     load_box_detector,
     naming_matrix,
 )
 from gatecap_trainer.models.image_encoder import identity, load_image_encoder
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.job import Job
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gatecap import Caption
 from gatecap.files import write_text
-from gatecap_trainer.methods.honda.detection import Detection
-from gatecap_trainer.methods.honda.method import FIRST_STAGE, METHOD, caption_seen
-from gatecap_trainer.methods.honda.settings import HondaRecipe
+from gatecap_trainer.papers.honda.detection import Detection
+from gatecap_trainer.papers.honda.method import FIRST_STAGE, METHOD, caption_seen
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.runs.folder import Run, claim
 from gatecap_trainer.runs.job import Job, Referenced

@@ -19,20 +19,20 @@ from gatecap_trainer.data.labels import LabelChoice, choose_labels
 from gatecap_trainer.loop.fit import Stage, fit
 from gatecap_trainer.loop.validation import caption_conditions, cider, distinct_share
 from gatecap_trainer.methods.base import Method
-from gatecap_trainer.methods.honda.adversarial import Material, train_adversarially
-from gatecap_trainer.methods.honda.conditions import (
+from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.models.losses import caption_losses
+from gatecap_trainer.papers.honda.adversarial import Material, train_adversarially
+from gatecap_trainer.papers.honda.conditions import (
     LabelShares,
     object_condition,
     principal_components,
 )
-from gatecap_trainer.methods.honda.detection import Detection, Seen, own_network, tag_matrix
-from gatecap_trainer.methods.honda.mining import mine
-from gatecap_trainer.methods.honda.model import HondaModel
-from gatecap_trainer.methods.honda.pairs import PARTS, PairBatches
-from gatecap_trainer.methods.honda.parser import AdjectiveParser
-from gatecap_trainer.methods.honda.settings import HondaRecipe
-from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.losses import caption_losses
+from gatecap_trainer.papers.honda.detection import Detection, Seen, own_network, tag_matrix
+from gatecap_trainer.papers.honda.mining import mine
+from gatecap_trainer.papers.honda.model import HondaModel
+from gatecap_trainer.papers.honda.pairs import PARTS, PairBatches
+from gatecap_trainer.papers.honda.parser import AdjectiveParser
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.estimate import (
     Cost,

@@ -1,0 +1,3 @@
+"""What opens the runs and recipes of the retired methods, `consensus` and `naming`."""
+
+RETIRED_METHODS = ("consensus", "naming")
