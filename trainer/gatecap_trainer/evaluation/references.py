@@ -9,7 +9,8 @@ from typing import Any
 from gatecap.errors import SetupError
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.readers.fields import field
-from gatecap_trainer.readers.json_files import is_json, parse_json
+from gatecap_trainer.readers.json_files import parse_json
+from gatecap_trainer.readers.layouts import Layout, layout_of
 from gatecap_trainer.readers.photo_index import (
     ID_FIELDS,
     NAME_FIELDS,
@@ -53,7 +54,7 @@ def read_references(path: Path) -> References:
 def _entries(path: Path) -> Iterator[tuple[Photo, Any]]:
     text = read_text(path)
     lines = [f"{line}\n" for line in text.split("\n")]
-    if is_json(path, lines[:50]):
+    if layout_of(path, lines[:50], is_table=lambda: True) is Layout.JSON:
         document = parse_json(path, text)
     else:
         table = read_table(path, lines, NAME_FIELDS + ID_FIELDS + SENTENCE_FIELDS)

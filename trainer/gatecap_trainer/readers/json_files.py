@@ -1,7 +1,6 @@
 """JSON and JSON Lines, whole or streamed, with errors that name the line."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ from gatecap.errors import SetupError
 from gatecap_trainer.readers.text import format_suffix, whole_lines
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
-_OPENING = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
 
 
 class Item(NamedTuple):
@@ -20,12 +18,6 @@ class Item(NamedTuple):
     value: Any
     key: str | None  # what it stands under, if the file is one object
     in_list: bool
-
-
-def is_json(path: Path, head: Sequence[str]) -> bool:
-    """By the name, or else by how the first pieces of the file start."""
-    suffix = format_suffix(path)
-    return suffix in (".json", *_LINES_SUFFIXES) or bool(_OPENING.match("".join(head)))
 
 
 def is_json_lines(path: Path, head: Sequence[str]) -> bool:

@@ -12,6 +12,7 @@ from gatecap.text.labels import Label
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
+from gatecap_trainer.readers.layouts import Layout, layout_of
 from gatecap_trainer.readers.photo_index import (
     ID_FIELDS,
     NAME_FIELDS,
@@ -19,9 +20,9 @@ from gatecap_trainer.readers.photo_index import (
     Photo,
     PhotoIndex,
 )
-from gatecap_trainer.readers.tables import TABLE_SUFFIXES, find_header, read_table
+from gatecap_trainer.readers.tables import find_header, read_table
 from gatecap_trainer.readers.tags import TAG_FIELDS, Tags, tags_from_json, tags_from_table
-from gatecap_trainer.readers.text import format_suffix, read_text, tidy
+from gatecap_trainer.readers.text import read_text, tidy
 
 _BUILTIN_FOLDER = Path(__file__).with_name("label_lists")
 _LABEL_FIELDS = ("name", "names", *TAG_FIELDS)
@@ -60,9 +61,10 @@ def read_labels(path: Path, *, english: bool = True) -> LabelFile:
     """In English, a name that the file gives no forms gets the usual ones."""
     text = read_text(path)
     lines = [f"{line}\n" for line in text.split("\n")]
-    if json_files.is_json(path, lines[:50]):
+    layout = layout_of(path, lines[:50], lambda: _is_table(path, lines[:50]))
+    if layout is Layout.JSON:
         entries, tags = _from_json(path, json_files.parse_json(path, text))
-    elif _is_table(path, lines[:50]):
+    elif layout is Layout.TABLE:
         entries, tags = _from_table(path, lines)
     else:
         entries, tags = _from_lines(path, enumerate(lines, 1)), None
@@ -91,8 +93,6 @@ def _is_label_record(item: Any) -> bool:
 
 
 def _is_table(path: Path, head: Sequence[str]) -> bool:
-    if format_suffix(path) in TABLE_SUFFIXES:
-        return True
     has_forms = any(re.match(r"[^,;\t]*:(?![/\\])", line) for line in head)
     return not has_forms and bool(find_header(path, head, _COLUMNS))
 

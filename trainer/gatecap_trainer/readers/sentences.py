@@ -10,15 +10,10 @@ from gatecap.errors import SetupError
 from gatecap.text.tokenizer import is_character
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
+from gatecap_trainer.readers.layouts import Layout, layout_of
 from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, PHOTO_SUFFIX
-from gatecap_trainer.readers.tables import (
-    TABLE_SUFFIXES,
-    Table,
-    find_header,
-    looks_like_data,
-    read_table,
-)
-from gatecap_trainer.readers.text import format_suffix, open_text, tidy, whole_lines
+from gatecap_trainer.readers.tables import Table, find_header, looks_like_data, read_table
+from gatecap_trainer.readers.text import open_text, tidy, whole_lines
 
 SENTENCE_FIELDS = (
     *("caption", "captions", "sentence", "sentences", "text"),
@@ -52,8 +47,14 @@ def read_sentences(
 
 
 def numbered_sentences(path: Path, pieces: Iterator[str], column: str | None) -> Numbered:
-    """Each with its line number."""
-    for line, text in _texts(path, pieces, column):
+    """The sentences of an open file, each with its line number."""
+    head = list(islice(pieces, 50))
+    if not "".join(head).strip():
+        layout = Layout.LINES
+    else:
+        layout = layout_of(path, head, lambda: _is_table(path, list(whole_lines(head)), column))
+    read = {Layout.LINES: _from_lines, Layout.TABLE: _from_table, Layout.JSON: _from_json}[layout]
+    for line, text in read(path, head, chain(head, pieces), column):
         if sentence := tidy(text):
             yield line, sentence
 
@@ -65,28 +66,15 @@ def no_sentences(path: Path) -> SetupError:
     )
 
 
-def _texts(path: Path, rest: Iterator[str], column: str | None) -> Numbered:
-    head = list(islice(rest, 50))
-    pieces = chain(head, rest)
-    names: tuple[str, ...] = (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
-    if "".join(head).strip():
-        if json_files.is_json(path, head):
-            if json_files.is_json_lines(path, head):
-                return _from_records(path, json_files.json_lines(path, whole_lines(pieces)), column)
-            return _from_document(path, json_files.stream_items(path, pieces), column)
-        if _is_table(path, list(whole_lines(head)), names, column):
-            cells = re.split(r'[,;|\t"\n]', "".join(head)[:_SEARCHED_FOR_NAMES])
-            names = names if column or places(cells, names) else _TITLE_FIELDS
-            return _from_table(path, read_table(path, whole_lines(pieces), names), column)
-    return enumerate(whole_lines(pieces), 1)
+def _names(column: str | None) -> tuple[str, ...]:
+    return (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
 
 
-def _is_table(path: Path, head: list[str], names: Sequence[str], column: str | None) -> bool:
+def _is_table(path: Path, head: list[str], column: str | None) -> bool:
     """Prose has commas too, so a .txt needs tabs, or a header such as Flickr8k's image,caption."""
-    has_tabs = all("\t" in line.strip() for line in head if line.strip())
-    if has_tabs or format_suffix(path) in TABLE_SUFFIXES:
+    if all("\t" in line.strip() for line in head if line.strip()):
         return True
-    if (header := find_header(path, head, names)) is None:
+    if (header := find_header(path, head, _names(column))) is None:
         return False
     line = head[header.line - 1]
     is_asked_for = column and places(header.cells, [column])
@@ -94,7 +82,20 @@ def _is_table(path: Path, head: list[str], names: Sequence[str], column: str | N
     return bool("\t" in line or is_asked_for or names_photos)
 
 
-def _from_table(path: Path, table: Table, column: str | None) -> Numbered:
+def _from_lines(path: Path, head: list[str], pieces: Iterator[str], column: str | None) -> Numbered:
+    return enumerate(whole_lines(pieces), 1)
+
+
+def _from_json(path: Path, head: list[str], pieces: Iterator[str], column: str | None) -> Numbered:
+    if json_files.is_json_lines(path, head):
+        return _from_records(path, json_files.json_lines(path, whole_lines(pieces)), column)
+    return _from_document(path, json_files.stream_items(path, pieces), column)
+
+
+def _from_table(path: Path, head: list[str], pieces: Iterator[str], column: str | None) -> Numbered:
+    cells = re.split(r'[,;|\t"\n]', "".join(head)[:_SEARCHED_FOR_NAMES])
+    names = _names(column) if column or places(cells, SENTENCE_FIELDS) else _TITLE_FIELDS
+    table = read_table(path, whole_lines(pieces), names)
     if not table.sample:
         return
     rows = table.rows

@@ -14,7 +14,6 @@ from gatecap.errors import SetupError
 from gatecap_trainer.readers.fields import places
 from gatecap_trainer.readers.photo_index import PHOTO_SUFFIX
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _DELIMITERS = "\t,;|"
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 12
@@ -46,21 +45,24 @@ def read_table(path: Path, lines: Iterable[str], names: Collection[str]) -> Tabl
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\n', head[0][1], re.IGNORECASE)):
         delimiters, head = stated[1], head[1:]
 
-    layouts = [_layout(path, head, delimiter, names) for delimiter in delimiters]
-    layout = max(layouts, key=lambda layout: layout.merit)
-    body = (line for line in chain(head, numbered) if line[0] >= layout.first_line)
-    rows = _rows(path, body, layout.delimiter)
-    header = [name.strip() for name in next(rows).cells] if layout.header else []
-    fitted = _fit(path, rows, layout, header)
+    # csv.Sniffer cannot serve: a title row, or commas in prose, mislead it.
+    dialects = [_dialect(path, head, delimiter, names) for delimiter in delimiters]
+    dialect = max(dialects, key=lambda dialect: dialect.merit)
+    body = (line for line in chain(head, numbered) if line[0] >= dialect.first_line)
+    rows = _rows(path, body, dialect.delimiter)
+    header = [name.strip() for name in next(rows).cells] if dialect.header else []
+    fitted = _fit(path, rows, dialect, header)
     sample = list(islice(fitted, _SAMPLE_LINES))
-    return Table(header, layout.width, sample, chain(sample, fitted))
+    return Table(header, dialect.width, sample, chain(sample, fitted))
 
 
 def find_header(path: Path, head: Iterable[str], names: Collection[str]) -> Row | None:
     """The header, if these lines start a table of several columns, one of them in `names`."""
     lines = list(enumerate(head, 1))
-    layouts = (_layout(path, lines, delimiter, names) for delimiter in _DELIMITERS)
-    return next((x.header for x in layouts if x.header and x.width > 1 and x.agreement > 0.8), None)
+    dialects = (_dialect(path, lines, delimiter, names) for delimiter in _DELIMITERS)
+    return next(
+        (x.header for x in dialects if x.header and x.width > 1 and x.agreement > 0.8), None
+    )
 
 
 def looks_like_data(cell: str) -> bool:
@@ -68,7 +70,7 @@ def looks_like_data(cell: str) -> bool:
     return bool(re.fullmatch(r"\S*(\d|://)\S*", cell) or PHOTO_SUFFIX.search(cell))
 
 
-class _Layout(NamedTuple):
+class _Dialect(NamedTuple):
     delimiter: str
     header: Row | None
     first_line: int
@@ -81,9 +83,9 @@ class _Layout(NamedTuple):
         return bool(self.header), split, self.agreement if split else 0, self.delimiter == ","
 
 
-def _layout(
+def _dialect(
     path: Path, head: list[tuple[int, str]], delimiter: str, names: Collection[str]
-) -> _Layout:
+) -> _Dialect:
     rows: list[Row] = []
     with suppress(SetupError):  # the delimiter may be wrong, or the sample end inside a cell
         rows.extend(_rows(path, head, delimiter))
@@ -104,7 +106,7 @@ def _layout(
         tight = sum(bool(re.search(rf"{re.escape(delimiter)}\S", line)) for _, line in head)
         if agreement < 0.8 or tight < len(rows) / 2:
             width, first_line = 1, 0
-    return _Layout(delimiter, header, first_line, width, agreement)
+    return _Dialect(delimiter, header, first_line, width, agreement)
 
 
 def _holds_data(row: Row) -> bool:
@@ -112,15 +114,15 @@ def _holds_data(row: Row) -> bool:
     return row.cells[0].isdecimal() or any(map(PHOTO_SUFFIX.search, row.cells))
 
 
-def _fit(path: Path, rows: Iterable[Row], layout: _Layout, header: list[str]) -> Iterator[Row]:
+def _fit(path: Path, rows: Iterable[Row], dialect: _Dialect, header: list[str]) -> Iterator[Row]:
     for row in rows:
-        if layout.width == 1 and len(row.cells) > 1:  # one column needs no quotes around commas
-            joint = f"{layout.delimiter} "
+        if dialect.width == 1 and len(row.cells) > 1:  # one column needs no quotes around commas
+            joint = f"{dialect.delimiter} "
             yield Row(row.line, [joint.join(filter(None, row.cells))])
-        elif any(row.cells[layout.width :]):
+        elif any(row.cells[dialect.width :]):
             raise SetupError(
                 f"{path}, line {row.line}: {len(row.cells)} cells, where the table has "
-                f"{layout.width}. Put double quotes around text that holds {layout.delimiter!r}."
+                f"{dialect.width}. Put double quotes around text that holds {dialect.delimiter!r}."
             )
         elif row.cells != header:  # files joined by `cat` repeat it
             yield row

@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 from gatecap.errors import SetupError
 from gatecap.text.encoding import is_code_page
+from gatecap_trainer.readers.layouts import LAYOUTS
 from gatecap_trainer.readers.sentences import no_sentences, numbered_sentences
 from gatecap_trainer.readers.text import format_suffix, open_text
 
 # A data set often has each caption twice, in a sidecar and in a table. The first group found wins.
-_SUFFIXES_IN_A_FOLDER = (
-    (".txt", ".caption"),
-    (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson"),
-)
+_SUFFIXES_IN_A_FOLDER = (".txt", ".caption"), tuple(LAYOUTS)
 
 
 class TextFile(NamedTuple):
