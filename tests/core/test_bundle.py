@@ -70,11 +70,11 @@ def test_a_newer_format_is_refused(copy):
         Captioner.load(copy)
 
 
-def test_format_1_keeps_its_id_and_a_manifest_takes_the_oldest_format_that_holds_it(tmp_path):
+def test_a_model_of_format_1_keeps_its_id_when_it_is_written_again(tmp_path):
     def written(manifest):
         manifest.write(path := tmp_path / "manifest.json")
         assert Manifest.read(path) == manifest
-        return json.loads(path.read_bytes())["format_version"], manifest.derive_id()
+        return Manifest.read(path).derive_id()
 
     manifest = Manifest(
         name="old",
@@ -84,20 +84,16 @@ def test_format_1_keeps_its_id_and_a_manifest_takes_the_oldest_format_that_holds
         labels=(Label("cat", ("cats",)),),
         detection_threshold=0.5,
     )
-    assert written(manifest) == (1, "old@404bee")  # as commit df0b56e derives it
-    version, model_id = written(replace(manifest, extra_outputs=("boxes",)))
-    assert version == 2
-    assert model_id != "old@404bee"
+    assert written(manifest) == "old@404bee"  # as commit df0b56e derives it
     assert "spelling" not in (tmp_path / "manifest.json").read_text()
-    for change in ({"tokenizer": "scripts"}, {"spelling": Spelling({"cat": "Cat"})}):
-        version, model_id = written(replace(manifest, **change))
-        assert version == 3
-        assert model_id != "old@404bee"
+    changes = {"extra_outputs": ("boxes",), "tokenizer": "scripts", "spelling": Spelling()}
+    for key, value in changes.items():
+        assert written(replace(manifest, **{key: value})) != "old@404bee"
 
 
 def test_newer_sections_leave_the_default_model_as_it_is():
     manifest = Bundle.open().manifest
-    assert (manifest.format_version, manifest.derive_id()) == (2, manifest.model_id)
+    assert manifest.derive_id() == manifest.model_id
 
 
 @pytest.mark.parametrize("field", ["vocabulary", "labels"])

@@ -239,9 +239,8 @@ def test_any_decoder_keeps_the_rules(script, subject, scores, max_words, beam_wi
     assert 0 <= result.confidence <= 1
 
 
-def test_the_manifest_is_format_2_and_reads_back(tmp_path):
+def test_the_manifest_reads_back(tmp_path):
     MANIFEST.write(path := tmp_path / "manifest.json")
-    assert '"format_version": 2' in path.read_text()
     assert Manifest.read(path) == MANIFEST
 
 

@@ -12,9 +12,8 @@ from gatecap.bundle.sections import Field, Grammar, Spelling, Verification
 from gatecap.errors import SetupError
 from gatecap.files import write_text
 from gatecap.text.labels import Label
-from gatecap.text.tokenizer import SCRIPT_TOKENIZER, TOKENIZERS, WORD_TOKENIZER
+from gatecap.text.tokenizer import TOKENIZERS, WORD_TOKENIZER
 
-# The newest that this release reads. A manifest is written in the oldest format that holds it.
 FORMAT_VERSION = 4
 # Triton's name for all the graphs before the decoder step.
 ENSEMBLE = "perception"
@@ -106,7 +105,7 @@ class Manifest:
     # What `adapt` added: the labels that are the user's names, and the fields, oldest first.
     own_names: tuple[int, ...] = field(default=(), metadata=_SECTION)
     own_fields: tuple[Field, ...] = field(default=(), metadata=_SECTION)
-    # A model that plans has one, and makes the bundle format 4.
+    # Only a model that plans has one.
     lexicon: Lexicon | None = field(default=None, metadata=_SECTION)
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
@@ -137,20 +136,11 @@ class Manifest:
         """The decoder step pads every decoder's output to this."""
         return max([self.vocabulary, *(x.vocabulary for x in self.own_fields)], key=len)
 
-    @property
-    def format_version(self) -> int:
-        """The oldest that holds it."""
-        if self.lexicon:
-            return 4
-        if self.tokenizer == SCRIPT_TOKENIZER.name or any(self._has_sections().values()):
-            return 3
-        return 1 if all(getattr(self, key) == value for key, value in _FORMAT_1.items()) else 2
-
     def derive_id(self) -> str:
         return _id_of(_as_json(self._stated()))
 
     def write(self, path: Path) -> None:
-        content = {"format_version": self.format_version, **self._stated()}
+        content = {"format_version": FORMAT_VERSION, **self._stated()}
         write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
     @classmethod
@@ -186,12 +176,9 @@ class Manifest:
             cause = str(error)
         raise SetupError(f"cannot read {path}: {cause}. Export the bundle again.")
 
-    def _has_sections(self) -> dict[str, bool]:
-        return {x.name: getattr(self, x.name) != x.default for x in fields(self) if x.metadata}
-
     def _stated(self) -> dict[str, Any]:
-        has = self._has_sections()
-        return {key: value for key, value in asdict(self).items() if has.get(key, True)}
+        unset = {x.name for x in fields(self) if x.metadata and getattr(self, x.name) == x.default}
+        return {key: value for key, value in asdict(self).items() if key not in unset}
 
 
 def _as_json(value: object) -> Any:

@@ -33,7 +33,8 @@ class Recorder:
         self.verifier = manifest.verification and Verifier(manifest.verification)
         self.phrasing = manifest.grammar and Phrasing(manifest.grammar, labels)
         self._speller = None
-        if manifest.format_version > 1:  # An older model may be of any language or style.
+        # A model with neither is of format 1, and may be of any language or style.
+        if manifest.spelling or manifest.verification:
             spelling = manifest.spelling or sentence_case()
             self._speller = Speller(spelling, labels.tokenizer, manifest.vocabulary)
 
