@@ -1,4 +1,4 @@
-"""`gatecap caption FOLDER` with the default model, against the same command of the first release.
+"""`gatecap caption FOLDER` with the default model, and with --baseline that of another checkout.
 
 Run it on an idle machine: `make bench`. The commands take turns. A rate leaves out what the command
 takes for a single photo, so that a short run stands for a long one.
@@ -7,21 +7,18 @@ takes for a single photo, so that a short run stands for a long one.
 import argparse
 import os
 import shutil
-import subprocess
 import tomllib
 from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from zipfile import ZipFile
 
 import numpy as np
 from folder_job import GATECAP, Cost, measure
 from PIL import Image
 from skimage import data
 
-RELEASE = "df0b56e"
 CHECKOUT = Path(__file__).resolve().parents[1]
 SAMPLES = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 SMALL, LARGE = (640, 480), (4000, 3000)
@@ -40,15 +37,6 @@ def save_photos(folder: Path, size: tuple[int, int], count: int) -> list[Path]:
         # Bytes after the picture's end make it another photo to a job.
         path.write_bytes(original.read_bytes() + path.name.encode())
     return paths
-
-
-def unpack_release(folder: Path) -> Path:
-    archive = folder.with_suffix(".zip")
-    if subprocess.run(["git", "archive", "-0", "-o", archive, RELEASE], cwd=CHECKOUT).returncode:
-        raise SystemExit(f"git cannot find {RELEASE} here. Give a copy of it with --baseline.")
-    with ZipFile(archive) as files:
-        files.extractall(folder)
-    return folder
 
 
 def environment_for(checkout: Path, scratch: Path) -> dict[str, str]:
@@ -73,22 +61,22 @@ def caption(photos: list[Path], environment: dict[str, str]) -> Cost:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--baseline", type=Path, help=f"a checkout; {RELEASE} from git if left out")
+    parser.add_argument("--baseline", type=Path, help="a checkout to compare with")
     parser.add_argument("--photos", type=int, default=100, help="in each folder")
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     with TemporaryDirectory() as name:
         scratch = Path(name)
         ours = environment_for(CHECKOUT, scratch / "ours")
-        theirs = environment_for(given.baseline or unpack_release(scratch / "git"), scratch / "old")
         one = save_photos(scratch / "one", SMALL, 1)
         small = save_photos(scratch / "small", SMALL, given.photos)
         rows = {
             "640×480 JPEGs": (small, ours),
-            f"The same, at {RELEASE}": (small, theirs),
             "12-megapixel JPEGs": (save_photos(scratch / "large", LARGE, given.photos), ours),
         }
-        for environment in (ours, theirs):
+        if given.baseline:
+            rows["640×480, the baseline"] = small, environment_for(given.baseline, scratch / "old")
+        for _, environment in rows.values():
             caption(one, environment)  # prepares the encoder
         firsts, wholes = defaultdict(list), defaultdict(list)
         for _ in range(given.rounds):

@@ -1,4 +1,6 @@
+import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Not the user's cache, and yet one that lasts, so that the encoder is fetched and converted once.
+os.environ["GATECAP_CACHE"] = str(Path(sys.prefix, "gatecap-test-cache"))
 
 _LONGEST = ("train_command", "install", "adapt", "honda", "own_text", "naming", "resume")
 
@@ -52,7 +57,7 @@ def shared() -> Path:
     """The data sets and sample files, which lie beside the checkout and not in it."""
     folder = Path(__file__).parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("needs the ../shared folder")
+        lacking("needs the ../shared folder")
     return folder
 
 
