@@ -10,7 +10,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -205,7 +205,7 @@ def _split(contents: bytes) -> tuple[bytes, ...]:
 
 
 def _dump_review(review: Review | None) -> str | None:
-    return json.dumps(astuple(review)) if review else None
+    return json.dumps([*vars(review).values()]) if review else None
 
 
 def _load_review(text: str | None) -> Review | None:

@@ -354,7 +354,7 @@ class RowOutput(FileOutput):
 
     def _take_up(self, owner: Owner, lines: Sequence[Line]) -> Entry:
         format, database = self._rows, self.state.database
-        old = self.state.put(Entry(owner)) if isinstance(owner, str) else self.state.get(owner)
+        old = self._new_entry(owner, lines) if isinstance(owner, str) else self.state.get(owner)
         assert old
         stored, positions = list(self._stored(old).values()), [line.position for line in lines]
         database.execute("DELETE FROM rows WHERE entry = ?", (old.id,))
@@ -380,6 +380,13 @@ class RowOutput(FileOutput):
         listed = self._belongs(new, rows)
         new = replace(new, listed=listed, serial=new.serial if old.listed else 0)
         return self._store(new, positions, rows, not listed or self._must_write(new, found, rows))
+
+    def _new_entry(self, name: str, lines: Sequence[Line]) -> Entry:
+        """In a run, a person's words are tied to their photo's content at once."""
+        content = Content.at(self.origin, name)
+        if self.collection and not self._policy.dry_run and lines[0].text and content.digest:
+            return self.state.put(Entry(name, stamp=content.photo.stamp, digest=content.digest))
+        return self.state.put(Entry(name))
 
     def _heard(self, entry: Entry, row: Row, *, has_tag: bool) -> tuple[Entry, set[str | None]]:
         """The entry with what a person changed in its row, and the row's text if that is stale."""
