@@ -1,6 +1,7 @@
 """Write a run's graphs and manifest."""
 
 import logging
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from gatecap.bundle.folder import (
     Bundle,
     graph_file,
 )
-from gatecap.bundle.manifest import Graph, Manifest
+from gatecap.bundle.manifest import Graph, Manifest, WeightSource
 from gatecap.encoder.cache import prepare_encoder
 from gatecap.encoder.download import ranges_sha256
 from gatecap.encoder.quantise import probe_pictures
@@ -48,19 +49,33 @@ def export_run(run: Run, folder: Path) -> Bundle:
         write_graph(network, folder / graph_file(network.name))
 
     log.info("Exporting and checking the encoder.")
-    model = to_onnx(encoder)
-    if published := published_weights(run.recipe.encoder):
-        source, weights = published
-        strip_weights(model, weights)
-        ranges = needed_ranges(model, weights)
-        source = replace(source, ranges=ranges, ranges_sha256=ranges_sha256(weights, ranges))
-        manifest = replace(manifest, encoder_source=source)
-    save(model, folder / (ENCODER_SKELETON if published else graph_file(ENCODER)))
+    source = _write_encoder(encoder, run, folder)
+    manifest = replace(manifest, encoder_source=source)
     if space := trained.space():
         write_tensors(folder / SPACE, {"space": space})
     bundle = Bundle.seal(folder, manifest)
     check_graph(prepare_encoder(bundle, "fp32").path, encoder)
     return bundle
+
+
+def _write_encoder(encoder: Network, run: Run, folder: Path) -> WeightSource | None:
+    """Where its weights can be fetched, if they are left out."""
+    default = Bundle.open()
+    source = default.manifest.encoder_source
+    if source and source.repository == run.recipe.encoder.name and run.manifest.lexicon:
+        # The very same file, so that the encoder that users have cached serves this model too.
+        (folder / ENCODER).mkdir()
+        shutil.copyfile(default.verified(ENCODER_SKELETON), folder / ENCODER_SKELETON)
+        return source
+    model = to_onnx(encoder)
+    if not (published := published_weights(run.recipe.encoder)):
+        save(model, folder / graph_file(ENCODER))
+        return None
+    source, weights = published
+    strip_weights(model, weights)
+    save(model, folder / ENCODER_SKELETON)
+    ranges = needed_ranges(model, weights)
+    return replace(source, ranges=ranges, ranges_sha256=ranges_sha256(weights, ranges))
 
 
 def _networks(graphs: list[TorchGraph], manifest: Manifest) -> list[Network]:
