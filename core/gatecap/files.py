@@ -68,6 +68,12 @@ def _hidden_sibling(path: Path) -> Path:
     return path.with_name(f".gatecap-{uuid.uuid4().hex[:12]}.tmp")
 
 
+def draft_for(path: Path) -> Path:
+    """The same each time, so that a later run clears away what a killed one left."""
+    path = path.resolve()
+    return path.with_name(f".gatecap-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}.tmp")
+
+
 def _move(source: Path, target: Path) -> None:
     """Windows moves no open file, and virus scanners open each new one for a moment."""
     for pause in (*_WINDOWS_PAUSES, None):
@@ -102,11 +108,12 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
+def atomic_folder(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """Yield an empty folder to fill. It replaces `path` only if the block ends without an error."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft, old = _hidden_sibling(path), _hidden_sibling(path)
+    draft, old = draft or _hidden_sibling(path), _hidden_sibling(path)
+    shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
         yield draft

@@ -8,6 +8,7 @@ import numpy as np
 from gatecap.arrays import Pixels
 from gatecap.backend import Backend, Perception, Stepper
 from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.routing import RoutedDecoding
 from gatecap.decoding.search import Constraints, Finish, Search, advance
 from gatecap.decoding.writing import PlannedDecoding
 from gatecap.images import Decoded, is_blank
@@ -36,8 +37,14 @@ class Pipeline:
     """
 
     def __init__(self, manifest: Manifest) -> None:
-        self.manifest, lexicon = manifest, manifest.lexicon
-        self.decoding = PlannedDecoding(manifest, lexicon) if lexicon else RuledDecoding(manifest)
+        self.manifest = manifest
+        self.decoding: RuledDecoding | RoutedDecoding | PlannedDecoding
+        if not manifest.lexicon:
+            self.decoding = RuledDecoding(manifest)
+        elif manifest.names or manifest.fields:
+            self.decoding = RoutedDecoding(manifest)
+        else:
+            self.decoding = PlannedDecoding(manifest, manifest.lexicon)
 
     def plan(self, options: Options | None = None) -> Constraints:
         """Resolve options against this model, raising OptionError before any costly work."""

@@ -90,7 +90,7 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
         ("decoder.cell=rnn", "'lstm' or 'gru'"),
         ("fitting.epochs", "KEY=VALUE"),
         ("encoder.name=timm/resnet18", "needs a SigLIP encoder"),
-        ("method=other", "Choose from consensus, naming, objects"),
+        ("method=other", "Choose from consensus, naming"),
         ("memory.hub_fotos=1", 'Did you mean "memory.hub_photos"'),
         ("decoder.tied=true", "embedding_width"),
     ],

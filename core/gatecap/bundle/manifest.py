@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from gatecap.bundle.adapted import OwnField, OwnName
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.sections import Field, Grammar, Spelling, Verification
 from gatecap.errors import SetupError
@@ -102,11 +103,14 @@ class Manifest:
     verification: Verification | None = None
     grammar: Grammar | None = None
     spelling: Spelling | None = field(default=None, metadata=_SECTION)
-    # What `adapt` added: the labels that are the user's names, and the fields, oldest first.
+    # What `adapt` added to a model of format 3: the user's labels, and the fields.
     own_names: tuple[int, ...] = field(default=(), metadata=_SECTION)
     own_fields: tuple[Field, ...] = field(default=(), metadata=_SECTION)
     # Only a model that plans has one.
     lexicon: Lexicon | None = field(default=None, metadata=_SECTION)
+    # What `adapt` added to it: the user's names, and the fields, oldest first.
+    names: tuple[OwnName, ...] = field(default=(), metadata=_SECTION)
+    fields: tuple[OwnField, ...] = field(default=(), metadata=_SECTION)
     encoder_source: WeightSource | None = None
     # The recipe, seed, data and pretrained models that went in. For people, not for inference.
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -121,7 +125,8 @@ class Manifest:
         for name in names:
             if not re.fullmatch("[a-z0-9_]+", name) or [ENSEMBLE, *names].count(name) > 1:
                 raise ValueError(f"each graph needs a plain name of its own, unlike {name!r}")
-        for tokenizer in {self.tokenizer, *(x.tokenizer for x in self.own_fields)} - {*TOKENIZERS}:
+        tokenizers = [x.tokenizer for x in self.own_fields] + [x.tokenizer for x in self.fields]
+        for tokenizer in {self.tokenizer, *tokenizers} - {*TOKENIZERS}:
             raise SetupError(
                 f"the model {self.name} needs the tokenizer {tokenizer!r}, which this gatecap "
                 "does not have. Upgrade gatecap."

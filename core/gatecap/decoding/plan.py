@@ -149,7 +149,7 @@ class Planning:
         columns = ["concepts", "mentions", "boxes"]
         columns += ["looks", "look_scores", "look_mentions"] * bool(self.lexicon.looks)
         rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
-        is_artwork = (seen.extras["tones"][_IS_ARTWORK:] >= PROBABLE).any()
+        is_artwork = any(x >= PROBABLE for x in seen.extras.get("tones", [])[_IS_ARTWORK:])
         for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):
             phrase = Phrase(concept, true, mention, is_main=not place)
             if self.is_thing(concept):
@@ -234,6 +234,7 @@ class Planning:
         for other in phrases:
             own = self.name_of(replace(other, number=Number.ONE))
             is_same = own[-len(name) :] == name or name[-len(own) :] == own
+            is_same &= own != name or bool(self.lexicon.looks)  # a field may use a word twice
             if is_same or self.are_related(other.concept, phrase.concept):
                 return
             if Role.FRAME in phrase.role & other.role:

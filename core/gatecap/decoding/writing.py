@@ -175,6 +175,8 @@ class PlannedDecoding:
 
     def _within(self, written: Sequence[Written], given: int, plan: Plan) -> Sequence[Written]:
         """Up to the last whole phrase that fits. If that loses the subject, the subject alone."""
+        if not self._lexicon.article and len(written) <= plan.most_words:
+            return written  # in some languages a sentence ends on a joining word
         ends = [
             at + 1
             for at, x in enumerate(written[: plan.most_words])

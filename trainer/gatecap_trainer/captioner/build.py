@@ -4,6 +4,7 @@ import logging
 import math
 import random
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,19 @@ from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.decoding.plan import OUTPUTS
 from gatecap.errors import SetupError
 from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_statistics
-from gatecap_trainer.captioner.concepts import Concepts, Parse
+from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse, phrases_of
 from gatecap_trainer.captioner.directions import build_directions
 from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.examples import Examples
+from gatecap_trainer.captioner.field.building import (
+    Given,
+    Start,
+    field_fitting,
+    field_lexicon,
+    study,
+)
+from gatecap_trainer.captioner.field.examples import FieldExamples, field_inputs
+from gatecap_trainer.captioner.field.planner import OUTPUTS as FIELD_OUTPUTS
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
 from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
@@ -35,12 +45,13 @@ from gatecap_trainer.captioner.traits import build_traits, writer_inputs
 from gatecap_trainer.captioner.world import draw_sentences
 from gatecap_trainer.captioner.writer import Meanings, Writer
 from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.data.spelling import learn_spelling
 from gatecap_trainer.loop.distributed import World
 from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.progress import track
-from gatecap_trainer.recipes.schema import SIGLIP
+from gatecap_trainer.recipes.schema import SIGLIP, Fitting
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
@@ -49,10 +60,83 @@ log = logging.getLogger(__name__)
 
 JUDGES_FILE = "judges.safetensors"
 _FAMILIAR = 0.5
+# The built-in words cover a text if this share of its sentences can be read whole with them.
+_LARGE_TEXT, _SAMPLED, _COVERED = 50_000, 1000, 0.25
 
 
-def build(corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World) -> PlanningModel:
+def build(
+    corpus: Corpus,
+    recipe: PlanningRecipe,
+    folder: Path,
+    world: World,
+    given: Given | None = None,
+    start_from: Start | None = None,
+) -> PlanningModel:
     """`folder` holds checkpoints, from which a second call goes on."""
+    given = given or Given()
+    if has_builtin_words(corpus, recipe, bool(given.names)):
+        return _of_builtin_words(corpus, recipe, folder, world)
+    return _of_own_words(corpus, recipe, folder, world, given, start_from or _start(recipe, world))
+
+
+def has_builtin_words(corpus: Corpus, recipe: PlanningRecipe, has_names: bool) -> bool:
+    if recipe.vocabulary.words != "auto":
+        return recipe.vocabulary.words == "builtin"
+    is_large = len(corpus.sentences) >= _LARGE_TEXT
+    if has_names or not (is_large and corpus.is_english and recipe.encoder.name == SIGLIP):
+        return False
+    parser = EnglishParser(english_concepts(builtin_names()))
+    parses = [parser(x.text) for x in corpus.sentences[:_SAMPLED]]
+    is_whole = (BREAK not in x and len(phrases_of(x)) > 1 and "a" in x for x in parses)
+    return sum(is_whole) >= _COVERED * len(parses)
+
+
+def _start(recipe: PlanningRecipe, world: World) -> Start:
+    """From nothing, but for where everyday photos lie, if the built-in judges know that."""
+    space = {}
+    if recipe.encoder.name == SIGLIP:
+        photos = read_tensors(Path(__file__).with_name(JUDGES_FILE))[0]["photos"]
+        space = {"photo_mean": photos["photo_mean"]}
+    preprocessing = load_image_encoder(recipe.encoder).preprocessing
+    return Start(preprocessing, space, TextEncoder(recipe.encoder, world.device))
+
+
+def _of_own_words(
+    corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World, given: Given, start: Start
+) -> PlanningModel:
+    with world.leader_first():
+        studied = study(corpus, recipe, given, start)
+    settings, (concepts, parses, repeats, topics, tables) = recipe.field, studied
+    directions = Tables(tables).vectors("directions", torch.arange(len(concepts)))
+    torch.manual_seed(recipe.seed)
+    meanings = Meanings(*field_inputs(parses, concepts, directions), settings.width)
+    writer = Writer(meanings, len(concepts.joiners), settings.slots, settings.writing)
+    examples = FieldExamples(parses, topics, concepts, settings)
+    _fit(writer, examples, repeats, *field_fitting(len(parses), recipe), folder, recipe.seed, world)
+    writer = writer.cpu().with_table(len(concepts))
+
+    words = {
+        x for text in (*concepts.texts, *concepts.joiners) for x in corpus.tokenizer.split(text)
+    }
+    manifest = Manifest(
+        name=recipe.name,
+        preprocessing=start.preprocessing,
+        decoder=DecoderInfo(writer.state_size, **recipe.decoding.model_dump()),
+        extra_outputs=FIELD_OUTPUTS,
+        tokenizer=corpus.tokenizer.name,
+        vocabulary=tuple(concepts.joiners),
+        labels=tuple(name.label for name in concepts.names),
+        detection_threshold=recipe.detector.threshold,
+        familiarity_threshold=settings.least_familiarity,
+        spelling=learn_spelling(corpus.sentences, corpus.tokenizer, words),
+        lexicon=field_lexicon(studied, corpus, settings),
+    )
+    return PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts={"tables": tables})
+
+
+def _of_builtin_words(
+    corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World
+) -> PlanningModel:
     concepts = english_concepts(builtin_names())
     parser = EnglishParser(concepts)
     drawn = list(map(Sentence.of, draw_sentences(concepts.names, recipe.vocabulary.world)))
@@ -171,15 +255,30 @@ def _writer(
     torch.manual_seed(recipe.seed)
     meanings = Meanings(*writer_inputs(concepts, directions), recipe.writing.width)
     writer = Writer(meanings, len(concepts.joiners), SLOTS, recipe.writing)
-    count, size = len(examples.sentences), recipe.fitting.batch_size
+    count, fitting = len(examples.sentences), recipe.fitting
+    steps = max(math.ceil(count / fitting.batch_size), fitting.least_steps)
+    _fit(writer, examples, [1] * count, steps, fitting, folder, recipe.seed, world)
+    return writer.cpu().with_table(len(concepts))
+
+
+def _fit(
+    writer: Writer,
+    examples: Examples | FieldExamples,
+    repeats: Sequence[int],
+    steps: int,
+    fitting: Fitting,
+    folder: Path,
+    seed: int,
+    world: World,
+) -> None:
+    """Each sentence is drawn as often as it was given."""
+    places, totals = range(len(repeats)), list(accumulate(repeats))
 
     def losses(step: StepContext) -> dict[str, Tensor]:
         rng = random.Random(int(step.random().integers(2**62)))
-        rows = step.share(np.array(rng.choices(range(count), k=size)))
+        rows = step.share(np.array(rng.choices(places, cum_weights=totals, k=fitting.batch_size)))
         return {"words": writer.loss(examples.batches(rows, rng))}
 
-    steps = max(math.ceil(count / size), recipe.fitting.least_steps)
     # The moments of rare concepts decay to numbers so small that a CPU crawls over them.
     torch.set_flush_denormal(True)
-    fit(Stage("writer", writer, losses, steps, recipe.fitting), folder, recipe.seed, world)
-    return writer.cpu().with_table(len(concepts))
+    fit(Stage("writer", writer, losses, steps, fitting), folder, seed, world)

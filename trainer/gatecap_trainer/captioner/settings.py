@@ -20,7 +20,8 @@ class StudentSettings(Section):
 
 class Vocabulary(Section):
     # "builtin" says only the screened English words. "text" says the words of the text.
-    words: Literal["builtin", "text"] = "builtin"
+    # "auto" is "builtin" for a large English text that those cover, with no labels of its own.
+    words: Literal["builtin", "text", "auto"] = "builtin"
     # Sentences drawn from the table of the world, for each phrase of a row.
     world: CountOrNone = 2
     # A name's row counts as this share of what is known about the name.
@@ -86,10 +87,48 @@ class Details(Section):
     warn_below: Share = 0.5
 
 
+class Field(Section):
+    """How a text is learnt in its own words. Every value was chosen on validation photos."""
+
+    # The text tower embeds this share of the sentences, within limits. A student does the rest.
+    teacher_share: Share = 0.25
+    least_teachers: Count = 800
+    most_teachers: Count = 2000
+    most_sentences: Count = 100_000
+    most_concepts: Count = 5000
+    least_photos: Count = 20
+    dimensions: Count = 192
+    whitening_power: Weight = 0.1
+    sentences_a_topic: Count = 3
+    slots: Count = 14
+    width: Count = 96
+    state: Count = 128
+    steps_a_sentence: Positive = 0.17
+    least_steps: Count = 150
+    most_steps: Count = 3000
+    batch_size: Count = 48
+    learning_rate: Positive = 0.005
+    # The shares of the writer's examples that are changed in each way: see `field/examples.py`.
+    cut: Share = 0.2
+    thinned: Share = 0.15
+    with_extras: Share = 0.7
+    # A caption has the words that this share of people would use.
+    mention: Positive = 0.22
+    required: Share = 0.35  # the writer may leave out a word that fewer would
+    warn_below: Share = 0.4
+    # In an adapted model, a less familiar photo keeps its caption, if the text is English.
+    least_familiarity: Share = 0.2
+
+    @property
+    def writing(self) -> Writing:
+        return Writing(width=self.width, state=self.state)
+
+
 class PlanningRecipe(Recipe):
     vocabulary: Vocabulary = Vocabulary()
     student: StudentSettings = StudentSettings()
     topics: Topics = Topics()
     writing: Writing = Writing()
+    field: Field = Field()
     calibration: Calibration = Calibration()
     detail: Details = Details()

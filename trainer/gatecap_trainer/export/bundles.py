@@ -32,7 +32,7 @@ from gatecap_trainer.methods.base import load_model
 from gatecap_trainer.models.image_encoder import published_weights
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.trained import TorchGraph
-from gatecap_trainer.tensor_files import write_tensors
+from gatecap_trainer.tensor_files import Tensors, write_tensors
 
 log = logging.getLogger(__name__)
 
@@ -81,16 +81,22 @@ def _write_encoder(encoder: Network, run: Run, folder: Path) -> WeightSource | N
 def _networks(graphs: list[TorchGraph], manifest: Manifest) -> list[Network]:
     """Each gets its examples from those before it, as it will in the ensemble."""
     pictures, networks = probe_pictures(manifest.preprocessing.size, 3), []
+    tensors = {"pixels": torch.from_numpy(np.stack(list(pictures))), **step_examples(manifest)}
+    for name, module, inputs, outputs, _ in graphs:
+        networks.append(Network(name, module.eval(), {x: tensors[x] for x in inputs}, outputs))
+        tensors |= networks[-1].run()
+    return networks
+
+
+def step_examples(manifest: Manifest) -> Tensors:
+    """The decoder step's inputs. Only a model that plans has its condition here."""
     tensors = {
-        "pixels": torch.from_numpy(np.stack(list(pictures))),
         "token": torch.tensor([[START], [UNKNOWN + 1], [END]]),
         "state": torch.linspace(-1, 1, 3 * manifest.decoder.state_size).reshape(3, -1),
     }
     if lexicon := manifest.lexicon:  # plans of one, two and three concepts
         concepts = torch.arange(1, lexicon.slots + 1) * torch.ones(3, lexicon.slots).tril()
+        concepts = concepts.clamp(max=len(manifest.labels) + len(lexicon.words))
         tensors["condition"] = torch.cat([concepts, concepts * 0], dim=1)
         tensors["state"][:, -lexicon.slots :] = 0
-    for name, module, inputs, outputs, _ in graphs:
-        networks.append(Network(name, module.eval(), {x: tensors[x] for x in inputs}, outputs))
-        tensors |= networks[-1].run()
-    return networks
+    return tensors
