@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.english import DETERMINERS
 from gatecap_trainer.readers.labels import usual_forms
 from gatecap_trainer.tokens import Sentence, Tokens
 
@@ -21,9 +22,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_OPENERS = _words(
-    "a an the this some several many two three four five six his her its their another each"
-)
+_OPENERS = DETERMINERS | _words("two three four five six")
 _CLOSERS = _OPENERS | _words(
     "about above across against along alongside among and are around as at atop be behind below "
     "beneath beside between but by down during for from has have in inside into is it near next "

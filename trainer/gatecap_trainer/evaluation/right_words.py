@@ -5,15 +5,15 @@ from functools import cache
 
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER
 from gatecap.text.vocabulary import split_words
+from gatecap_trainer.english import DETERMINERS
 from gatecap_trainer.evaluation.grounding import category_mentions, true_categories
 
 # Numbers are not here: "two" can be wrong.
-FUNCTION_WORDS = frozenset(
+FUNCTION_WORDS = DETERMINERS | frozenset(
     word
     for group in (
-        "a an the this that these those some any each every another other both all no such",
-        "several many few",
-        "i you he she it we they me him her us them my your his its our their",
+        "that these those any every other both all no such few",
+        "i you he she it we they me him us them my your our",
         "it's there's itself himself herself themselves who whom whose which what there here",
         "and or but nor so as if because than while when where not very too also",
         "am is are was were be been being has have had having do does did",

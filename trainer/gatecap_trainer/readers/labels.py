@@ -10,6 +10,7 @@ from typing import Any
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label
 from gatecap.text.vocabulary import split_words
+from gatecap_trainer.english import regular_plural
 from gatecap_trainer.readers import json_files
 from gatecap_trainer.readers.fields import field, places, quoted
 from gatecap_trainer.readers.layouts import Layout, layout_of
@@ -201,9 +202,5 @@ def _builtin_forms() -> Mapping[str, tuple[str, ...]]:
 def usual_forms(name: str) -> tuple[str, ...]:
     if name in _builtin_forms():
         return _builtin_forms()[name]
-    if re.search(r"(ss|us|x|z|ch|sh)$", name):
-        return (f"{name}es",)
-    if re.search(r"[^aeiou]y$", name):
-        return (f"{name[:-1]}ies",)
-    is_plural_or_not_latin = re.search(r"(s|[^a-zà-ÿ])$", name)
-    return () if is_plural_or_not_latin else (f"{name}s",)
+    is_plural_or_not_latin = re.search(r"((?<![su])s|[^a-zà-ÿ])$", name)
+    return () if is_plural_or_not_latin else (regular_plural(name),)
