@@ -32,9 +32,17 @@ export: $(VENV)/.has-$(if $(RUN),train,samples)
 
 install: $(VENV)/.has-dev
 
+# QUICK=1 takes some tests of each package that need no torch, browser, Triton or download.
+QUICK_TESTS := $(patsubst %,tests/%.py, \
+	$(addprefix core/test_,bundle decoding folder_walk images_forms records tokenizer) \
+	$(addprefix clients/test_,caption_command formats sentence) \
+	$(addprefix serving/test_,grpc http parsers) \
+	$(addprefix trainer/test_,corpus readers_labels readers_sentences recipes))
+
 # Two files at a time, a thread each: most tests wait on a process of their own.
 test: $(VENV)/.has-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+	$(if $(QUICK),$(QUICK_TESTS)) $(ARGS)
 
 # Checks the lower bounds of all but the train and ray extras. Needs uv.
 test-lowest:
