@@ -29,8 +29,8 @@ from gatecap_trainer.captioner.build import build
 from gatecap_trainer.captioner.field.building import Given, Start
 from gatecap_trainer.captioner.field.words import object_labels
 from gatecap_trainer.captioner.model import PlanningModel
-from gatecap_trainer.captioner.names import regular_plural
 from gatecap_trainer.captioner.photos import bundle_encoder, views_of
+from gatecap_trainer.english import regular_plural
 from gatecap_trainer.export.bundles import step_examples
 from gatecap_trainer.export.folders import copy_slim
 from gatecap_trainer.export.graphs import Network, save, write_graph

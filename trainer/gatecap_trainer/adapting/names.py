@@ -14,9 +14,10 @@ from gatecap.text.labels import Label, LabelTable
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.adapting.base import Base
 from gatecap_trainer.captioner.field.building import embed, prompt_mean
-from gatecap_trainer.captioner.names import Name, regular_plural, takes_an
+from gatecap_trainer.captioner.names import Name, takes_an
 from gatecap_trainer.captioner.regions import cell_boxes
 from gatecap_trainer.captioner.tables import Tables
+from gatecap_trainer.english import regular_plural
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.tensor_files import Tensors
 

@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from gatecap.text.labels import Label
+from gatecap_trainer.english import regular_plural
 
 _LINE = re.compile(
     r"(?P<indent> *)(?P<name>[^/*=(]+?)(?:/(?P<plural>[^*=(]+?))?"
@@ -42,12 +43,6 @@ class Name:
 
 def takes_an(word: str) -> bool:
     return bool(_TAKES_AN.match(word))
-
-
-def regular_plural(name: str) -> str:
-    if name.endswith(("s", "x", "z", "ch", "sh")):
-        return f"{name}es"
-    return re.sub("(?<=[^aeiou])y$", "ie", name) + "s"
 
 
 @cache

@@ -8,10 +8,11 @@ import numpy as np
 
 from gatecap.errors import SetupError
 from gatecap.text.labels import Label, LabelTable, lineage
-from gatecap_trainer.captioner.names import Name, builtin_names, keep_only, regular_plural
+from gatecap_trainer.captioner.names import Name, builtin_names, keep_only
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import NO_OBJECT, LabelChoice
 from gatecap_trainer.data.own_objects import find_own_objects
+from gatecap_trainer.english import regular_plural
 from gatecap_trainer.methods.naming.settings import NamingRecipe
 from gatecap_trainer.readers.labels import LabelFile, builtin_labels
 
