@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from gatecap import Options
+from gatecap import DetectedObject, Options
 from gatecap.bundle.folder import Bundle
 from gatecap.text.labels import Label
 from gatecap_client.outputs.examples import read_examples
@@ -292,6 +292,19 @@ def test_replace_takes_whole_words_in_either_number_and_any_script(page):
     expect(page.locator("#changes ins")).to_have_text(["Woman", "ladies"])
     page.get_by_label("Also replace “men”").uncheck()
     expect(page.locator("#replace-note")).to_have_text("1 caption would change.")
+
+
+def test_replace_vouches_for_no_other_keyword(page):
+    unsure = replace(VERIFIED, objects=(*VERIFIED.objects, DetectedObject("bus", 0.5)))
+    answer_with(page, **{"a.png": unsure, "b.png": unsure})
+    look(page)
+    page.keyboard.press("a")
+    replace_words(page, "cat", "dog")
+    page.keyboard.press("Enter")
+    expect(page.locator(".objects")).to_have_text(["dog", "dogbus 0.50"])
+    look(page)
+    page.keyboard.press("a")
+    expect(page.locator(".objects")).to_have_text(["dog", "dog"])
 
 
 def test_a_decision_is_on_one_photo_that_was_seen(page):

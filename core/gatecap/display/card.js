@@ -9,7 +9,8 @@ const BADGES = { accepted: "✓ Accepted", corrected: "✎ Corrected", rejected:
 
 export function makeCard(photo) {
   const card = Object.assign(document.importNode($("card").content.firstElementChild, true), { photo });
-  card.querySelector("img").onerror = () => card.classList.add("missing");
+  const image = card.querySelector("img");
+  image.onload = image.onerror = ({ type }) => card.classList.toggle("missing", type === "error");
   return card;
 }
 
@@ -24,10 +25,7 @@ export function fillCard(card, picture) {
   card.classList.toggle("unsaved", Boolean(photo.unsaved));
   card.classList.toggle("blank", !text);
   const image = card.querySelector("img");
-  if (picture && image.getAttribute("src") !== picture) {
-    card.classList.remove("missing");
-    image.src = picture;
-  }
+  if (picture && image.getAttribute("src") !== picture) image.src = picture;
   part("name").textContent = photo.name;
   part("badge").textContent = BADGES[status] ?? "";
   part("figure").textContent = record?.confidence == null ? "" : `confidence ${record.confidence.toFixed(2)}`;

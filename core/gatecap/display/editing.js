@@ -2,7 +2,7 @@
 
 import { $ } from "./card.js";
 import { actions, current, go, notify, photos, settleOn, show, source } from "./list.js";
-import { keywordsOf, statusOf, textOf } from "./photo.js";
+import { isNamed, keywordsOf, statusOf, textOf } from "./photo.js";
 import { count, tidy } from "./text.js";
 import { sentenceOf } from "./words.js";
 
@@ -48,7 +48,9 @@ actions.undo = () => {
   notify(`Undone in ${count(own.length, "caption")}.${left ? ` Left alone, as changed elsewhere since: ${left}.` : ""}`);
 };
 
-function decide(photo, text, keywords = photo.review?.keywords ?? null) {
+function decide(photo, text, typed) {
+  // Nobody has checked the keywords that Replace left, so only those that the text names are vouched for.
+  const keywords = typed ?? photo.review?.keywords?.filter((x) => statusOf(photo) !== "open" || isNamed(x, text)) ?? null;
   const isFoundText = !photo.record && text === textOf(photo) && statusOf(photo) !== "corrected";
   const state = !text ? "rejected" : text === sentenceOf(photo.record) || isFoundText ? "accepted" : "corrected";
   change([[photo, { state, text, keywords: text ? keywords : null, source: "page" }]]);

@@ -13,6 +13,7 @@ const NO_RECORD = { text: "", sentence: null, words: [], objects: [], warnings: 
 
 export const textOf = (photo) => photo.review?.text ?? (photo.error || photo.waiting ? "" : sentenceOf(photo.record));
 export const keywordsOf = (photo) => reviewed(photo)?.objects.map(({ label }) => label) ?? [];
+export const isNamed = (label, text) => finder(label)(tokens(text)).length > 0;
 
 export function statusOf({ review, error, waiting }) {
   if (review) return review.state === "kept" ? "open" : review.state;
@@ -31,9 +32,8 @@ export function reviewed({ record, review, error, waiting }) {
   const { text, state, keywords } = review;
   const isOpen = state === "kept";
   const found = (label) => ({ label, score: 1, box: null, ...own.objects.find((x) => x.label === label) });
-  const words = tokens(text);
-  const takesBack = state === "corrected" && tokens(own.text).some((x) => !words.includes(x));
-  const left = own.objects.filter(({ label }) => text && (!takesBack || finder(label)(words).length));
+  const takesBack = state === "corrected" && tokens(own.text).some((x) => !tokens(text).includes(x));
+  const left = own.objects.filter(({ label }) => text && (!takesBack || isNamed(label, text)));
   const objects = keywords?.map((x) => (isOpen ? found(x) : { ...found(x), score: 1 })) ?? left;
   const same = { ...own, objects, warnings: isOpen ? own.warnings : [] };
   if (text === sentenceOf(own)) return same;

@@ -3,7 +3,7 @@
 import { $ } from "./card.js";
 import { change } from "./editing.js";
 import { actions, notify, photos } from "./list.js";
-import { keywordsOf, statusOf, textOf } from "./photo.js";
+import { isNamed, keywordsOf, statusOf, textOf } from "./photo.js";
 import { count, plurals, replacer, singulars, tidy, tokens } from "./text.js";
 import { make } from "./words.js";
 
@@ -50,7 +50,8 @@ function replaced({ photo, cut }) {
   const state = !text ? "rejected" : statusOf(photo) === "open" ? "kept" : "corrected";
   const labels = keywordsOf(photo).map((label) => joined(cut(label)));
   const isTouched = labels.join() !== keywordsOf(photo).join();
-  const keywords = isTouched ? [...new Set(labels)].filter(Boolean) : (photo.review?.keywords ?? null);
+  const stays = (label) => label && (state === "kept" || photo.review?.keywords || isNamed(label, text));
+  const keywords = isTouched ? [...new Set(labels)].filter(stays) : (photo.review?.keywords ?? null);
   return [photo, { state, text, keywords, source: "page" }];
 }
 

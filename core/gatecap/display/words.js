@@ -79,10 +79,8 @@ function wordElement({ word, gate, probability, is_object, confidence, box }) {
 }
 
 function placed(element, box, label) {
-  if (!box) return element;
-  Object.assign(element.dataset, { box: box.join(" "), label });
-  element.tabIndex = 0;
-  return element;
+  if (box) Object.assign(element.dataset, { box: box.join(" "), label });
+  return box ? Object.assign(element, { tabIndex: 0 }) : element;
 }
 
 export function make(tag, className, ...children) {

@@ -8,4 +8,4 @@ for (const [id, figure] of [...$("list").children].entries()) {
 }
 $("grid").checked = true;
 // Many at once, as the browser's find and printing see only the cards that are drawn.
-start({ atOnce: 1000, picture: (photo) => photo.picture });
+start({ atOnce: 300, picture: (photo) => photo.picture });
