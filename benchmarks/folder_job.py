@@ -94,7 +94,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     print(
-        "| Files | Time | CPU time | CPU per file | Peak memory | Rerun CPU time | Rerun memory |"
+        "| Files | Time | CPU time | CPU per file | Peak memory | Rerun time | Rerun memory |"
     )
     print("|---:|---:|---:|---:|---:|---:|---:|")
     costs = {}
@@ -117,7 +117,7 @@ def main() -> None:
             print(
                 f"| {count:,} | {first.seconds:.1f} s | {first.cpu_seconds:.1f} s "
                 f"| {1000 * first.cpu_seconds / count:.2f} ms | {first.megabytes:.0f} MB "
-                f"| {again.cpu_seconds:.1f} s | {again.megabytes:.0f} MB |",
+                f"| {again.seconds:.1f} s | {again.megabytes:.0f} MB |",
                 flush=True,
             )
 
