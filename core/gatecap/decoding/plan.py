@@ -19,7 +19,7 @@ OUTPUTS = (
 PLURAL, COUNTS, MANY, NUMBERS = 0, (1, 2, 3), 4, 5
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
-_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_GENDER = 0.55, 0.75, 0.8
+_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_GENDER = 0.55, 0.8, 0.8
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
 
@@ -150,11 +150,16 @@ class Planning:
         columns += ["looks", "look_scores", "look_mentions"] * bool(self.lexicon.looks)
         rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
         is_artwork = any(x >= PROBABLE for x in seen.extras.get("tones", [])[_IS_ARTWORK:])
+        likely = seen.extras["concepts"][seen.scores >= _SURE_OF_GENDER].tolist()
+        # The signs of two people are those of a man and a woman too, as much as of two men.
+        is_mixed = sum(self.is_a(x, Class.GENDERED) for x in likely) > 1
         for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):
             phrase = Phrase(concept, true, mention, is_main=not place)
             if self.is_thing(concept):
                 box = as_box([round(edge, 3) for edge in edges])
                 looks = [Look(*x) for x in zip(*of_looks, strict=True)]
+                if is_mixed and self.is_a(concept, Class.GENDERED) and looks[MANY].true < PROBABLE:
+                    looks[PLURAL] = looks[PLURAL]._replace(true=0.0)
                 phrase = self._with_looks(replace(phrase, box=box), looks)
             is_shown = self.is_a(concept, Class.ARTWORK) and not is_artwork and place
             if self.is_a(concept, Class.PICTURE) and not is_shown:
@@ -184,7 +189,9 @@ class Planning:
             facts += [(min(x.mention / level.look_mention, most), place, x) for x in sure]
         plan = {0: self._shortened(self._bare(found[0]), most_words)}
         for worth, place, look in sorted(facts, key=lambda fact: -fact[0]):
-            if worth < 1 and self._length(list(plan.values())) >= level.least_words:
+            # A frame or an optional phrase may leave the subject as bare as it was.
+            firm = [x for x in plan.values() if not x.role or not self.lexicon.article]
+            if worth < 1 and self._length(firm) >= level.least_words:
                 break
             if look is None:
                 phrase = self._bare(found[place])
@@ -233,7 +240,7 @@ class Planning:
         name = self.name_of(replace(phrase, number=Number.ONE))
         for other in phrases:
             own = self.name_of(replace(other, number=Number.ONE))
-            is_same = own[-len(name) :] == name or name[-len(own) :] == own
+            is_same = set(own) <= set(name) or set(name) <= set(own)
             is_same &= own != name or bool(self.lexicon.looks)  # a field may use a word twice
             if is_same or self.are_related(other.concept, phrase.concept):
                 return
@@ -265,6 +272,7 @@ class Planning:
         said = tuple(word for x in plan for word, _ in self.words_of(x) if len(word) > 2)
         return (
             len(others) <= phrase.is_main
+            and not (Role.FRAME in phrase.role and self.name_of(phrase)[0] in self.lexicon.looks)
             and all(groups[x.look] != groups[look.look] for x in others)
             and not self.lexicon.looks[look.look].startswith(said)
         )

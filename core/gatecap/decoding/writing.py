@@ -234,7 +234,8 @@ class PlannedDecoding:
         self, found: Sequence[Phrase], said: Sequence[Phrase]
     ) -> tuple[DetectedObject, ...]:
         """What the caption names, and any other thing that is as sure as it would have to be."""
-        least, named = self._lexicon.levels["normal"].true, {x.concept for x in said}
+        least = max(level.true for level in self._lexicon.levels.values())
+        named = {x.concept for x in said}
         things = [
             x
             for x in sorted(filter(self._is_object, found), key=lambda x: -x.true)
