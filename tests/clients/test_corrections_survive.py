@@ -186,6 +186,8 @@ class RowStory(Story):
             self.left_out.discard(word := row["text"].split()[0])
             if not row.get("donor"):
                 self.donors.pop(word, None)
+        if self.kind == "out.csv" and b"donor" not in self.copy:
+            self.donors.clear()  # The user has saved the column away.
         self.run_and_check()
 
     def answer(self, refusal):
