@@ -93,9 +93,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
 
-    print(
-        "| Files | Time | CPU time | CPU per file | Peak memory | Rerun time | Rerun memory |"
-    )
+    print("| Files | Time | CPU time | CPU per file | Peak memory | Rerun time | Rerun memory |")
     print("|---:|---:|---:|---:|---:|---:|---:|")
     costs = {}
     with TemporaryDirectory() as scratch:

@@ -181,7 +181,10 @@ class Planning:
         """The first phrase, and then the facts most worth their words while there is room."""
         facts: list[tuple[float, int, Look | None]] = []
         for place, phrase in enumerate(found):
-            if place and phrase.true >= level.true:
+            # The writer would take a painting beside a woman for a painting of her.
+            is_shown = self.is_a(phrase.concept, Class.ARTWORK) and not phrase.role
+            is_misread = is_shown and self.is_a(found[0].concept, Class.GREGARIOUS)
+            if place and phrase.true >= level.true and not is_misread:
                 facts.append((phrase.mention / level.mention, place, None))
             sure = [x for x in phrase.looks if x.look >= NUMBERS and x.true >= level.look_true]
             # A look waits for its thing.

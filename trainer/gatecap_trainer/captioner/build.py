@@ -238,7 +238,9 @@ def _judges(
         photos = Labelled(*encode(pictures, recipe.encoder), verdicts)
         log.info("Calibrating the planner on %d pictures.", len(pictures))
         statistics = photo_statistics(tables, recipe.topics, photos)
-        judges = calibrate(Evidence(tables | statistics, recipe.topics), photos, settings.rounds)
+        judges = calibrate(
+            Evidence(tables | statistics, recipe.topics), photos, settings.rounds, settings.steps
+        )
         write_tensors(path, {x: judges[x].state_dict() for x in judges} | {"photos": statistics})
     return read_tensors(path)[0]
 

@@ -20,7 +20,9 @@ from gatecap_trainer.captioner.verdicts import Verdicts
 from gatecap_trainer.tensor_files import Tensors
 
 _PHOTOS_AT_ONCE = 32
-_STEPS, _ROWS, _RATE, _DECAY = 700, 1024, 0.01, 0.3
+_ROWS, _RATE, _DECAY = 1024, 0.01, 0.1
+# The subjects' judge has one row for a whole photo, and so far fewer to learn from.
+_SUBJECT_ROWS, _SUBJECT_DECAY = 32, 0.6
 _DISSENT = 0.6  # beside 1 more for a reference that has the concept just chosen
 _UNFAMILIAR_SHARE = 0.01
 # A row whose weights are light is kept by lot, with a weight of this.
@@ -53,11 +55,9 @@ def photo_statistics(tables: Tensors, settings: Topics, photos: Labelled) -> Ten
     return means | {"nearness_range": torch.stack([low, typical.clamp(min=low + 1e-3)])}
 
 
-def calibrate(
-    evidence: Evidence, photos: Labelled, rounds: int, start: dict[str, Judge] | None = None
-) -> dict[str, Judge]:
+def calibrate(evidence: Evidence, photos: Labelled, rounds: int, steps: int) -> dict[str, Judge]:
     """`rounds` are those of the concepts' judge."""
-    judges = dict(start or dict.fromkeys(JUDGES, _Undecided(1, 1)))
+    judges: dict[str, Judge] = dict.fromkeys(JUDGES, _Undecided(1, 1))
 
     def rows_of(ask: Callable[[Planner, Photo, Sequence[Verdicts]], _Rows]) -> _Rows:
         planner, parts = Planner(evidence, judges), []
@@ -71,10 +71,12 @@ def calibrate(
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        judges["subject"] = _fit(rows_of(_subject_rows), _subject_loss, _ROWS // 32)
+        judges["subject"] = _fit(
+            rows_of(_subject_rows), _subject_loss, steps // 3, _SUBJECT_ROWS, _SUBJECT_DECAY
+        )
         for _ in range(rounds):
-            judges["concept"] = _fit(rows_of(_concept_rows), _verdict_loss, _ROWS)
-        judges["look"] = _fit(rows_of(_look_rows), _verdict_loss, _ROWS)
+            judges["concept"] = _fit(rows_of(_concept_rows), _verdict_loss, steps, _ROWS, _DECAY)
+        judges["look"] = _fit(rows_of(_look_rows), _verdict_loss, steps, _ROWS, _DECAY)
     return judges
 
 
@@ -147,17 +149,23 @@ def _sampled(rows: _Rows) -> _Rows:
     return _Rows(rows.signals[kept], rows.targets[kept], rows.weights[kept] / chances[kept, None])
 
 
-def _fit(rows: _Rows, loss: Callable[[Tensor, Tensor, Tensor], Tensor], batch: int) -> Judge:
+def _fit(
+    rows: _Rows,
+    loss: Callable[[Tensor, Tensor, Tensor], Tensor],
+    steps: int,
+    batch: int,
+    decay: float,
+) -> Judge:
     flat = rows.signals.flatten(0, -2)
     judge = Judge(flat.shape[1], 1 if loss is _subject_loss else 2)
     judge.mean, judge.scale = flat.mean(dim=0), 1 / flat.std(dim=0).clamp(min=0.1)
     groups = [
-        {"params": [judge.hidden.weight, judge.output], "weight_decay": _DECAY},
+        {"params": [judge.hidden.weight, judge.output], "weight_decay": decay},
         {"params": [judge.hidden.bias, *judge.linear.parameters()], "weight_decay": 0.01},
     ]
     optimiser = torch.optim.AdamW(groups, _RATE)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.01, _STEPS)
-    for _ in range(_STEPS):
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.01, steps)
+    for _ in range(steps):
         picked = torch.randint(len(rows.signals), (batch,))
         optimiser.zero_grad()
         logits = judge.members(rows.signals[picked])

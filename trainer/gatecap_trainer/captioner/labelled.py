@@ -69,13 +69,8 @@ def read_labelled(
         pixels = read_pixels(folder / row["photo"], preprocessing, LOCAL_LIMITS)
         yield pixels, verdicts_of(row)
         if row in lone:
-            verdicts, count = verdicts_of(row), 2 + lone.index(row) % len(COUNTS)
-            subjects = _lone_subjects(verdicts)
-            numbers = {(x, look): TELLING for x in subjects for look in (PLURAL, COUNTS[count - 2])}
-            yield (
-                decoys.tiled(pixels, count),
-                Verdicts(concepts, dict.fromkeys(subjects, SUBJECT), numbers),
-            )
+            count = 2 + lone.index(row) % len(COUNTS)
+            yield decoys.tiled(pixels, count), _counted(verdicts_of(row), count)
         if row in stamped:
             own_rng, verdicts = random.Random(row["photo"]), verdicts_of(row)
             word = own_rng.choice(words)
@@ -95,3 +90,10 @@ def read_labelled(
 def _lone_subjects(verdicts: Verdicts) -> list[int]:
     subjects = (x for x, grade in verdicts.grades.items() if grade == SUBJECT)
     return [x for x in subjects if verdicts.look_grades.get((x, PLURAL)) == FALSE]
+
+
+def _counted(lone: Verdicts, count: int) -> Verdicts:
+    """Of a picture that has this many copies of a photo."""
+    subjects = _lone_subjects(lone)
+    numbers = {(x, look): TELLING for x in subjects for look in (PLURAL, COUNTS[count - 2])}
+    return Verdicts(lone.concepts, dict.fromkeys(subjects, SUBJECT), numbers)

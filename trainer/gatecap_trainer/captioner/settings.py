@@ -65,6 +65,7 @@ class Calibration(Section):
     pages: CountOrNone = 45
     tiled: CountOrNone = 60
     rounds: Count = 2
+    steps: Count = 2000
 
 
 class Detail(Section):

@@ -1,0 +1,193 @@
+"""From a planner's choices to a record, with the shipped lexicon and writer and made-up photos."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gatecap import OptionError, Options
+from gatecap.backend import Perception, Step
+from gatecap.bundle.folder import DECODER, Bundle, graph_file
+from gatecap.decoding.plan import NUMBERS, PLURAL
+from gatecap.pipeline import Pipeline
+from gatecap.runtime.sessions import Session
+from gatecap.text.vocabulary import split_words
+
+BUNDLE = Bundle.open()
+PIPELINE, LEXICON = Pipeline(BUNDLE.manifest), BUNDLE.manifest.lexicon
+CONCEPTS = [*(label.name for label in BUNDLE.manifest.labels), *LEXICON.words]
+
+
+class Writer:
+    session = Session(BUNDLE.folder / graph_file(DECODER), 1)
+
+    def step(self, token, state, condition):
+        return Step(**self.session.run({"token": token, "state": state, "condition": condition}))
+
+
+def seen(*choices, tones=(0, 0, 0, 0)):
+    """A choice is a concept, or a tuple of that, its probability and a dict of its looks'."""
+    rows = [(x, 0.95, {}) if isinstance(x, str) else (*x, {})[:3] for x in choices]
+    looks, scores = np.zeros((len(rows), 9), np.int64), np.zeros((len(rows), 9), np.float32)
+    looks[:, :NUMBERS], looks[:, NUMBERS:] = range(NUMBERS), NUMBERS
+    for row, (_, _, own) in enumerate(rows):
+        for column, (text, true) in enumerate(own.items(), NUMBERS):
+            look = LEXICON.looks.index(text)
+            if look < NUMBERS:
+                scores[row, look], scores[row, PLURAL] = true, 0.95
+            else:
+                looks[row, column], scores[row, column] = look, true
+    extras = {
+        "concepts": np.array([CONCEPTS.index(x[0]) for x in rows]),
+        "mentions": np.full(len(rows), 0.6, np.float32),
+        "boxes": np.tile(np.float32([0.1, 0.2, 0.7, 0.9]), (len(rows), 1)),
+        "looks": looks,
+        "look_scores": scores,
+        "look_mentions": scores * 0.8,
+        "tones": np.float32(tones),
+    }
+    return Perception(np.zeros(0, np.float32), np.float32([x[1] for x in rows]), 0.9, extras)
+
+
+def caption(perception, **options):
+    draft = PIPELINE.draft(perception, PIPELINE.plan(Options(**options)))
+    return PIPELINE.complete([draft], Writer())[0]
+
+
+def objects(record):
+    return {x.label for x in record.objects}
+
+
+PUPPY = seen(("puppy", 0.9, {"brown": 0.85}), "sitting", "grass")
+SHOPPED = seen("man", ("shirt", 0.9, {"blue": 0.9}), "standing")
+
+
+def test_a_plan_is_written_with_its_own_probabilities_and_boxes():
+    record = caption(PUPPY)
+    assert record.text.startswith("a brown puppy sitting ")
+    assert record.text.endswith(" the grass")
+    words = {x.word: x for x in record.words}
+    assert (words["brown"].confidence, words["puppy"].confidence) == (0.85, 0.9)
+    assert (words["brown"].box, words["puppy"].box) == (None, (0.1, 0.2, 0.7, 0.9))
+    assert words["puppy"].gate > 0.9 > 0.1 > words["a"].gate
+    assert words["the"].confidence is None
+    assert record.confidence == pytest.approx(0.9 * 0.95, abs=1e-3)
+    assert objects(record) == {"puppy", "grass"}
+
+
+def test_a_colour_stays_with_its_object():
+    record = caption(seen(("cat", 0.9, {"orange": 0.9}), ("couch", 0.9, {"blue": 0.9})))
+    assert record.text.startswith("an orange cat ")
+    assert record.text.endswith(" a blue couch")
+
+
+@pytest.mark.parametrize("detail", ["short", "normal", "full"])
+def test_what_is_probably_false_is_never_written_or_listed(detail):
+    record = caption(seen(("crib", 0.9, {"pink": 0.45}), ("baby", 0.45)), detail=detail)
+    assert (record.text, objects(record)) == ("a crib", {"crib"})
+
+
+def test_with_no_sure_subject_it_speaks_only_of_the_photo():
+    record = caption(seen(("animal", 0.3), "grass", tones=(1, 1, 0, 0)))
+    assert (record.text, record.objects, record.confidence) == ("a dark blurred photo", (), 0)
+    assert record.warnings
+
+
+def test_an_unsure_man_is_a_person_and_an_unsure_count_a_plural():
+    assert caption(seen(("man", 0.6))).text == "a person"
+    assert caption(seen(("puppy", 0.9, {"two": 0.55}))).text == "puppies"
+    assert caption(seen(("puppy", 0.9, {"three": 0.95}))).text == "three puppies"
+
+
+def test_a_painting_frames_its_subject_unless_it_only_hangs_there():
+    assert caption(seen("woman", "painting", tones=(0, 0, 0, 1))).text == "a painting of a woman"
+    assert caption(seen("woman", "painting")).text.startswith("a woman")
+    grey = caption(seen("horse", tones=(0, 0, 1, 0)))
+    assert grey.text == "a black and white photo of a horse"
+
+
+def test_a_page_does_not_hold_what_its_text_mentions():
+    record = caption(seen("receipt", "banana"))
+    assert (record.text, objects(record)) == ("a receipt", {"receipt"})
+
+
+@pytest.mark.parametrize(
+    ("name", "ban", "kind"),
+    [("man", "man", "person"), ("girl", "boys,girls", "child"), ("banana", "bananas", "fruit")],
+)
+def test_a_banned_name_is_its_kind_in_the_caption_and_the_objects(name, ban, kind):
+    record = caption(seen(name), banned=[ban])
+    assert (record.text.split()[-1], objects(record)) == (kind, {kind})
+
+
+@pytest.mark.parametrize(
+    ("prefix", "start"),
+    [
+        ("Photo:", "Photo: a brown puppy"),
+        ("★", "★ A brown puppy"),
+        ("a photo of", "A photo of a brown puppy"),
+        ("my dog", "my dog sitting"),
+        ("Rex lying on", "Rex lying on "),
+    ],
+)
+def test_a_prefix_is_continued_as_what_it_is(prefix, start):
+    record = caption(PUPPY, prefix=prefix)
+    assert record.sentence.startswith(start)
+    assert record.text.endswith("grass")
+
+
+@pytest.mark.parametrize("brand", ["Acme", "Puma", "Puma Men"])
+def test_after_a_brand_it_describes_the_product(brand):
+    assert caption(SHOPPED, prefix=brand).sentence == f"{brand} blue shirt."
+
+
+def test_a_prefix_that_cannot_be_finished_is_refused():
+    with pytest.raises(OptionError, match="no room to finish"):
+        caption(PUPPY, prefix="a photo of", max_words=3)
+    record = caption(PUPPY, prefix="a photo of", max_words=5)
+    assert (record.text, record.truncated) == ("a photo of a puppy", True)
+    assert not caption(PUPPY, max_words=15).truncated
+
+
+def test_detail_sets_how_much_is_said():
+    names = ("riding", "horse", "beach", "hat", "ocean", "dog", "rock", "cloud")
+    rich = seen(("woman", 0.9, {"young": 0.9}), *((x, 0.9) for x in names))
+    rich.extras["mentions"][4:] = 0.05
+    short, normal, full = (len(caption(rich, detail=x).words) for x in ("short", "normal", "full"))
+    assert short <= 7 < normal < full <= 30
+
+
+CHOICES = st.lists(
+    st.tuples(
+        st.sampled_from([*CONCEPTS[::97], "man", "dog", "table", "holding", "sitting", "grass"]),
+        st.floats(0, 1, width=32),
+        st.dictionaries(st.sampled_from(LEXICON.looks[1:]), st.floats(0, 1), max_size=3),
+    ),
+    min_size=1,
+    max_size=8,
+    unique_by=lambda choice: choice[0],
+)
+
+
+@settings(max_examples=150)
+@given(
+    CHOICES,
+    st.sampled_from(["short", "normal", "full"]),
+    st.none() | st.integers(1, 12),
+    st.lists(st.sampled_from(["man", "dog", "on", "with", "red", "two", "photo"]), max_size=3),
+    st.sampled_from([1, 3]),
+)
+def test_any_plan_gives_a_whole_caption_that_adds_no_fact(choices, detail, most, banned, beam):
+    perception = seen(*choices)
+    record = caption(perception, detail=detail, max_words=most, banned=banned, beam_width=beam)
+    words, planning = [x.word for x in record.words], PIPELINE.decoding.planning
+    allowed = {*BUNDLE.manifest.vocabulary, "an", "photo"}
+    for text, true, looks in choices:
+        for kind in planning.lineage(CONCEPTS.index(text)) if true >= 0.5 else ():
+            plural = LEXICON.plurals[kind] if planning.is_thing(kind) else ""
+            allowed.update(split_words(f"{CONCEPTS[kind]} {plural} {' '.join(looks)}"))
+    assert set(words) <= allowed - set(banned)
+    assert len(words) <= min(most or 30, LEXICON.levels[detail].most_words)
+    assert all(x.confidence is None or x.confidence >= 0.5 for x in record.words)
+    assert not words or record.words[-1].confidence is not None
+    assert objects(record).isdisjoint(banned)

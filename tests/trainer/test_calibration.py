@@ -1,0 +1,132 @@
+"""Fitting the planner's judges, on a made-up world whose photos are their concepts' vectors."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.nn import functional as F
+
+from gatecap.bundle.manifest import Preprocessing
+from gatecap.decoding.plan import COUNTS
+from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_statistics
+from gatecap_trainer.captioner.directions import build_directions
+from gatecap_trainer.captioner.evidence import Evidence
+from gatecap_trainer.captioner.labelled import read_labelled
+from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
+from gatecap_trainer.captioner.names import builtin_names, keep_only
+from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
+from gatecap_trainer.captioner.pixels import PixelReader
+from gatecap_trainer.captioner.planner import Planner, PlannerGraph
+from gatecap_trainer.captioner.priors import build_priors
+from gatecap_trainer.captioner.settings import Calibration, Topics
+from gatecap_trainer.captioner.traits import build_traits
+from gatecap_trainer.captioner.verdicts import FALSE, SUBJECT, TELLING, graded
+
+SUBJECTS, PLACES = ["dog", "cat", "horse", "car", "boat"], ["beach", "street", "field", "park"]
+COLOURS = ["black", "red", "green"]
+CONCEPTS = english_concepts(keep_only(builtin_names(), {*SUBJECTS, *PLACES, "logo", "photo"}))
+PARSE, TOPICS = EnglishParser(CONCEPTS), Topics(dimensions=16, neighbours=8)
+
+
+def embed(texts):
+    def vector(word):
+        return torch.randn(64, generator=torch.Generator().manual_seed(int.from_bytes(word[:6])))
+
+    return F.normalize(torch.stack([sum(map(vector, x.encode().split())) for x in texts]))
+
+
+def scenes(count, seed):
+    rng = random.Random(seed)
+    return [tuple(map(rng.choice, (COLOURS, SUBJECTS, PLACES))) for _ in range(count)]
+
+
+def photos(shown, tones=(0.5, 0.9, 0.2, 0.0)):
+    noise = torch.randn(len(shown), 5, 64, generator=torch.Generator().manual_seed(1))
+    encoded = embed([" ".join(x) for x in shown])[:, None] + 0.04 * noise
+    return encoded, torch.full((len(shown), 4, 11), 1 / 11), torch.tensor([tones] * len(shown))
+
+
+@pytest.fixture(scope="module")
+def planner():
+    texts = [f"a {colour} {thing} on a {place}" for colour, thing, place in scenes(300, 0)]
+    parses = list(map(PARSE, texts))
+    used, looks = uses_of(parses, CONCEPTS)
+    tables = build_traits(CONCEPTS) | build_directions(CONCEPTS, parses, embed)
+    tables |= build_memory(embed(texts), used, looks, TOPICS)
+    tables |= build_priors(CONCEPTS, used, looks, np.arange(300) >= 290, 0.4)
+    del tables[TOPIC_OF]
+    shown = scenes(96, 1)
+    verdicts = [
+        graded(
+            CONCEPTS,
+            [(x, FALSE) for x in [*SUBJECTS, *PLACES, *(f"{thing}={c}" for c in COLOURS)]]
+            + [(thing, SUBJECT), (place, TELLING), (f"{thing}={colour}", TELLING)],
+        )
+        for colour, thing, place in shown
+    ]
+    labelled = Labelled(*photos(shown), verdicts)
+    evidence = Evidence(tables | photo_statistics(tables, TOPICS, labelled), TOPICS)
+    return Planner(evidence, calibrate(evidence, labelled, rounds=2, steps=150))
+
+
+def facts(choices, row):
+    """The concepts that are probably true, the subject first, and the subject's looks."""
+    concepts = choices.concepts[row][choices.scores[row] > 0.5].tolist()
+    looks = choices.looks[row, 0][choices.look_scores[row, 0] > 0.5].tolist()
+    return [CONCEPTS.texts[x] for x in concepts], [CONCEPTS.looks[x].text for x in looks]
+
+
+def test_fitted_judges_find_just_what_is_in_new_photos(planner):
+    shown = scenes(40, 2)
+    choices = planner(planner.evidence.look_at(*photos(shown)))
+    right = [facts(choices, at) == ([x[1], x[2]], [x[0]]) for at, x in enumerate(shown)]
+    assert np.mean(right) >= 0.85
+
+
+def test_a_picture_with_no_hue_gets_none(planner):
+    shown = [("red", "car", "street"), ("black", "car", "street")]
+    choices = planner(planner.evidence.look_at(*photos(shown, (0.0, 0.9, 0.2, 0.0))))
+    assert [facts(choices, row)[1] for row in (0, 1)] == [[], ["black"]]
+
+
+def test_a_photo_does_not_depend_on_its_batch(planner):
+    inputs, graph = photos(scenes(3, 3)), PlannerGraph(planner)
+    together, alone = graph.plan(*inputs), graph.plan(*(x[1:2] for x in inputs))
+    for many, one in zip(together, alone, strict=True):
+        torch.testing.assert_close(many[1:2], one, atol=1e-4, rtol=0)
+
+
+def test_pixels_give_each_cell_its_colours():
+    pixels = torch.zeros(1, 16, 16, 3, dtype=torch.uint8)
+    pixels[:, :, 8:, 0] = 210
+    colours, tones = PixelReader()(pixels, 2)
+    assert colours[0].argmax(dim=1).tolist() == [0, 4, 0, 4]  # black, red
+    assert tones[0, 0].item() == pytest.approx(210 / 255)
+
+
+def test_labelled_photos_come_with_their_subjects_references_and_decoys(tmp_path):
+    rows = [
+        {"photo": "pets/a.png", "subject": ["dog"], "false": ["cat", "dog=plural", "unicorn"]},
+        {"photo": "pets/b.png"},
+        {"photo": "trips/c.png"},
+    ]
+    for row in rows:
+        (tmp_path / row["photo"]).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (40, 30), "teal").save(tmp_path / row["photo"])
+    (tmp_path / "labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "pets.tsv").write_text("file\tname\na.png\tdog\nb.png\tstray cat\n")
+    (tmp_path / "trips/captions.json").write_text('{"c.png": ["a boat on a beach"]}')
+    files = {"references": ("trips/captions.json",), "subjects": ("pets.tsv",)}
+    settings = Calibration(folder=str(tmp_path), stamped=0, pages=4, **files)
+    pictures, known = zip(*read_labelled(settings, CONCEPTS, PARSE, Preprocessing(32)), strict=True)
+    assert {x.shape for x in pictures} == {(32, 32, 3)}
+    dog, cat, boat, logo = map(CONCEPTS.texts.index, ("dog", "cat", "boat", "logo"))
+    one, two, stray, trip, *_, page = known
+    assert (one.subjects, one.grades) == ({dog: 1}, {dog: SUBJECT, cat: FALSE})
+    assert two.look_grades[dog, COUNTS[0]] == TELLING
+    assert stray.subjects == {cat: 1}
+    assert trip.may_hold(boat)
+    assert (page.grades[logo], page.grades[dog]) == (SUBJECT, FALSE)
