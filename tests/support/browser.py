@@ -16,7 +16,7 @@ VERIFIED = Caption(
     (
         Word("a", 0.2, 0.9, False),
         Word("cat", 0.9, 0.8, True, 0.97, CAT),
-        Word("near", 0.4, 0.3, False, 0.5),
+        Word("near", 0.4, 0.3, False, 0.8),
         Word("a", 0.0, 0.9, False),
         Word("car", 1.0, 0.6, True, 0.12, CAR),
     ),

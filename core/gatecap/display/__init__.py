@@ -15,7 +15,7 @@ from typing import Literal
 
 from gatecap.records import Caption, Word
 
-DOUBTFUL_BELOW = 0.5
+DOUBTFUL_BELOW = 0.8
 # Alt text travels without its record, and its reader cannot check it against the photo.
 WARNED_MARK = "Uncertain:"
 

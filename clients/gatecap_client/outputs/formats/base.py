@@ -14,9 +14,18 @@ Contents = Callable[[], Iterator[bytes]]
 Row = dict[str, Any]
 
 NAME, SENTENCE, REVIEW_STATE, TAG = "file_name", "sentence", "review_state", "gatecap_id"
-# A keyword has no score beside it, so it must be nearly always right.
-MIN_KEYWORD_SCORE = 0.9
+# A keyword has no score beside it, so it must be nearly always right, or in the caption too.
+_KEYWORD_SCORE, _NAMED_KEYWORD_SCORE = 0.9, 0.7
 _LONGEST_NAME = 255  # bytes
+
+
+def keywords_of(caption: Caption) -> list[str]:
+    named = {word.box for word in caption.words if word.box}  # a plural has its object's box
+    return [
+        found.label
+        for found in caption.objects
+        if found.score >= (_NAMED_KEYWORD_SCORE if found.box in named else _KEYWORD_SCORE)
+    ]
 
 
 class Format(ABC):

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatecap import Caption, DetectedObject
 from gatecap.display import as_sentence
-from gatecap_client.outputs.formats.base import MIN_KEYWORD_SCORE, Contents, Row
+from gatecap_client.outputs.formats.base import Contents, Row, keywords_of
 from gatecap_client.outputs.formats.table import Csv, inert
 from gatecap_client.results import Result
 
@@ -32,7 +32,7 @@ class Sheet(Csv):
 
     def row(self, result: Result) -> Row:
         caption = result.caption or Caption("", (), (), (), "")
-        keywords = (x.label for x in caption.objects if x.score >= MIN_KEYWORD_SCORE)
+        keywords = keywords_of(caption)
         state = result.review and result.review.state
         cells = {
             self.text_key: as_sentence(caption),

@@ -10,7 +10,7 @@ from gatecap import Caption
 from gatecap.display import alt_text, as_sentence
 from gatecap.images.formats import RAW_SUFFIXES
 from gatecap_client.escaping import json_line, printable
-from gatecap_client.outputs.formats.base import MIN_KEYWORD_SCORE, SidecarFormat
+from gatecap_client.outputs.formats.base import SidecarFormat, keywords_of
 from gatecap_client.outputs.formats.embedded import Embedded, is_stock_text, read_embedded
 from gatecap_client.outputs.formats.xmp_packet import (
     ALT_TEXT,
@@ -74,7 +74,7 @@ class XmpSidecar(SidecarFormat):
         # A keyword that was there before is not ours to remove later.
         before = _parse_keywords(_lists(Packet(existing))) + _parse_keywords(embedded.keywords)
         taken = {levels[-1].casefold() for levels in before if levels[-1] not in earlier}
-        sure = (printable(x.label) for x in caption.objects if x.score >= MIN_KEYWORD_SCORE)
+        sure = map(printable, keywords_of(caption))
         texts_inside = {text for texts in embedded.texts.values() for text in texts.values()}
         return json_line(
             {
