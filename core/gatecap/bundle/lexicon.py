@@ -15,6 +15,7 @@ class Level:
     most_words: int
     required: float = 0.0  # the writer may leave out a phrase that fewer would mention
     is_long: bool = False
+    caution: float = 0.0  # a fact's chance of a mention must be this many times that of being false
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,8 @@ class Lexicon:
     # The writer's one article, and the words before which it has another form.
     article: str = ""
     article_forms: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # The joining words that may stand before the looks of a singular thing.
+    determiners: tuple[str, ...] = ()
     # Nothing less likely than this is written.
     least_true: float = 0.5
     # A caption less confident than this gets a warning.

@@ -19,7 +19,8 @@ OUTPUTS = (
 PLURAL, COUNTS, MANY, NUMBERS = 0, (1, 2, 3), 4, 5
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
-_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_GENDER = 0.55, 0.8, 0.8
+_SURE_OF_PLURAL, _SURE_OF_GENDER, _SURE = 0.6, 0.8, 0.88
+_COUNT_SHARE = 0.7  # of the probabilities of all the numbers
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
 
@@ -164,7 +165,8 @@ class Planning:
             is_shown = self.is_a(concept, Class.ARTWORK) and not is_artwork and place
             if self.is_a(concept, Class.PICTURE) and not is_shown:
                 phrase = replace(phrase, role=Role.FRAME, number=Number.ONE)
-                phrase = replace(phrase, looks=tuple(x for x in phrase.looks if x.look >= NUMBERS))
+                looks = [x for x in phrase.looks if x.look >= NUMBERS and phrase.is_main]
+                phrase = replace(phrase, looks=tuple(looks))
             yield phrase
 
     def photo(self, seen: Perception, allows: Callable[[Sequence[str]], bool]) -> Phrase | None:
@@ -182,11 +184,12 @@ class Planning:
         facts: list[tuple[float, int, Look | None]] = []
         for place, phrase in enumerate(found):
             # The writer would take a painting beside a woman for a painting of her.
-            is_shown = self.is_a(phrase.concept, Class.ARTWORK) and not phrase.role
-            is_misread = is_shown and self.is_a(found[0].concept, Class.GREGARIOUS)
-            if place and phrase.true >= level.true and not is_misread:
+            is_misread = self.is_a(phrase.concept, Class.ARTWORK) and not phrase.role
+            if place and _is_safe(phrase, level.true, level) and not is_misread:
                 facts.append((phrase.mention / level.mention, place, None))
-            sure = [x for x in phrase.looks if x.look >= NUMBERS and x.true >= level.look_true]
+            sure = [
+                x for x in phrase.looks if x.look >= NUMBERS and _is_safe(x, level.look_true, level)
+            ]
             # A look waits for its thing.
             most = phrase.mention / level.mention if place else float("inf")
             facts += [(min(x.mention / level.look_mention, most), place, x) for x in sure]
@@ -224,13 +227,13 @@ class Planning:
         is_plural &= not self.is_a(phrase.concept, Class.COLLECTIVE)
         if not is_plural or not self.is_counted(phrase.concept):
             return replace(phrase, looks=others)
-        count = max(looks[PLURAL + 1 : NUMBERS], key=lambda x: x.true)
-        if count.true < _SURE_OF_COUNT:
-            return replace(phrase, number=Number.SEVERAL, looks=others)
-        if count.look == MANY:
-            is_group = self.is_a(phrase.concept, Class.GREGARIOUS)
-            return replace(phrase, number=Number.MANY if is_group else Number.SEVERAL, looks=others)
-        return replace(phrase, number=Number.COUNTED, looks=(count, *others))
+        count = max((looks[x] for x in COUNTS), key=lambda x: x.true)
+        total = sum(x.true for x in looks[PLURAL + 1 : NUMBERS])
+        if count.true >= max(_SURE_OF_PLURAL, _COUNT_SHARE * total):
+            return replace(phrase, number=Number.COUNTED, looks=(count, *others))
+        is_group = self.is_a(phrase.concept, Class.GREGARIOUS)
+        is_group &= looks[COUNTS[0]].true < (1 - _SURE_OF_PLURAL) * total
+        return replace(phrase, number=Number.MANY if is_group else Number.SEVERAL, looks=others)
 
     def _as_kind(self, phrase: Phrase, kind: int, looks: Sequence[Look]) -> Phrase:
         if self.is_counted(kind):
@@ -286,3 +289,9 @@ class Planning:
         if not self.lexicon.article:
             return words
         return words + max(_LINK_WORDS * sum(self.is_thing(x.concept) for x in plan) - 1, 0)
+
+
+def _is_safe(fact: Phrase | Look, least: float, level: Level) -> bool:
+    """The less a fact would be missed, the surer it must be."""
+    is_worth_it = fact.mention >= level.caution * (1 - fact.true)
+    return fact.true >= least and (is_worth_it or fact.true >= _SURE)

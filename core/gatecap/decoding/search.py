@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gatecap.arrays import Floats
 from gatecap.backend import Step, Stepper
 from gatecap.bundle.manifest import Manifest
+from gatecap.bundle.sections import PLURAL_SLOT, SLOT
 from gatecap.decoding.rules import BannedPhrases, Rule, forbidden_word
 from gatecap.errors import OptionError
 from gatecap.options import Options
@@ -65,7 +66,7 @@ class Constraints:
 
     def is_repeat(self, written: Sequence[Written], token: int) -> bool:
         words = [x.word for x in written]
-        if token not in self.slots or not self.rules:
+        if self.vocabulary.tokens[token] not in (SLOT, PLURAL_SLOT):
             return bool(forbidden_word(self.rules, words, self.spell(token)))
         # A name is judged whole: "chow chow" is no stutter, and "dog collar" no second dog.
         return any(

@@ -11,9 +11,9 @@ import numpy as np
 from gatecap.backend import Perception
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.plan import Class, Phrase, Planning, Role
+from gatecap.decoding.plan import Class, Number, Phrase, Planning, Role
 from gatecap.decoding.prefix import Opening, PrefixReader
-from gatecap.decoding.rules import BannedPhrases, forbidden_word
+from gatecap.decoding.rules import BannedPhrases, Rule, forbidden_word
 from gatecap.decoding.search import Constraints, Finish, Search, Written, constraints_of
 from gatecap.decoding.spelling import Speller, sentence_case
 from gatecap.errors import OptionError
@@ -25,6 +25,7 @@ from gatecap.text.vocabulary import END, UNKNOWN, Vocabulary
 
 _DIGITS = 4
 _OVERRUN = 8  # words that the writer may go past the limit, to finish a phrase that is then cut
+_TONE_MENTION = 0.3  # about the share of people who would say that a photo is black and white
 _SURE = 0.75  # a caption this confident needs no warning, however unfamiliar its photo
 
 
@@ -97,7 +98,10 @@ class PlannedDecoding:
         lead = tuple(Written(word, UNKNOWN, 0.0, 0.0) for word in constraints.prefix)
         bias = np.zeros(len(self._vocabulary), np.float32)
         bias[self._first_slot + len(phrases) :] = -np.inf
-        constraints = replace(constraints, slots=slots, forced=forced, lead=lead, bias=bias)
+        rules = [self._article_first(phrases)] if lexicon.article else []
+        constraints = replace(
+            constraints, rules=rules, slots=slots, forced=forced, lead=lead, bias=bias
+        )
         search = Search(constraints, condition.ravel(), self._manifest.decoder.state_size)
         record = partial(self._record, seen, plan, constraints)
         return search, PlannedFinish(record, self.planning, seen, plan)
@@ -116,11 +120,13 @@ class PlannedDecoding:
             opening, said = Opening([]), []
         rest = self._prefixes.fit(opening, found)
         photo = planning.photo(seen, allows)
-        is_pictured = any(x.role == Role.FRAME and x.true >= level.true for x in rest)
+        frames = [x for x in rest if x.role == Role.FRAME]
+        is_pictured = any(x.is_main or x.mention >= _TONE_MENTION for x in frames)
         if photo and not found and not said:
             rest = [replace(photo, is_main=True)]
         elif photo and photo.looks and rest and not is_pictured and not opening.said:
-            rest = [rest[0], replace(photo, mention=0.5), *rest[1:]]
+            others = (x for x in rest[1:] if x not in frames)
+            rest = [rest[0], replace(photo, mention=_TONE_MENTION), *others]
 
         def within(most: int) -> list[Phrase]:
             if said and not (rest and rest[0].is_main):  # the prefix has the subject
@@ -135,6 +141,13 @@ class PlannedDecoding:
 
     def blank(self, warnings: tuple[str, ...]) -> Caption:
         return Caption("", (), (), warnings, self._manifest.model_id, sentence="")
+
+    def _article_first(self, phrases: Sequence[Phrase]) -> Rule:
+        """The text has "in uniform", but "in blue uniform" only by a slip."""
+        counted = (x for x in phrases if self.planning.is_counted(x.concept))
+        openings = {self._spell(x)[0] for x in counted if x.number == Number.ONE and x.looks}
+        links = set(self._manifest.vocabulary) - set(self._lexicon.determiners)
+        return lambda words: openings if words and words[-1] in links else ()
 
     def _spell(self, phrase: Phrase) -> tuple[str, ...]:
         return tuple(word for word, _ in self.planning.words_of(phrase))
@@ -177,13 +190,16 @@ class PlannedDecoding:
         """Up to the last whole phrase that fits. If that loses the subject, the subject alone."""
         if not self._lexicon.article and len(written) <= plan.most_words:
             return written  # in some languages a sentence ends on a joining word
-        ends = [
-            at + 1
+        ends = {
+            at + 1: phrase
             for at, x in enumerate(written[: plan.most_words])
             if (phrase := self._phrase(x, plan))
             and not _has(written[at + 1 :], x.token)
-            and self._can_end(phrase)
-        ]
+            and not self.planning.is_a(phrase.concept, Class.UNFINISHED)
+        }
+        things = {at: x for at, x in ends.items() if self.planning.is_thing(x.concept)}
+        if self._lexicon.article and sum(Role.FRAME not in x.role for x in things.values()) > 1:
+            ends = things  # "a man in a hat standing" leaves its action hanging
         kept = written[: max([given, *ends])]
         lost = [x for x in written[len(kept) :] if (p := self._phrase(x, plan)) and p.is_main]
         if not lost:
@@ -193,9 +209,6 @@ class PlannedDecoding:
         has_article = start > given and written[start - 1].word == self._lexicon.article
         alone = [written[start - 1]] * has_article + lost
         return [*written[:given], *alone[max(len(alone) - room, 0) :]]
-
-    def _can_end(self, phrase: Phrase) -> bool:
-        return not self.planning.is_a(phrase.concept, Class.UNFINISHED)
 
     def _phrase(self, word: Written, plan: Plan) -> Phrase | None:
         return (

@@ -130,7 +130,7 @@ class Evidence(nn.Module):
         related = (narrower | narrower.transpose(1, 2)).float()
         is_rival = (similarities > _RIVAL_COSINE).float() * (1 - related)
         rivals = (whole[:, None] * is_rival).amax(dim=2)
-        kinds = tables["kinds"][concepts]
+        kinds, opposites = tables["kinds"][concepts], tables["opposites"][concepts]
         is_sibling = (kinds[:, None] == kinds[..., None]).float() * (1 - related)
         shares = photo.shares.gather(1, concepts)
         classes = tables["classes"][concepts].float().unbind(dim=2)
@@ -145,6 +145,8 @@ class Evidence(nn.Module):
             "over_rivals": whole - rivals,
             "over_siblings": whole - (whole[:, None] * is_sibling).amax(dim=2),
             "kind": photo.cosines[:, 0].gather(1, tables["broader"][concepts]),
+            "has_opposite": (opposites != concepts).float(),
+            "over_opposite": 3 * (whole - photo.cosines[:, 0].gather(1, opposites)),
             "narrower": (whole[:, None] * narrower).amax(dim=2),
             "in_context": in_context[:, :, 0],
             "in_context_cell": in_context[:, :, 2:].amax(dim=2),

@@ -11,23 +11,6 @@ from gatecap_trainer.captioner.planner import TONE_LOOKS
 
 SLOTS = 12
 _CLASSES = {
-    Class.ARTWORK: (
-        "painting",
-        "drawing",
-        "illustration",
-        "art print",
-        "poster",
-        "text",
-        "logo",
-        "map",
-        "graffiti",
-        "advertisement",
-        "pattern",
-        "document",
-        "icon",
-        "calligraphy",
-        "mosaic",
-    ),
     Class.NEEDS_LOOK: (
         "background",
         "surface",
@@ -42,6 +25,19 @@ _CLASSES = {
     Class.COLLECTIVE: ("crowd", "team", "family", "couple", "band", "orchestra", "choir"),
     Class.GENDERED: ("man", "woman", "boy", "girl"),
 }
+_PHOTOS = (
+    "photo",
+    "close up",
+    "old photo",
+    "sepia photo",
+    "aerial view",
+    "portrait",
+    "selfie",
+    "silhouette",
+    "satellite image",
+    "micrograph",
+    "thermal image",
+)
 _TELLING_PARTS = (
     "hand",
     "beard",
@@ -67,7 +63,9 @@ def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: fl
     flags = {kind: concepts.under(*CLASSES[kind]) for kind in Class if kind in CLASSES}
     flags |= {kind: concepts.under(*names) for kind, names in _CLASSES.items()}
     flags[Class.PICTURE] &= 1 - concepts.under("text", "handwriting", "signature", "barcode")
+    flags[Class.ARTWORK] = flags[Class.PICTURE] & 1 - concepts.under(*_PHOTOS)
     flags[Class.NEEDS_LOOK] &= 1 - concepts.under(*_TELLING_PARTS)
+    flags[Class.NEEDS_LOOK] |= np.isin(concepts.texts, ("clothing", "outfit"))
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
     classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))
     forms = [*concepts.texts, *looks]
@@ -85,6 +83,7 @@ def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: fl
         photo=concepts.texts.index("photo"),
         tones=tuple(map(looks.index, TONE_LOOKS)),
         article="a",
+        determiners=("a", "the", "and"),
         article_forms={"an": tuple(sorted(after_an))},
         warn_below=warn_below,
     )

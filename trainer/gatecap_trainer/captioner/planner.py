@@ -31,12 +31,13 @@ CHOICES = 10
 JUDGES = ("subject", "concept", "look")
 _SUBJECTS, _CANDIDATES, _LOOKS, _RUNNERS_UP = 48, 96, 4, 5
 _RULED_OUT = 100.0
+_ALONE = 0.25  # with less sign of company, a second name for a person is the same person
 _TIE = 1e-6  # so that every runtime breaks a tie alike
 # Two concepts are names for one thing if they are this alike, in one place, and seldom said
 # together; or if they are much more alike. People are all alike.
 _ALIKE, _ALIKE_PEOPLE, _SAME, _SAME_PLACE, _SELDOM = 0.5, 0.25, 0.7, 0.1, 0.045
 # A name that covers many others is surer and says less.
-_BREADTH_PENALTY = 0.3
+_BREADTH_PENALTY = 0.25
 _BOX_SHARPNESS, _BOX_REACH = 6.0, 1.7
 # A picture with less chroma, brightness or sharpness has these looks.
 _DARK, _BLURRED, _GREY = 0.15, 0.04, 0.04
@@ -181,6 +182,7 @@ class Planner(nn.Module):
                 similar > _ALIKE_PEOPLE
             )
             is_same = is_alike * (either < _SELDOM) + (1 - are_people) * (similar > _SAME)
+            is_same = is_same + are_people * (photo.overall["company"] < _ALONE)
             same_class = (classes * _take(classes, place)).amax(dim=2)
             context = {
                 "similar": context["similar"].maximum(similar),

@@ -79,6 +79,7 @@ class Detail(Section):
     most_words: Count = 20
     required: Share = 0.0
     is_long: bool = False
+    caution: Weight = 0.0
 
 
 class Details(Section):

@@ -13,6 +13,7 @@ from gatecap_trainer.captioner.lexicon import BASIC_COLOURS
 from gatecap_trainer.tensor_files import Tensors
 
 _FLAGGED_GROUPS = ("colour", "material", "size", "age", "pattern")
+_OPPOSITES = (("man", "woman"), ("boy", "girl"))
 _GREYS = {"black", "white", "gray"}
 _MEANING_SIZE, _DEPTH = 64, 4
 
@@ -31,7 +32,13 @@ def build_traits(concepts: Concepts) -> Tensors:
         for at, look in enumerate(looks)
     ]
     hues = [x.group == "colour" and not (x.colours and _GREYS.issuperset(x.colours)) for x in looks]
+    opposites = places.clone()
+    for pair in _OPPOSITES:
+        if set(pair) <= set(concepts.texts):
+            one, other = map(concepts.texts.index, pair)
+            opposites[one], opposites[other] = other, one
     return {
+        "opposites": opposites,
         "ends": ends,
         "broader": torch.where(kinds < 0, places, kinds),
         # Names with no kind are siblings if they have one heading.
