@@ -37,7 +37,7 @@ _TIE = 1e-6  # so that every runtime breaks a tie alike
 # together; or if they are much more alike. People are all alike.
 _ALIKE, _ALIKE_PEOPLE, _SAME, _SAME_PLACE, _SELDOM = 0.5, 0.25, 0.7, 0.1, 0.045
 # A name that covers many others is surer and says less.
-_BREADTH_PENALTY = 0.25
+_BREADTH_PENALTY = 0.35
 _BOX_SHARPNESS, _BOX_REACH = 6.0, 1.7
 # A picture with less chroma, brightness or sharpness has these looks.
 _DARK, _BLURRED, _GREY = 0.15, 0.04, 0.04

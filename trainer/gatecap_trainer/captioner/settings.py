@@ -72,20 +72,29 @@ class Detail(Section):
     """See `gatecap.bundle.lexicon.Level`."""
 
     true: Share = 0.75
-    mention: Positive = 0.25
-    look_true: Share = 0.75
-    look_mention: Positive = 0.25
-    least_words: CountOrNone = 5
+    mention: Positive = 0.2
+    look_true: Share = 0.7
+    look_mention: Positive = 0.27
+    least_words: CountOrNone = 7
     most_words: Count = 20
     required: Share = 0.0
     is_long: bool = False
-    caution: Weight = 0.0
+    caution: Weight = 1.1
 
 
 class Details(Section):
-    short: Detail = Detail(mention=0.4, least_words=3, most_words=7)
+    short: Detail = Detail(true=0.8, mention=0.35, least_words=4, most_words=7)
     normal: Detail = Detail()
-    full: Detail = Detail(true=0.55, mention=0.03, look_true=0.6, look_mention=0.03, most_words=30)
+    full: Detail = Detail(
+        true=0.65,
+        mention=0.04,
+        look_true=0.75,
+        look_mention=0.1,
+        least_words=12,
+        most_words=30,
+        is_long=True,
+        caution=0.0,
+    )
     warn_below: Share = 0.5
 
 
