@@ -16,7 +16,7 @@ from gatecap.decoding.writing import PlannedDecoding
 from gatecap.options import Options
 from gatecap.records import Caption
 
-_FAMILIAR = 0.2  # a field warns of a less familiar photo
+_FAMILIAR = 0.15  # a field warns of a less familiar photo
 
 
 class RoutedDecoding:

@@ -124,11 +124,11 @@ class Field(Section):
     thinned: Share = 0.15
     with_extras: Share = 0.7
     # A caption has the words that this share of people would use.
-    mention: Positive = 0.22
-    required: Share = 0.35  # the writer may leave out a word that fewer would
+    mention: Positive = 0.19
+    required: Share = 0.47  # the writer may leave out a word that fewer would
     warn_below: Share = 0.4
     # In an adapted model, a less familiar photo keeps its caption, if the text is English.
-    least_familiarity: Share = 0.2
+    least_familiarity: Share = 0.15
 
     @property
     def writing(self) -> Writing:

@@ -36,10 +36,10 @@ _NEUTRAL_NAMES = 32
 # With too few photos of the field, their mean is guessed from the text's and everyday photos'.
 _TEXT_MEAN_SHARE, _PHOTO_MEAN_SHARE = 0.1, 0.25
 # A word of another language is a thing if it is this near to a built-in name.
-_TRANSLATED_ABOVE, _LEAST_USES = 0.42, 3
+_TRANSLATED_ABOVE = 0.5
 # Added to the logit of familiarity: for another language, which the encoder puts further from
 # photos, and for each nat by which a text is short of so many sentences.
-_OTHER_LANGUAGE, _SHORT_TEXT, _FULL_TEXT = 2.0, 1.0, 1000
+_OTHER_LANGUAGE, _SHORT_TEXT, _FULL_TEXT = 3.5, 1.1, 1000
 # All but this share of the field's own photos get at least this logit.
 _STRAY_SHARE, _OWN_LOGIT = 0.1, 0.0
 _LEAST_TRUE = 0.25

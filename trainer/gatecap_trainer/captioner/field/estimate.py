@@ -18,7 +18,7 @@ _PADDING = 1.8  # the longest sentence of a batch, beside the mean
 def writer_seconds(
     corpus: Corpus, recipe: PlanningRecipe, device: torch.device, more_steps: int = 0
 ) -> float:
-    own, (steps, fitting) = recipe.field, field_fitting(len(corpus.sentences), recipe)
+    own, (steps, fitting) = recipe.field, field_fitting(sum(corpus.weights), recipe)
     length = round(_PADDING * fmean(len(x.tokens) for x in corpus.sentences)) + 1
     writer = Writer(nn.Embedding(2, own.width), _JOINERS, own.slots, own.writing).to(device)
     plans, tokens = (

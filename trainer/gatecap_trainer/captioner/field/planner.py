@@ -23,26 +23,24 @@ _SCALE = 10.0  # of cosines, so that every signal is of about unit size
 class Weights(NamedTuple):
     """None belongs to a word. They were fitted on four fields and three languages at once."""
 
-    temperature: float = 0.042
+    temperature: float = 0.045
     # The logit that a person would use a word, from its own signals.
-    bias: float = 0.0
-    share: float = 1.0
-    cosine: float = 0.4
+    bias: float = -0.1
+    share: float = 0.9
+    cosine: float = 0.45
     frequency: float = 0.1
-    nearness: float = 0.0
     # A topic gains for each word that is likelier than `likely`, and loses for each other.
     likely: float = 0.2
-    agreement: float = 1.0
+    agreement: float = 2.0
     # What is then added to the logit.
-    agreed: float = 0.3
-    company: float = 0.0
-    rivals: float = -0.3
+    agreed: float = 1.0
+    rivals: float = -0.35
     # People leave out much that is true.
     unsaid: float = 1.0
     # The logit that the photo is of the field.
-    in_field: float = -6.0
-    plain_nearness: float = 7.0
-    centred_nearness: float = 0.0
+    in_field: float = -9.1
+    plain_nearness: float = 1.55
+    centred_nearness: float = 2.9
 
 
 class FieldPlanner(nn.Module):
@@ -87,7 +85,6 @@ class FieldPlanner(nn.Module):
             + weights.share * _logit(shares)
             + weights.cosine * _SCALE * cosines
             + weights.frequency * tables["frequency"][concepts]
-            + weights.nearness * _SCALE * nearness[:, :1]
         )
 
         # Each word's own odds know nothing of the others: a shirt may come out both red and blue.
@@ -103,18 +100,15 @@ class FieldPlanner(nn.Module):
         return concepts, (
             logits
             + weights.agreed * (_logit(agreed) - _logit(of_text.gather(1, concepts)))
-            + weights.company * F.relu(pairs).amax(dim=2)
             + weights.rivals * F.relu(-pairs).amax(dim=2)
         )
 
     def in_field(self, photo: Tensor) -> Tensor:
         """(batch, 1) of logits."""
         tables, weights = self.tables, self.weights
-        centred = F.normalize(photo - tables["photo_mean"], dim=1)
-        plain, apart = (
-            _SCALE * _best(cosines, _THEMES)[0].mean(dim=1, keepdim=True)
-            for cosines in (tables.dot("themes", photo), tables.dot("centred_themes", centred))
-        )
+        centred = photo - tables["photo_mean"]
+        cosines = tables.dot("themes", centred), tables.dot("centred_themes", F.normalize(centred))
+        plain, apart = (_SCALE * _best(x, _THEMES)[0].mean(dim=1, keepdim=True) for x in cosines)
         nearness = weights.plain_nearness * plain + weights.centred_nearness * apart
         return weights.in_field + nearness + tables["allowance"]
 
