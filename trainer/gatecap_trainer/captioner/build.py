@@ -112,7 +112,9 @@ def _of_own_words(
     meanings = Meanings(*field_inputs(parses, concepts, directions), settings.width)
     writer = Writer(meanings, len(concepts.joiners), settings.slots, settings.writing)
     examples = FieldExamples(parses, topics, concepts, settings)
-    _fit(writer, examples, repeats, *field_fitting(sum(repeats), recipe), folder, recipe.seed, world)
+    _fit(
+        writer, examples, repeats, *field_fitting(sum(repeats), recipe), folder, recipe.seed, world
+    )
     writer = writer.cpu().with_table(len(concepts))
 
     words = {

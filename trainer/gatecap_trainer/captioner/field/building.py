@@ -34,7 +34,7 @@ from gatecap_trainer.tensor_files import Tensors
 
 _NEUTRAL_NAMES = 32
 # With too few photos of the field, their mean is guessed from the text's and everyday photos'.
-_TEXT_MEAN_SHARE, _PHOTO_MEAN_SHARE = 0.1, 0.25
+_TEXT_MEAN_SHARE, _PHOTO_MEAN_SHARE = 0.2, 0.45
 # A word of another language is a thing if it is this near to a built-in name.
 _TRANSLATED_ABOVE = 0.5
 # Added to the logit of familiarity: for another language, which the encoder puts further from
@@ -142,11 +142,14 @@ def study(corpus: Corpus, recipe: PlanningRecipe, given: Given, start: Start) ->
     )
     used, topics = uses_of(parses, reading.concepts)[0], group(vectors, settings.sentences_a_topic)
     everyday = space.get("photo_mean", torch.zeros(len(axes)))
+    is_no_thing = torch.arange(len(reading.terms)) >= len(reading.concepts.names)
     tables = {
         "axes": axes.contiguous(),
         "photo_mean": everyday,
         "field_mean": _TEXT_MEAN_SHARE * embeddings.mean(dim=0) + _PHOTO_MEAN_SHARE * everyday,
         "lengths": torch.ones(len(reading.terms)) / 3,
+        # A word that one or two sentences have, and that names no thing, is seldom one to be seen.
+        "rarity": torch.from_numpy(1 / used.sum(axis=0)).float() * is_no_thing,
         **as_bytes("directions", meanings(reading.terms)),
         **parts.topic_tables(vectors, topics, used, repeats),
         **parts.pair_tables(used),

@@ -23,12 +23,13 @@ _SCALE = 10.0  # of cosines, so that every signal is of about unit size
 class Weights(NamedTuple):
     """None belongs to a word. They were fitted on four fields and three languages at once."""
 
-    temperature: float = 0.045
+    temperature: float = 0.06
     # The logit that a person would use a word, from its own signals.
     bias: float = -0.1
     share: float = 0.9
     cosine: float = 0.45
     frequency: float = 0.1
+    rarity: float = -1.0
     # A topic gains for each word that is likelier than `likely`, and loses for each other.
     likely: float = 0.2
     agreement: float = 2.0
@@ -85,6 +86,7 @@ class FieldPlanner(nn.Module):
             + weights.share * _logit(shares)
             + weights.cosine * _SCALE * cosines
             + weights.frequency * tables["frequency"][concepts]
+            + weights.rarity * tables["rarity"][concepts]
         )
 
         # Each word's own odds know nothing of the others: a shirt may come out both red and blue.
