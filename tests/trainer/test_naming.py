@@ -1,5 +1,7 @@
 """The parts of the default method that the consensus method lacks."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -148,3 +150,22 @@ def test_no_photo_is_evidence_for_a_product_code():
     photo = torch.ones(1, 4)
     watch, code, two = verifier(photo, photo[None], photo)[0, -3:]
     assert code < 0.01 < 0.9 < min(watch, two)
+
+
+def test_chinese_with_no_object_words_is_written_without_spaces(
+    world, tmp_path, in_process, caplog
+):
+    parts = product(
+        ("白色的小狗", "黑色的小猫"), ("草地", "沙发", "雪地", "窗台"), ("睡觉", "玩耍", "休息")
+    )
+    sentences = [f"一只{who}在{where}上{what}。" for who, where, what in parts]
+    (text := tmp_path / "text.txt").write_bytes("\n".join(sentences).encode("gbk"))
+    tiny = world.arguments("default", "fitting.learning_rate=0.03", "fitting.epochs=5")
+    tiny[tiny.index(world.text)] = text
+    in_process("train", *tiny, "--output", tmp_path / "run")
+    assert "To have them, pass --labels" in caplog.text
+    in_process("export", tmp_path / "run", "--output", tmp_path / "bundle")
+    caption = Captioner.load(tmp_path / "bundle").caption(world.photos / "0.png")
+    assert caption.text.startswith("一只")
+    assert " " not in caption.text
+    assert caption.objects == ()
