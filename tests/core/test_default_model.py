@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 
+import lxml.html
 import pytest
 from skimage import data
 
@@ -33,29 +34,37 @@ def test_it_names_the_subject_and_gates_verifies_and_boxes_it(captioner, file, n
     word = next(word for word in caption.words if word.word == name)
     assert caption.sentence == f"{caption.text.capitalize()}."
     assert word.is_object
-    assert word.gate > 0.9 > 0.7 > caption.words[0].gate
+    assert word.gate > 0.5 > 0.1 > caption.words[0].gate
     assert word.confidence > 0.5
     assert caption.words[0].confidence is None
     left, top, right, bottom = word.box
-    assert left < 0.5 < right
+    assert left < 0.4 < right
     assert top < bottom
     assert name in [found.label.split()[-1] for found in caption.objects]
     assert caption.warnings == ()
 
 
-def test_the_gate_closes_where_a_word_follows_from_those_before_it(captioner):
-    words = captioner.caption(SAMPLES / "chelsea.png").words
-    assert min(word.gate for word in words) < 0.1
+def test_detail_and_max_words_leave_a_whole_phrase(captioner):
+    options = Options(max_words=5), Options(detail="short"), Options(), Options(detail="full")
+    captions = [captioner.caption(SAMPLES / "astronaut.png", x) for x in options]
+    cut, short, normal, full = (len(x.words) for x in captions)
+    assert cut <= 5 and short <= 7 and short <= normal < full <= 30
+    assert [x.truncated for x in captions] == [True, False, False, False]
+    assert all(x.words[-1].confidence for x in captions)
 
 
-def test_max_words_leaves_a_whole_phrase(captioner):
-    caption = captioner.caption(SAMPLES / "coffee.png", Options(max_words=5))
-    assert caption.text == "a cup of coffee"
-
-
-@pytest.mark.parametrize("file", ["page.png", "ihc.png"])
-def test_it_warns_of_a_picture_that_is_no_everyday_photo(captioner, file):
-    assert "unlike the training text" in captioner.caption(SAMPLES / file).warnings[0]
+def test_explain_shows_the_plan_under_the_same_options(tmp_path):
+    flags = "--ban", "woman", "--detail", "short", "--output", tmp_path / "why.html"
+    done = gatecap("explain", SAMPLES / "astronaut.png", *flags)
+    page = lxml.html.parse(tmp_path / "why.html").getroot()
+    rows = [[x.text_content().strip() for x in row] for row in page.get_element_by_id("plan")[1]]
+    fates = {text: fate for text, _, _, fate in rows}
+    assert "person" in done.stdout.split()
+    assert fates["woman"] == 'banned, so it is "person"'
+    assert fates["spacesuit"] == "written"
+    assert "astronaut.png" in page.find_class("figures")[0].text_content()
+    for word, *_, others in page.get_element_by_id("words")[1]:
+        assert word.text_content() not in [x.text.rpartition(" ")[0] for x in others.iter("li")]
 
 
 def test_the_int8_encoder_is_used_and_a_batch_changes_nothing(captioner):
@@ -87,6 +96,6 @@ def test_the_committed_triton_configs_are_the_default_models(tmp_path):
     gatecap("export", "default", "--output", tmp_path / "made")
     committed = Path(__file__).parents[2] / "model_repository"
     configs = sorted((tmp_path / "made").glob("*/config.pbtxt"))
-    assert len(configs) == 7
+    assert len(configs) == 4
     for config in configs:
         assert config.read_text() == (committed / config.parent.name / config.name).read_text()

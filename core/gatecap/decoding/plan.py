@@ -88,6 +88,9 @@ class Planning:
         self.lexicon, self.labels = lexicon, labels
         self._classes = {name: set(lexicon.classes.get(name, ())) for name in Class}
         self._uncounted = set(lexicon.uncounted)
+        # "A baby elephant" is one, but "a baby crib" would seem to have a baby in it.
+        people = {labels.labels[x].name for x in self._classes[Class.PERSON]}
+        self._of_animals = {at for at, look in enumerate(lexicon.looks) if look in people}
 
     def is_thing(self, concept: int) -> bool:
         return concept < len(self.labels)
@@ -223,6 +226,8 @@ class Planning:
 
     def _with_looks(self, phrase: Phrase, looks: Sequence[Look]) -> Phrase:
         others = tuple(x for x in looks[NUMBERS:] if x.true >= PROBABLE)
+        if not self.is_a(phrase.concept, Class.GREGARIOUS):
+            others = tuple(x for x in others if x.look not in self._of_animals)
         is_plural = len(looks) >= NUMBERS and looks[PLURAL].true >= _SURE_OF_PLURAL
         is_plural &= not self.is_a(phrase.concept, Class.COLLECTIVE)
         if not is_plural or not self.is_counted(phrase.concept):
