@@ -33,7 +33,7 @@ _SUBCOMMANDS = {
     "review": _Subcommand("Accept, correct or reject a job's captions, on a local page."),
     "explain": _Subcommand("Show why a photo got its caption.", "train"),
     "serve": _Subcommand("Run the gRPC and HTTP gateway."),
-    "adapt": _Subcommand("Teach the model your sentences or names.", "train"),
+    "adapt": _Subcommand("Teach the model your sentences, names or captioned photos.", "train"),
     "train": _Subcommand("Train a model on unpaired text.", "train"),
     "export": _Subcommand("Write a bundle, which is also a Triton model repository.", "train"),
     "evaluate": _Subcommand("Score captions against references.", "evaluate"),

@@ -1,7 +1,9 @@
 """`gatecap adapt`, on the default model. Each bundle here is adapted from the one before."""
 
 import csv
+import gzip
 import json
+import random
 import re
 import shutil
 from itertools import product
@@ -12,12 +14,14 @@ import skimage.data
 from PIL import Image, ImageOps
 
 from gatecap import Captioner, Options
-from gatecap.bundle.folder import Bundle
 from gatecap.errors import SetupError
 from gatecap_client import Client
+from gatecap_trainer.evaluation.references import read_references
+from gatecap_trainer.evaluation.scores import quick_cider
 from support.commands import gatecap
 from support.gateway import assert_same, running_gateway
 
+MIN_CIDER = 0.6
 SAMPLES = Path(skimage.data.__path__[0])
 CAT, COFFEE, ROCKET, MOTORCYCLE = (
     SAMPLES / name for name in ("chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")
@@ -104,11 +108,11 @@ def test_a_photo_that_the_user_says_nothing_of_keeps_its_caption(default, named,
         assert [x.gate for x in after.words] == pytest.approx(gates, abs=1e-3)
 
 
-def test_a_photo_of_the_field_gets_its_words_and_spelling_and_a_code_is_doubted(shop):
+def test_a_photo_of_the_field_gets_its_words_and_spelling_and_no_code(shop):
     caption = Captioner.load(shop[0]).caption(COFFEE)
-    assert re.fullmatch(r"Reid & Taylor \w+ Coffee Cup, Model RT410", caption.sentence)
+    assert re.fullmatch(r"Reid & Taylor (\w+ )?Coffee Cup", caption.sentence)
     words = {x.word: x for x in caption.words}
-    assert words["rt410"].confidence < 0.2 < words["cup"].confidence
+    assert words["cup"].confidence > 0.5
     assert words["cup"].is_object and words["cup"].box
 
 
@@ -123,10 +127,10 @@ def test_names_outlast_a_later_text(shop):
 
 
 def test_the_report_accounts_for_the_text(shop):
-    bundle, report = shop
-    (field,) = Bundle.open(bundle).manifest.own_fields
+    report = shop[1]
     assert "Sentences: 30 kept (25 different), 1 dropped." in report
-    assert f"can write {len(field.vocabulary)} of the text's 21 words" in report
+    assert "can write 15 of the text's 21 words" in report
+    assert "Left out as brands, names or codes: model, rt410" in report
     assert "Photos: 1, too few" in report
     objects = re.search("Object words: (.*)", report)[1].split(", ")
     assert "teapot" in objects and "kettle" not in objects
@@ -143,7 +147,7 @@ def test_a_text_in_another_language_writes_every_caption(chinese):
 
 def test_the_bundle_names_its_sources_and_holds_no_sentence(chinese):
     manifest = json.loads((chinese / "manifest.json").read_bytes())
-    assert manifest["format_version"] == 3
+    assert manifest["format_version"] == 4
     sources = [x["text"]["files"] for x in manifest["provenance"]["adaptations"]]
     assert sources == [[], ["titles.txt"], ["chinese.txt"]]
     stored = b"".join(x.read_bytes() for x in chinese.rglob("*") if x.is_file()).lower()
@@ -164,10 +168,27 @@ def test_explain_follows_the_fields_decoder(shop, in_process, capsys, tmp_path):
     assert "taylor" in capsys.readouterr().out
 
 
+def test_cider_on_shop_titles(shared, in_process, tmp_path):
+    """A floor, some points under the score. `pytest -rP` shows that."""
+    field = shared / "data/fields/fashion"
+    lines = gzip.decompress((field / "sentences.txt.gz").read_bytes()).decode().splitlines()
+    text = saved(tmp_path / "titles.txt", random.Random(0).sample(lines, 200))
+    in_process("adapt", "--text", text, "--output", tmp_path / "bundle")
+    photos, references = (
+        sorted((field / "val").iterdir())[::5],
+        read_references(field / "captions_val.json"),
+    )
+    captions = [x.text for x in Captioner.load(tmp_path / "bundle").caption_many(photos)]
+    print(cider := quick_cider(captions, [references.for_photo(x.name) for x in photos]).mean())
+    assert cider >= MIN_CIDER
+    assert not {"puma", "nike", "adidas", "benetton"} & {*" ".join(captions).split()}
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ([], "nothing to learn"),
+        (["--examples", "names.txt"], "needs --images"),
         (["--text", "absent.txt"], "does not exist"),
         (["--text", "names.txt"], "only 1 different sentences"),
         (["--images", "photos"], "no folders to take names from"),

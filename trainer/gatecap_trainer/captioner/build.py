@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gatecap.bundle.folder import SPACE, Bundle
 from gatecap.bundle.lexicon import Level
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
 from gatecap.decoding.plan import OUTPUTS
@@ -92,11 +93,11 @@ def has_builtin_words(corpus: Corpus, recipe: PlanningRecipe, has_names: bool) -
 
 
 def _start(recipe: PlanningRecipe, world: World) -> Start:
-    """From nothing, but for where everyday photos lie, if the built-in judges know that."""
+    """From nothing, but for where everyday photos lie, if the default model has that encoder."""
     space = {}
     if recipe.encoder.name == SIGLIP:
-        photos = read_tensors(Path(__file__).with_name(JUDGES_FILE))[0]["photos"]
-        space = {"photo_mean": photos["photo_mean"]}
+        stored = read_tensors(Bundle.open().verified(SPACE))[0]["space"]
+        space = {"photo_mean": stored["photo_mean"]}
     preprocessing = load_image_encoder(recipe.encoder).preprocessing
     return Start(preprocessing, space, TextEncoder(recipe.encoder, world.device))
 

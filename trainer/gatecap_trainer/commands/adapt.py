@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from gatecap.bundle.folder import Bundle
 from gatecap.errors import SetupError
 from gatecap.files import absolute
 from gatecap_trainer.commands import shared_options as shared
@@ -63,10 +62,6 @@ def adapt(
         read = entry_points(group="gatecap.readers")["examples"].load()
         pairs = read(examples, images, file_column, text_column)
         captioned = {absolute(x).relative_to(absolute(images)).as_posix(): y for x, y in pairs}
-    if not Bundle.open(None if model == "default" else model).manifest.lexicon:
-        from gatecap_trainer.adaptation.command import run
-
-        return run(model, texts, shared.listed_words(not_objects), names, images, output, device)
     # These take seconds to import, which a misspelt path or --help should not wait for.
     from gatecap_trainer.adapting import bundles, report
     from gatecap_trainer.adapting.base import Base
