@@ -21,6 +21,7 @@ from gatecap.text.labels import LabelTable
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.papers.honda.mining import mine
 from gatecap_trainer.papers.honda.parser import NO_NOUN, AdjectiveParser
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.readers.labels import builtin_labels
 from gatecap_trainer.readers.sentences import read_sentences
 from gatecap_trainer.recipes.loading import load_recipe
@@ -47,6 +48,7 @@ def write_corpus(path: Path, count: int) -> None:
 
 def measure(path: Path, parser: str) -> None:
     recipe, parsed = load_recipe("honda-b"), 0
+    assert isinstance(recipe, HondaRecipe)
 
     def known_parse(sentences: Sequence[Sentence]) -> Ints:
         nonlocal parsed

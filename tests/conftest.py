@@ -20,7 +20,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Not the user's cache, and yet one that lasts, so that the encoder is fetched and converted once.
 os.environ["GATECAP_CACHE"] = str(Path(sys.prefix, "gatecap-test-cache"))
 
-_LONGEST = ("train_command", "install", "adapt", "honda", "own_text", "naming", "resume")
+_LONGEST = ("train_command", "install", "adapt", "honda", "stored_files", "resume")
 
 
 def pytest_collection_modifyitems(items):

@@ -15,7 +15,7 @@ from support.gateway import lacking, running_gateway
 
 CAPTION = "caption job/photos --model bundle --precision fp32"
 TRAIN = "train --text text.txt --images photos --device cpu"
-CONSENSUS = f"{TRAIN} consensus.toml --labels labels.txt"
+HONDA = f"{TRAIN} honda.toml --labels tags.json"
 OBJECTS = f"{TRAIN} objects.toml --labels tags.json"
 
 
@@ -101,7 +101,7 @@ def test_explain_shows_a_runs_nearest_sentences(command, run, bundle):
     assert sum(line in nearest for line in Path("text.txt").read_text().splitlines()) >= 5
 
 
-@pytest.mark.parametrize(("train", "run"), [(CONSENSUS, "run"), (OBJECTS, "objects-run")])
+@pytest.mark.parametrize(("train", "run"), [(OBJECTS, "objects-run"), (HONDA, "honda-run")])
 def test_a_recipe_means_what_it_did(command, train, run):
     """A run records every setting, the omitted ones too, and refuses a recipe that differs."""
     assert "already finished" in command(f"{train} --output {run}")
@@ -113,10 +113,37 @@ def test_an_unfinished_run_goes_on_to_the_model_that_it_would_have_been(command)
     import torch
     from safetensors.torch import load_file
 
-    assert "Resuming imitation" in command(f"{CONSENSUS} --output unfinished-run")
-    now, then = (load_file(f"{run}/imitation.safetensors") for run in ("unfinished-run", "run"))
-    torch.testing.assert_close({name: now[name] for name in then}, then, atol=0.01, rtol=0)
-    assert Path("unfinished-run/sentences.txt").read_text() == Path("run/sentences.txt").read_text()
+    assert "Resuming pairs" in command(f"{HONDA} --output unfinished-honda-run")
+    now, then = (load_file(f"{x}honda-run/weights.safetensors") for x in ("unfinished-", ""))
+    torch.testing.assert_close(now, then, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "unused"),
+    [("consensus.toml", "detector.builtin_labels"), ("naming.toml", "slot.renamed_queries")],
+)
+def test_a_recipe_of_a_retired_method_is_migrated_with_messages(stored, caplog, recipe, unused):
+    from gatecap_trainer.recipes.loading import load_recipe
+
+    loaded = load_recipe(recipe)
+    assert (loaded.method, loaded.encoder.name, loaded.text.min_count) == ("planning", "siglip", 1)
+    assert "retired" in caplog.text
+    assert f"{unused} does not apply" in caplog.text
+
+
+@pytest.mark.parametrize("run", ["unfinished-run", "unfinished-naming-run"])
+def test_an_unfinished_run_of_a_retired_method_says_what_to_do(command, run):
+    for line in (f"{TRAIN} default --output {run}", f"export {run} --output exported"):
+        with pytest.raises(SetupError, match=r"Finish it with gatecap 0\.1.*--overwrite"):
+            command(line)
+
+
+def test_a_run_of_a_retired_method_is_trained_over_only_when_asked(command):
+    with pytest.raises(SetupError, match="`gatecap export` still takes it"):
+        command(f"{HONDA} --output naming-run")
+    command(f"{HONDA} --output naming-run --overwrite")
+    kept = {path.name for path in Path("naming-run").glob("*.safetensors")}
+    assert kept == {"pairs.safetensors", "weights.safetensors"}
 
 
 @pytest.mark.parametrize("output", ["job/captions.jsonl", "job/captions.csv"])

@@ -31,14 +31,10 @@ class TinyWorld(NamedTuple):
     detr: Path
 
     def arguments(self, recipe, *settings):
-        """For `gatecap train`, less its --output."""
+        """For `gatecap train` with a recipe of Honda et al., less its --output."""
         tiny = ["decoder.width=32", "fitting.epochs=2", "text.min_count=1"]
-        if recipe in ("default", "consensus"):
-            tiny += [f"encoder.name={self.siglip}", "detector.builtin_labels=coco"]
-            tiny += ["decoder.embedding_width=16", "fitting.batch_size=16"]
-        else:
-            tiny += ["encoder.random_weights=true", "mining.parser=en_core_web_sm"]
-            tiny += ["encoder.name=timm/test_resnet", "fitting.least_steps=1"]
+        tiny += ["encoder.random_weights=true", "mining.parser=en_core_web_sm"]
+        tiny += ["encoder.name=timm/test_resnet", "fitting.least_steps=1"]
         changes = [part for setting in (*tiny, *settings) for part in ("--set", setting)]
         return [recipe, "--text", self.text, "--images", self.photos, *changes]
 

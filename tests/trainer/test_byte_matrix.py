@@ -6,7 +6,7 @@ import torch
 from gatecap.runtime.gpu_graphs import rewrite_for_gpu
 from gatecap.runtime.sessions import Session
 from gatecap_trainer.export.graphs import Network, to_onnx
-from gatecap_trainer.methods.consensus.byte_matrix import ByteMatrix
+from gatecap_trainer.older.byte_matrix import ByteMatrix
 
 
 class Product(ByteMatrix):

@@ -73,7 +73,7 @@ def trained(world, tmp_path_factory):
     settings = [f"encoder.name={world.siglip}", "field.least_steps=60", "field.width=32"]
     flags = [x for setting in settings for x in ("--set", setting)]
     flags += ["--text", world.text, "--images", world.photos, "--not-objects", "bed"]
-    run("train", "own", *flags, "--output", folder / "run")
+    run("train", "default", *flags, "--output", folder / "run")
     run("export", folder / "run", "--slim", "--output", folder / "bundle")
     return folder / "bundle"
 

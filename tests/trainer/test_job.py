@@ -1,25 +1,18 @@
-"""What a job makes of its inputs: object words in any language, repeats and photos."""
+"""What a job makes of its inputs: object words in any language."""
 
-from dataclasses import replace
 from itertools import product
 
 import pytest
 
 from gatecap import SetupError
 from gatecap.text.labels import Label, LabelTable
-from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.own_objects import find_own_objects
 from gatecap_trainer.loop.distributed import join_world
-from gatecap_trainer.methods.consensus.agreement import Agreement
-from gatecap_trainer.methods.consensus.building import build_memory
-from gatecap_trainer.methods.naming.building import name_prompts
-from gatecap_trainer.methods.naming.catalogue import Catalogue
-from gatecap_trainer.methods.naming.method import METHOD
+from gatecap_trainer.papers.honda.detectors import label_prompts
 from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.recipes.schema import Text
 from gatecap_trainer.runs.inputs import Inputs
-from gatecap_trainer.tokens import token_rows
 from gatecap_trainer.training import prepare_job
 from support.tiny_training import SENTENCES
 
@@ -41,10 +34,12 @@ CZECH = sentences(
 
 @pytest.fixture
 def prepare(world, tmp_path):
-    def prepare(texts, labels=None, not_objects=(), changes=()):
+    def prepare(texts, labels=None, not_objects=()):
         (text := tmp_path / "text.txt").write_text("\n".join(texts), "utf-8")
         (path := tmp_path / "labels.txt").write_text(labels or "", "utf-8")
-        recipe = load_recipe("default", [f"encoder.name={world.siglip}", *changes])
+        any_text = ["tokenizer=auto", "english=auto", "own_objects=strict", "min_words=1"]
+        changes = [f"encoder.name={world.siglip}", *(f"text.{x}" for x in any_text)]
+        recipe = load_recipe("honda-web", [*changes, "text.min_count=1"])
         inputs = Inputs([text], None, world.photos, labels and path, not_objects=not_objects)
         with join_world("cpu") as processes:
             return prepare_job(recipe, inputs, tmp_path / "run", processes)
@@ -87,15 +82,14 @@ def test_german_gets_its_nouns_and_nothing_english(prepare):
         "tasche": ("taschen",),
         **dict.fromkeys(["hut", "kind", "frau", "rock", "straße", "haus"], ()),
     }
-    prompts = name_prompts(job, Catalogue.of(job.labels, job.recipe)) + job.label_prompts()
-    assert prompts[:2] == ["hut", "tasche"]
+    prompts = label_prompts(job.labels.table.labels, job.corpus)
+    assert prompts[:4] == ["hut", "hut", "tasche", "tasche"]
     assert set(prompts) <= set(" ".join(GERMAN).lower().replace(".", "").split())
 
 
 def test_where_nothing_marks_nouns_none_is_guessed(prepare):
-    assert prepare(CZECH).labels.is_empty
     with pytest.raises(SetupError, match="no object labels"):
-        prepare(CZECH, changes=["slot.queries_a_name=1"])
+        prepare(CZECH)
 
 
 def test_chinese_labels_take_wide_marks_and_match_characters(prepare):
@@ -108,29 +102,6 @@ def test_chinese_labels_take_wide_marks_and_match_characters(prepare):
 def test_english_with_many_accents_is_english():
     texts = sentences("A fine|A small|A hot|One", "café-crème|éclair", "on a saucer|in a cup|here")
     assert build_corpus(texts, Text(english="auto", min_words=1)).is_english
-
-
-def test_photos_too_few_to_be_used_are_reported(prepare):
-    job = prepare(SENTENCES)
-    assert "Photos: 36." in METHOD.describe(job)  # nothing is shipped for this encoder
-    job = replace(job, recipe=load_recipe("default"))
-    assert "Photos: 36, too few to be used. Give 100 or more." in METHOD.describe(job)
-
-
-def test_a_repeated_sentence_weighs_as_its_copies_would(prepare, tmp_path):
-    (tmp_path / "run").mkdir()
-
-    def shares(power):
-        texts = [*SENTENCES, *[SENTENCES[0]] * 8]
-        job = prepare(texts, changes=[f"consensus.repeat_weight={power}"])
-        kept = job.corpus.sentences
-        rows = token_rows([x.tokens for x in kept], Vocabulary(job.corpus.words))
-        memory = build_memory(job, kept, Agreement(rows, job.recipe.agreement), ["cat"]).memory
-        return (-memory.hubness / memory.temperature).exp(), job.corpus.weights
-
-    (weighted, weights), (plain, _) = shares(1), shares(0)
-    assert max(weights) == 9
-    assert (weighted / plain).tolist() == pytest.approx(weights, rel=1e-3)
 
 
 def test_removing_what_cannot_be_removed_is_reported(prepare, caplog):

@@ -10,7 +10,7 @@ from gatecap_trainer.loop.fit import StepContext
 from gatecap_trainer.papers.honda.mining import Mined, mine
 from gatecap_trainer.papers.honda.pairs import PairBatches
 from gatecap_trainer.papers.honda.parser import AdjectiveParser
-from gatecap_trainer.recipes.schema import Mining
+from gatecap_trainer.papers.honda.settings import Mining
 from gatecap_trainer.tokens import Sentence
 
 CAT, DOG, COUCH, HOT_DOG = range(4)

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from gatecap.text.vocabulary import END, START, UNKNOWN
-from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.losses import Batch, caption_losses, word_log_probs
-from gatecap_trainer.recipes.schema import Decoder, Fitting
+from gatecap_trainer.papers.honda.decoder import GatedDecoder
+from gatecap_trainer.papers.honda.losses import Batch, caption_losses, word_log_probs
+from gatecap_trainer.papers.honda.settings import Decoder, Fitting
 from gatecap_trainer.tokens import PAD
 
 TARGETS = torch.tensor([[3, 4, 5, END], [6, END, PAD, PAD]])

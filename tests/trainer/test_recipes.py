@@ -1,6 +1,5 @@
 import json
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from gatecap.bundle.folder import Bundle
 from gatecap_trainer import recipes
 from gatecap_trainer.recipes.loading import load_recipe, parse_recipe
 from gatecap_trainer.recipes.schema import Recipe
+from support import recipe_reference
 
 MINE = 'extends = "honda-b"\nname = "mine"  # café\n[fitting]\nepochs = 3\n'
 
@@ -31,37 +31,68 @@ def test_honda_web_writes_from_imagenet_features_alone():
     assert (web.detector.kind, web.detector.veto, web.decoder.sees) == ("tagger", 0, "image")
 
 
-def test_the_default_model_is_the_recipe_shipped_exactly():
+def test_the_default_model_is_the_recipe_shipped():
     shipped = Bundle.open().manifest.provenance["recipe"]
-    assert load_recipe("shipped") == parse_recipe(shipped, "the bundle")
+    # It has no field, and its calibration fitted the weights that are now built in.
+    apart = {"field", "calibration"}
+    stored = parse_recipe(shipped, "the bundle").model_dump(exclude=apart)
+    assert load_recipe("shipped").model_dump(exclude=apart) == stored
 
 
-@pytest.mark.parametrize("name", ["default", "consensus"])
-def test_the_recipe_states_every_setting_of_the_sections_that_it_uses(name):
-    stated = tomllib.loads(Path(recipes.__file__).with_name(f"{name}.toml").read_text())
-    unused = {"components", "random_weights", "tagger", "box", "box_size", "head_penalty"}
-    for section, values in load_recipe(name).model_dump(exclude={"mining", "adversarial"}).items():
-        assert section in stated
-        if isinstance(values, dict):
-            assert values.keys() - unused <= stated[section].keys(), section
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (path := tmp_path / "mine.toml").write_text(content)
+        return load_recipe(str(path))
+
+    return load
 
 
-@pytest.mark.parametrize(
-    "content",
-    ["", "format_version = 2", 'extends = "default"', 'format_version = 1\nextends = "Default"'],
-)
-def test_omitted_keys_and_format_1s_default_never_change_their_meaning(tmp_path, content):
-    """The stored values are what the first release had as its defaults and its constants."""
-    (path := tmp_path / "mine.toml").write_text(content)
-    loaded = load_recipe(str(path)).model_dump()
+@pytest.mark.parametrize("opening", ["", "format_version = 3", 'extends = "Default"'])
+def test_omitted_keys_never_change_their_meaning(load, opening):
+    """The stored values are the first release's defaults, which its recipe "default" had too."""
+    loaded = load(f'{opening}\nmethod = "objects"').model_dump()
     for key, value in json.loads(Path(__file__).with_name("omitted_keys.json").read_text()).items():
         assert loaded[key] == (loaded[key] | value if isinstance(value, dict) else value)
 
 
-def test_format_2_extends_todays_default(tmp_path):
-    (path := tmp_path / "mine.toml").write_text('format_version = 2\nextends = "default"')
-    assert load_recipe(str(path)) == load_recipe("default")
-    assert load_recipe("default", ["method=objects"]).method == "objects"
+def test_the_object_method_keeps_what_it_took_from_the_default_of_format_2(load):
+    recipe = load('format_version = 2\nextends = "default"\nmethod = "objects"')
+    assert (recipe.text.own_objects, recipe.detector.veto, recipe.fitting.epochs) == (
+        "strict",
+        0,
+        5,
+    )
+
+
+def test_todays_recipes_load_without_a_warning(load, caplog):
+    assert load('format_version = 3\nextends = "default"') == load_recipe("default")
+    for path in Path(recipes.__file__).parent.glob("*.toml"):
+        load_recipe(path.stem)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        'extends = "default"',
+        'format_version = 2\nextends = "default"',
+        'format_version = 2\nextends = "Consensus"',
+        'format_version = 2\nmethod = "naming"',
+        'format_version = 3\nextends = "default"\nmethod = "consensus"',
+    ],
+)
+def test_a_recipe_of_a_retired_method_becomes_the_default_and_says_so(load, content, caplog):
+    assert load(content) == load_recipe("default")
+    assert "retired" in caplog.text
+
+
+def test_each_setting_that_no_longer_applies_gets_a_message(caplog):
+    unused = ["slot.targets", "decoder.width", "fitting.typical_drop", "fitting.gate_alpha"]
+    recipe = load_recipe("consensus", ["seed=4", *(f"{key}=2" for key in unused)])
+    assert recipe == load_recipe("default", ["seed=4"])
+    assert re.findall(r"(\S+) does not apply", caplog.text) == unused
 
 
 @pytest.mark.parametrize(
@@ -83,27 +114,26 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
     ("change", "message"),
     [
         ("fitting.epohcs=3", 'Did you mean "fitting.epochs"'),
-        ("fiting.epochs=3", 'Did you mean "fitting"'),
+        ("fiting.epochs=3", 'Did you mean "fitting.epochs"'),
         ("epochs=3", 'Did you mean "fitting.epochs"'),
         ("fitting=3", "is a section"),
         ("fitting.epochs=0", "fitting.epochs is 0"),
         ("decoder.cell=rnn", "'lstm' or 'gru'"),
         ("fitting.epochs", "KEY=VALUE"),
-        ("encoder.name=timm/resnet18", "needs a SigLIP encoder"),
-        ("method=other", "Choose from consensus, naming"),
-        ("memory.hub_fotos=1", 'Did you mean "memory.hub_photos"'),
-        ("decoder.tied=true", "embedding_width"),
+        ("method=other", "Choose from planning, objects"),
+        ("topics.neigbours=1", 'Did you mean "topics.neighbours"'),
+        ("decoder.embedding_width=7", "need decoder.embedding_width = 0"),
     ],
 )
 def test_a_bad_setting_names_the_cause(change, message):
     with pytest.raises(SetupError, match=re.escape(message)):
-        load_recipe("default", [change])
+        load_recipe("honda-a", [change])
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("format_version = 3", "Upgrade"),
+        ("format_version = 4", "Upgrade"),
         ('extends = "mine.toml"', "extends itself"),
         ('extends = "honda-c"', 'no recipe "honda-c"'),
         ("name = mine", "not valid TOML"),
@@ -124,11 +154,6 @@ def test_any_change_gives_a_recipe_or_a_clear_error(key, value):
         assert key.partition(".")[0] in str(error) or "SigLIP" in str(error)
 
 
-def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
-    for name, value in load_recipe("default").model_dump().items():
-        is_fitted = isinstance(value, dict) and ("bias" in value or "whole" in value)
-        if is_fitted and name != "tagging":  # only the section is listed
-            value = None
-        for key in value if isinstance(value, dict) else [name]:
-            assert f"`{key}`" in manual, f"{name}.{key}"
+def test_the_manuals_reference_is_current():
+    is_current = recipe_reference.PAGE.read_text("utf-8") == recipe_reference.page()
+    assert is_current, "Run: python tests/support/recipe_reference.py"

@@ -5,14 +5,18 @@ import torch
 from torch.nn import functional as F
 
 from gatecap.text.labels import Label, LabelTable
-from gatecap_trainer.models.detectors import LinearDetector, label_prompts, naming_matrix
-from gatecap_trainer.recipes.schema import Tagging
+from gatecap_trainer.data.corpus import build_corpus
+from gatecap_trainer.papers.honda.detectors import LinearDetector, label_prompts, naming_matrix
+from gatecap_trainer.papers.honda.settings import Tagging
+from gatecap_trainer.recipes.schema import Text
 from gatecap_trainer.tokens import Sentence
+from support.tiny_training import SENTENCES
 
 LABELS = LabelTable([Label("cat", ("cats",)), Label("owl"), Label("hot dog"), Label("dog")])
+ENGLISH = build_corpus(SENTENCES, Text())
 THINGS = torch.eye(64)
 # Both prompts of the nth label or background thing lie on the nth axis.
-PROMPTS = THINGS[: len(label_prompts(LABELS.labels)) // 2].repeat_interleave(2, dim=0)
+PROMPTS = THINGS[: len(label_prompts(LABELS.labels, ENGLISH)) // 2].repeat_interleave(2, dim=0)
 
 
 def named(*texts):
@@ -20,7 +24,10 @@ def named(*texts):
 
 
 def test_prompts_have_articles_and_sentences_name_labels_in_any_form():
-    assert label_prompts(LABELS.labels)[1:3] == ["there is a cat in the scene", "a photo of an owl"]
+    assert label_prompts(LABELS.labels, ENGLISH)[1:3] == [
+        "there is a cat in the scene",
+        "a photo of an owl",
+    ]
     assert named("Two cats and a cat.", "a hot dog").T.tolist() == [[1, 0, 0, 0], [0, 0, 1, 0]]
 
 
@@ -37,11 +44,3 @@ def test_the_mean_photo_scores_each_label_by_its_clamped_share_of_the_text():
     logits = LinearDetector.tagger(PROMPTS, THINGS[-1], text, Tagging())(THINGS[-1:]).logit()
     expected = [0.9 + 1.1 * math.log(share) for share in (0.1, 0.02, 0.001, 0.001)]
     assert logits[0].tolist() == pytest.approx(expected, abs=1e-3)
-
-
-def test_the_sentences_that_name_a_label_move_it_and_no_other():
-    arguments = PROMPTS, torch.zeros(64), named(*["a cat"] * 20), Tagging()
-    alone = LinearDetector.tagger(*arguments)
-    refined = LinearDetector.tagger(*arguments, THINGS[40].expand(20, -1))
-    assert alone(THINGS[40:41])[0, 0] < 0.5 < refined(THINGS[40:41])[0, 0]
-    assert torch.equal(alone.weight[1:], refined.weight[1:])

@@ -11,15 +11,15 @@ from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.labels import without
 from gatecap_trainer.data.photos import Photos, list_photos
 from gatecap_trainer.loop.distributed import World
-from gatecap_trainer.methods.base import method_named
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.progress import duration
 from gatecap_trainer.readers.labels import read_labels
 from gatecap_trainer.readers.texts import read_texts
-from gatecap_trainer.registry import METHODS
+from gatecap_trainer.recipes.loading import METHODS
 from gatecap_trainer.runs.folder import DROPPED, claim, is_finished
 from gatecap_trainer.runs.inputs import Inputs, read_referenced
 from gatecap_trainer.runs.job import Job, R
+from gatecap_trainer.runs.method import method_named
 from gatecap_trainer.runs.trained import TrainedModel
 
 log = logging.getLogger(__name__)

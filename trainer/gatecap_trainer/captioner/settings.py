@@ -143,3 +143,6 @@ class PlanningRecipe(Recipe):
     field: Field = Field()
     calibration: Calibration = Calibration()
     detail: Details = Details()
+
+
+RECIPE = PlanningRecipe

@@ -16,7 +16,7 @@ RecipeName = Annotated[
     str,
     typer.Argument(
         metavar="RECIPE",
-        help="default, shipped, consensus, honda-web, honda-small, honda-a, honda-b, or a file.",
+        help="default, shipped, honda-web, honda-small, honda-a, honda-b, or a file.",
     ),
 ]
 TEXT_FILES = typer.Option(help="Files or folders of sentences: txt, gz, CSV, TSV or JSON.")

@@ -12,6 +12,7 @@ from gatecap.errors import SetupError
 from gatecap_trainer.commands import shared_options as shared
 from gatecap_trainer.evaluation.layout import aligned, points
 from gatecap_trainer.papers import study
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.papers.study.rows import ROWS, choose_rows
 from gatecap_trainer.recipes.loading import load_recipe
 
@@ -72,6 +73,8 @@ def representations(
     given = {"--objects": objects, "--images": images, "--counts": counts}
     rows = choose_rows(only, {option for option, path in given.items() if path})
     recipe = load_recipe(str(Path(study.__file__).with_name("study.toml")), changes or ())
+    if not isinstance(recipe, HondaRecipe):
+        raise SetupError("the study has one method. Leave out --set method.")
     if figure:
         shared.check_figure(figure, overwrite)
     from gatecap_trainer.evaluation.figures import save_figure

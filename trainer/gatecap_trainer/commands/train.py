@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from gatecap_trainer.commands import shared_options as shared
-from gatecap_trainer.recipes.loading import FORMAT_VERSION, load_recipe
-from gatecap_trainer.runs.folder import check_usable, recipe_format
+from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.runs.folder import check_usable
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -34,11 +34,10 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start the run afresh.")] = False,
 ) -> None:
     """Train a model on unpaired text."""
-    version = FORMAT_VERSION if overwrite else recipe_format(output)
-    recipe = load_recipe(recipe_name, changes or (), version)
-    check_usable(output)
     if os.environ.get("RANK", "0") != "0":
         logging.getLogger("gatecap_trainer").setLevel(logging.ERROR)
+    recipe = load_recipe(recipe_name, changes or ())
+    check_usable(output, overwrite)
     # These take seconds to import, which a misspelt recipe or --help should not wait for.
     from gatecap_trainer import training
     from gatecap_trainer.loop.distributed import join_world

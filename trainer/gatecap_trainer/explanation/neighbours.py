@@ -7,8 +7,8 @@ from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import prepare_encoder
 from gatecap.errors import SetupError
 from gatecap.runtime.sessions import Session
-from gatecap_trainer.methods.base import load_model
 from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.runs.method import load_model
 
 _SHOWN = 10
 

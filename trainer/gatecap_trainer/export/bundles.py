@@ -28,9 +28,9 @@ from gatecap_trainer.export.graphs import (
     write_graph,
 )
 from gatecap_trainer.export.skeleton import needed_ranges, strip_weights
-from gatecap_trainer.methods.base import load_model
 from gatecap_trainer.models.image_encoder import published_weights
 from gatecap_trainer.runs.folder import Run
+from gatecap_trainer.runs.method import load_model
 from gatecap_trainer.runs.trained import TorchGraph
 from gatecap_trainer.tensor_files import Tensors, write_tensors
 

@@ -14,7 +14,6 @@ from torch.utils.tensorboard import SummaryWriter
 
 from gatecap.errors import SetupError
 from gatecap_trainer.loop.distributed import World
-from gatecap_trainer.models.losses import Losses
 from gatecap_trainer.progress import track
 from gatecap_trainer.recipes.schema import Fitting
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
@@ -22,6 +21,8 @@ from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 log = logging.getLogger(__name__)
 
 _STEPS_BETWEEN_POINTS = 20
+
+Losses = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,1 @@
 """What opens the runs and recipes of the retired methods, `consensus` and `naming`."""
-
-RETIRED_METHODS = ("consensus", "naming")

@@ -7,17 +7,18 @@ from torch import Tensor
 
 from gatecap.bundle.folder import CONDITION, DETECTOR, ENCODER
 from gatecap_trainer.captioner.regions import RegionTower
-from gatecap_trainer.models.detectors import LinearDetector
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.older.heads import RegionDetector, SubjectChooser, WordVerifier
 from gatecap_trainer.older.memory import LabelledMemory, Memory, Settings
+from gatecap_trainer.papers.honda.detectors import LinearDetector
+from gatecap_trainer.papers.honda.gated import GatedModel, stored_decoder
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel
 from gatecap_trainer.tensor_files import Tensors
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConsensusModel(TrainedModel):
+class ConsensusModel(GatedModel):
     parts: Mapping[str, Tensors]
     settings: Settings
 
@@ -67,5 +68,5 @@ def load_retired(run: Run) -> TrainedModel:
     saved, settings = Saved.read(run), run.manifest.provenance["recipe"]
     model = NamingModel if run.recipe.method == "naming" else ConsensusModel
     return model(
-        **saved.common_fields(), decoder=saved.decoder(), parts=saved.parts, settings=settings
+        **saved.common_fields(), decoder=stored_decoder(saved), parts=saved.parts, settings=settings
     )

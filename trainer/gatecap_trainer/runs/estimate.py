@@ -8,16 +8,12 @@ import torch
 from torch import nn
 
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.image_encoder import identity
-from gatecap_trainer.models.losses import Batch, caption_losses
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.runs.job import Job
 
 T = TypeVar("T")
 Cost = tuple[str, float]  # a step, and its seconds
-
-_TYPICAL_WORDS, _TYPICAL_CONDITION_SIZE = 12, 144
 
 
 def text_cost(encoder: TextEncoder, texts: Sequence[str]) -> Cost:
@@ -41,25 +37,10 @@ def extrapolate(work: Callable[[list[T]], object], items: Sequence[T], trial: in
         return 0
     sample = list(items[:trial])
     work(sample[:1])  # loads the model
-    return _timed(lambda: work(sample)) * len(items) / len(sample)
+    return timed(lambda: work(sample)) * len(items) / len(sample)
 
 
-def seconds_a_sentence(job: Job[Any], batch_size: int, max_vocabulary: int) -> float:
-    """To learn from one."""
-    device, words = job.world.device, min(max_vocabulary, len(job.corpus.words)) + 3
-    decoder = GatedDecoder(job.recipe.decoder, _TYPICAL_CONDITION_SIZE, words).to(device)
-    targets = torch.ones(batch_size, _TYPICAL_WORDS, dtype=torch.long, device=device)
-    conditions = torch.ones(batch_size, decoder.condition_size, device=device)
-
-    def step() -> float:
-        loss = caption_losses(decoder, Batch(conditions, targets, targets), job.recipe.fitting)
-        loss["words"].backward()
-        return loss["words"].item()
-
-    return min(_timed(step), _timed(step)) / batch_size
-
-
-def _timed(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started

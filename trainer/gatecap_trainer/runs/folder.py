@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 from gatecap.bundle.manifest import Manifest
 from gatecap.errors import SetupError
 from gatecap.files import write_text
+from gatecap_trainer.older import recipes as older
 from gatecap_trainer.recipes import loading
 from gatecap_trainer.recipes.schema import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD, MODEL = "run.json", "model.json"
 WEIGHTS, SENTENCES = "weights.safetensors", "sentences.txt"
 DROPPED = "dropped.csv"
@@ -38,6 +39,7 @@ class Run:
             raise SetupError(f"{folder} is not a run: {cause}. `gatecap train` writes one.")
         recipe = loading.parse_recipe(_read_record(folder)["recipe"], str(folder / RECORD))
         if not is_finished(folder):
+            older.check_resumable(folder, recipe.method, is_finished=False)
             raise SetupError(f"{folder} has not finished. Run the same `gatecap train` again.")
         return cls(folder, recipe, Manifest.read(folder / MODEL))
 
@@ -47,15 +49,13 @@ def is_finished(folder: Path) -> bool:
     return (folder / MODEL).is_file()
 
 
-def recipe_format(folder: Path) -> int:
-    """That of the run in `folder`, if any, so that the command that began it still resumes it."""
-    is_of_format_1 = (folder / RECORD).is_file() and _read_record(folder)["format_version"] == 1
-    return 1 if is_of_format_1 else loading.FORMAT_VERSION
-
-
-def check_usable(folder: Path) -> None:
+def check_usable(folder: Path, overwrite: bool = False) -> None:
     """Training writes only into a new folder, an empty one, or a run."""
-    if folder.exists() and not (folder / RECORD).is_file():
+    if (folder / RECORD).is_file():
+        if not overwrite:
+            method = _read_record(folder)["recipe"]["method"]
+            older.check_resumable(folder, method, is_finished(folder))
+    elif folder.exists():
         if not folder.is_dir():
             raise SetupError(f"{folder} is a file. --output takes a folder.")
         if any(x.name != _LOCK and not x.name.startswith(".gatecap-") for x in folder.iterdir()):
@@ -74,7 +74,7 @@ def claim(
 
     Overwriting removes the `work_files` by name, since users keep copies beside them.
     """
-    check_usable(folder)
+    check_usable(folder, overwrite)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / _LOCK).acquire(timeout=0)
@@ -98,7 +98,7 @@ def claim(
 
 def _clear(folder: Path, work_files: Iterable[str]) -> None:
     """Remove what training wrote, and leave whatever else was put here."""
-    for name in (MODEL, WEIGHTS, SENTENCES, DROPPED, "photo_statistics.json"):
+    for name in (MODEL, WEIGHTS, SENTENCES, DROPPED, *older.RUN_FILES):
         (folder / name).unlink(missing_ok=True)
     for name in work_files:
         (folder / f"{name}.safetensors").unlink(missing_ok=True)
@@ -107,11 +107,13 @@ def _clear(folder: Path, work_files: Iterable[str]) -> None:
 
 def _check_same(folder: Path, recipe: Recipe, inputs: Mapping[str, str | None]) -> None:
     record = _read_record(folder)
-    before = _flatten(loading.parse_recipe(record["recipe"], str(folder / RECORD)).model_dump())
+    before = loading.flatten(
+        loading.parse_recipe(record["recipe"], str(folder / RECORD)).model_dump()
+    )
     changes = [f"other {name}" for name in inputs if inputs[name] != record["inputs"].get(name)]
     changes += [
         f"{key} = {before[key]!r}"
-        for key, value in _flatten(recipe.model_dump()).items()
+        for key, value in loading.flatten(recipe.model_dump()).items()
         if before.get(key, value) != value
     ]
     if changes:
@@ -119,14 +121,6 @@ def _check_same(folder: Path, recipe: Recipe, inputs: Mapping[str, str | None]) 
             f"{folder} is a run with {', '.join(changes[:4])}. Choose another --output, or pass "
             "--overwrite to start it afresh."
         )
-
-
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        is_section = isinstance(value, dict)
-        flat |= _flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
-    return flat
 
 
 def _read_record(folder: Path) -> dict[str, Any]:

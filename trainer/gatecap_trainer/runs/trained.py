@@ -8,13 +8,11 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
 
-from gatecap.bundle.folder import DECODER, ENCODER
+from gatecap.bundle.folder import ENCODER
 from gatecap.bundle.manifest import Manifest
 from gatecap.files import write_text
-from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.models.decoder import GatedDecoder
 from gatecap_trainer.models.image_encoder import load_image_encoder
-from gatecap_trainer.recipes.schema import Decoder, Recipe
+from gatecap_trainer.recipes.schema import Recipe
 from gatecap_trainer.runs.folder import MODEL, SENTENCES, WEIGHTS, Run
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 
@@ -56,10 +54,9 @@ class TrainedModel(ABC):
             ENCODER, load_image_encoder(self.recipe.encoder), ("pixels",), ("features",)
         )
 
+    @abstractmethod
     def decoder_step(self) -> TorchGraph:
-        inputs, outputs = ("token", "state", "condition"), ("log_probs", "gate", "next_state")
-        assert isinstance(self.decoder, GatedDecoder)
-        return TorchGraph(DECODER, DecoderStep(self.decoder), inputs, outputs)
+        """The graph that writes one token."""
 
     def graphs(self) -> list[TorchGraph]:
         """In the order that they run."""
@@ -79,9 +76,7 @@ class TrainedModel(ABC):
 
     def note(self) -> dict[str, Any]:
         """What loading needs beside the tensors and the recipe, as JSON."""
-        assert isinstance(self.decoder, GatedDecoder)
-        settings, size = self.decoder.settings.model_dump(), self.decoder.condition_size
-        return {"decoder": settings, "condition_size": size}
+        return {}
 
     def save(self, folder: Path, provenance: dict[str, Any]) -> None:
         groups = {"decoder": self.decoder.state_dict(), **self.tensors()}
@@ -103,12 +98,6 @@ class Saved:
     def read(cls, run: Run) -> Self:
         return cls(run, *read_tensors(run.folder / WEIGHTS))
 
-    def decoder(self) -> GatedDecoder:
-        words = len(Vocabulary(self.run.manifest.vocabulary))
-        decoder = GatedDecoder(Decoder(**self.note["decoder"]), self.note["condition_size"], words)
-        decoder.load_state_dict(self.parts["decoder"])
-        return decoder.eval().requires_grad_(False)
-
     def common_fields(self) -> dict[str, Any]:
         """The arguments of every `TrainedModel`, but for the decoder."""
         run, path = self.run, self.run.folder / SENTENCES
@@ -118,12 +107,3 @@ class Saved:
             "scores": run.manifest.provenance["validation"],
             "sentences": path.read_text(encoding="utf-8").splitlines() if path.exists() else (),
         }
-
-
-class DecoderStep(nn.Module):
-    def __init__(self, decoder: GatedDecoder) -> None:
-        super().__init__()
-        self.decoder = decoder
-
-    def forward(self, token: Tensor, state: Tensor, condition: Tensor) -> tuple[Tensor, ...]:
-        return self.decoder.step(token, state, condition)

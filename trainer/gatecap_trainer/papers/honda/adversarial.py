@@ -12,10 +12,10 @@ from torch.nn import functional as F
 from gatecap import Caption
 from gatecap.errors import SetupError
 from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.loop.fit import Stage, StepContext, fit
-from gatecap_trainer.models.decoder import GatedDecoder, Mixed
-from gatecap_trainer.models.losses import Losses, word_log_probs
+from gatecap_trainer.loop.fit import Losses, Stage, StepContext, fit
+from gatecap_trainer.papers.honda.decoder import GatedDecoder, Mixed
 from gatecap_trainer.papers.honda.discriminator import Discriminator, Verdict, add_noise
+from gatecap_trainer.papers.honda.losses import word_log_probs
 from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.runs.job import Job
 from gatecap_trainer.tokens import PAD, Tokens, caption_tokens, row_words, token_rows

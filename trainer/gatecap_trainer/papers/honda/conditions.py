@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from gatecap_trainer.recipes.schema import Recipe
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 
 
 class ImageFeatures(nn.Module):
@@ -35,7 +35,7 @@ class LabelShares(nn.Module):
         return detected / detected.sum(dim=1, keepdim=True).clamp(min=1)
 
 
-def object_condition(recipe: Recipe, tensors: Mapping[str, Tensor]) -> nn.Module:
+def object_condition(recipe: HondaRecipe, tensors: Mapping[str, Tensor]) -> nn.Module:
     by_labels = recipe.decoder.sees == "labels"
     return LabelShares(recipe.detector.threshold) if by_labels else ImageFeatures(tensors)
 

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.models.detectors import (
+from gatecap_trainer.models.image_encoder import identity, load_image_encoder
+from gatecap_trainer.papers.honda.detectors import (
     LinearDetector,
+    label_prompts,
     load_box_detector,
     naming_matrix,
 )
-from gatecap_trainer.models.image_encoder import identity, load_image_encoder
 from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.job import Job
@@ -39,10 +40,8 @@ class Detection:
             assert labels.given
             tags = tag_matrix(job, labels.given, photos)
             return cls(job, LinearDetector.head(inputs, tags, recipe.detector.head_penalty))
-        texts, encoder = (
-            job.label_prompts(),
-            job.text_encoder(recipe.detector.tagger),
-        )
+        texts = label_prompts(labels.table.labels, job.corpus)
+        encoder = job.text_encoder(recipe.detector.tagger)
         prompts = torch.from_numpy(encoder.embed(texts, "Embedding labels"))
         photo_mean = F.normalize(inputs, dim=1).mean(dim=0)
         named = naming_matrix(

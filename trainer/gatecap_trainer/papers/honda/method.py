@@ -15,36 +15,39 @@ from gatecap.errors import SetupError
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.data.corpus import Corpus
-from gatecap_trainer.data.labels import LabelChoice, choose_labels
+from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.loop.fit import Stage, fit
-from gatecap_trainer.loop.validation import caption_conditions, cider, distinct_share
-from gatecap_trainer.methods.base import Method
-from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.losses import caption_losses
 from gatecap_trainer.papers.honda.adversarial import Material, train_adversarially
 from gatecap_trainer.papers.honda.conditions import (
     LabelShares,
     object_condition,
     principal_components,
 )
+from gatecap_trainer.papers.honda.decoder import GatedDecoder
 from gatecap_trainer.papers.honda.detection import Detection, Seen, own_network, tag_matrix
+from gatecap_trainer.papers.honda.detectors import label_prompts
+from gatecap_trainer.papers.honda.gated import manifest_of
+from gatecap_trainer.papers.honda.labels import choose_labels
+from gatecap_trainer.papers.honda.losses import Batch, caption_losses
 from gatecap_trainer.papers.honda.mining import mine
 from gatecap_trainer.papers.honda.model import HondaModel
 from gatecap_trainer.papers.honda.pairs import PARTS, PairBatches
 from gatecap_trainer.papers.honda.parser import AdjectiveParser
 from gatecap_trainer.papers.honda.settings import HondaRecipe
+from gatecap_trainer.papers.honda.validation import caption_conditions, cider, distinct_share
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.estimate import (
     Cost,
     extrapolate,
     photo_costs,
-    seconds_a_sentence,
     seconds_through,
     text_cost,
+    timed,
 )
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import Inputs
 from gatecap_trainer.runs.job import Job
+from gatecap_trainer.runs.method import Method
 from gatecap_trainer.runs.trained import Saved
 from gatecap_trainer.tokens import caption_tokens
 
@@ -52,6 +55,7 @@ log = logging.getLogger(__name__)
 
 FIRST_STAGE = "pairs"
 _MAX_HELD_OUT = 300
+_TYPICAL_WORDS, _TYPICAL_CONDITION_SIZE = 12, 144
 
 
 class HondaMethod(Method[HondaRecipe]):
@@ -70,8 +74,7 @@ class HondaMethod(Method[HondaRecipe]):
     def choose_labels(
         self, recipe: HondaRecipe, corpus: Corpus, given: LabelFile | None
     ) -> LabelChoice:
-        # Mining pairs every label with every other, so a user's list stands alone.
-        return choose_labels(recipe, corpus, given, with_builtin=not given)
+        return choose_labels(recipe, corpus, given)
 
     def choose_photos(self, names: list[str], inputs: Inputs, given: LabelFile | None) -> list[str]:
         if given is None or given.tags is None:
@@ -89,7 +92,7 @@ class HondaMethod(Method[HondaRecipe]):
     def estimate(self, job: Job[HondaRecipe]) -> Iterator[Cost]:
         recipe, photos, labels = job.recipe, job.photos, len(job.labels.table)
         if job.labels.detector == "tagger":
-            prompts = job.label_prompts()
+            prompts = label_prompts(job.labels.table.labels, job.corpus)
             yield text_cost(job.text_encoder(recipe.detector.tagger), prompts)
         yield from photo_costs(job)
         if photos and (detector := own_network(job)):
@@ -99,7 +102,7 @@ class HondaMethod(Method[HondaRecipe]):
         # COCO's 80 labels give about ten pairs each, and the paper's 500 about twenty.
         pairs = min(labels * (labels - 1) / 2, 15 * labels)
         pairs = max(pairs, recipe.fitting.least_steps * recipe.fitting.batch_size)
-        seconds = seconds_a_sentence(job, PARTS * recipe.fitting.batch_size, len(job.corpus.words))
+        seconds = _seconds_a_sentence(job, PARTS * recipe.fitting.batch_size)
         yield "fitting at most", seconds * PARTS * pairs * recipe.fitting.epochs / job.world.size
 
     def train(self, job: Job[HondaRecipe]) -> HondaModel:
@@ -110,6 +113,21 @@ class HondaMethod(Method[HondaRecipe]):
 
 
 METHOD = HondaMethod()
+
+
+def _seconds_a_sentence(job: Job[HondaRecipe], batch_size: int) -> float:
+    """The time to learn from one sentence."""
+    device, words = job.world.device, len(job.corpus.words) + 3
+    decoder = GatedDecoder(job.recipe.decoder, _TYPICAL_CONDITION_SIZE, words).to(device)
+    targets = torch.ones(batch_size, _TYPICAL_WORDS, dtype=torch.long, device=device)
+    conditions = torch.ones(batch_size, decoder.condition_size, device=device)
+
+    def step() -> float:
+        loss = caption_losses(decoder, Batch(conditions, targets, targets), job.recipe.fitting)
+        loss["words"].backward()
+        return loss["words"].item()
+
+    return min(timed(step), timed(step)) / batch_size
 
 
 def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
@@ -144,7 +162,7 @@ def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
 
     torch.manual_seed(recipe.seed)
     decoder = GatedDecoder(recipe.decoder, conditions.shape[1], len(vocabulary))
-    manifest, fitting = job.manifest(vocabulary, decoder), recipe.fitting
+    manifest, fitting = manifest_of(job, vocabulary, decoder), recipe.fitting
     stage = Stage(
         FIRST_STAGE,
         decoder,
@@ -171,10 +189,13 @@ def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
     captions = caption_conditions(decoder, manifest, conditions[held:].numpy())
     concepts = seen.scores[held:] * torch.from_numpy(has[held:])
     material = Material(conditions[held:], concepts, captions, vocabulary)
-    generator, scores = train_adversarially(
-        job, material, lambda generator: validate(generator, job.manifest(vocabulary, generator))
-    )
-    manifest = job.manifest(vocabulary, generator)
+
+    def manifest_for(generator: GatedDecoder) -> Manifest:
+        shape = replace(manifest.decoder, state_size=generator.state_size, gated=False)
+        return replace(manifest, decoder=shape)
+
+    generator, scores = train_adversarially(job, material, lambda x: validate(x, manifest_for(x)))
+    manifest = manifest_for(generator)
     with_beam = replace(manifest.decoder, beam_width=recipe.adversarial.beam_width)
     manifest = replace(manifest, decoder=with_beam)
     return replace(trained, manifest=manifest, decoder=generator, scores=scores)

@@ -7,8 +7,8 @@ from itertools import combinations
 
 from gatecap.arrays import Ints
 from gatecap.text.labels import LabelTable, Mention
+from gatecap_trainer.papers.honda.settings import Mining
 from gatecap_trainer.progress import track
-from gatecap_trainer.recipes.schema import Mining
 from gatecap_trainer.tokens import Sentence
 
 Pair = tuple[int, int]  # labels, the lower first

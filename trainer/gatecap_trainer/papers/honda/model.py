@@ -6,26 +6,32 @@ from typing import Any, Self
 from torch import nn
 
 from gatecap.bundle.folder import CONDITION, DETECTOR
-from gatecap_trainer.models.detectors import LinearDetector, load_box_detector
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.papers.honda.conditions import LabelShares, object_condition
-from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel
+from gatecap_trainer.papers.honda.decoder import GatedDecoder
+from gatecap_trainer.papers.honda.detectors import LinearDetector, load_box_detector
+from gatecap_trainer.papers.honda.gated import GatedModel, stored_decoder
+from gatecap_trainer.papers.honda.settings import HondaRecipe
+from gatecap_trainer.runs.trained import Saved, TorchGraph
 from gatecap_trainer.tensor_files import Tensors
 
 
 @dataclass(frozen=True, kw_only=True)
-class HondaModel(TrainedModel):
+class HondaModel(GatedModel):
+    recipe: HondaRecipe
+    decoder: GatedDecoder
     condition: nn.Module
     detector_kind: str
     linear: LinearDetector | None  # of a tagger or a head
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
-        parts = saved.parts
+        parts, recipe = saved.parts, saved.run.recipe
+        assert isinstance(recipe, HondaRecipe)
         return cls(
             **saved.common_fields(),
-            decoder=saved.decoder(),
-            condition=object_condition(saved.run.recipe, parts.get("condition", {})),
+            decoder=stored_decoder(saved),
+            condition=object_condition(recipe, parts.get("condition", {})),
             detector_kind=saved.note["detector"],
             linear=LinearDetector(parts["detector"]) if "detector" in parts else None,
         )

@@ -10,7 +10,7 @@ from gatecap.errors import SetupError
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.loop.fit import StepContext
-from gatecap_trainer.models.losses import Batch
+from gatecap_trainer.papers.honda.losses import Batch
 from gatecap_trainer.papers.honda.mining import Mined
 from gatecap_trainer.tokens import Sentence, token_rows
 

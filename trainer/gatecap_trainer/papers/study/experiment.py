@@ -6,18 +6,20 @@ from dataclasses import replace
 from gatecap_trainer.evaluation.report import bootstrap_interval
 from gatecap_trainer.evaluation.scores import tokenise
 from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.papers.study.maps import Spaces
 from gatecap_trainer.papers.study.pairs import Pairs
 from gatecap_trainer.papers.study.representations import Representations
 from gatecap_trainer.papers.study.retrieval import nearest_captions, retrieval_measures
 from gatecap_trainer.papers.study.supervised import Described, Supervised
-from gatecap_trainer.recipes.schema import Recipe
 
 
 class Experiment:
     """`other` is another domain, which is only ever scored."""
 
-    def __init__(self, pairs: Pairs, other: Pairs | None, recipe: Recipe, world: World) -> None:
+    def __init__(
+        self, pairs: Pairs, other: Pairs | None, recipe: HondaRecipe, world: World
+    ) -> None:
         self._pairs, self._other, self._recipe, self._world = pairs, other, recipe, world
         self._split = pairs.split()
         sets = [pairs, other] if other else [pairs]

@@ -15,11 +15,12 @@ from gatecap.arrays import Floats
 from gatecap.errors import SetupError
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.models.detectors import load_box_detector
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity, load_image_encoder, loading
+from gatecap_trainer.papers.honda.detectors import load_box_detector
 from gatecap_trainer.papers.honda.parser import load_spacy
+from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.papers.study.pairs import Pairs
-from gatecap_trainer.recipes.schema import Pretrained, Recipe
+from gatecap_trainer.recipes.schema import Pretrained
 
 _RANDOM_SIZE, _PSEUDORANDOM_SIZE, _REDUCED_SIZE = 300, 120, 80
 _MIN_CLASS_SHARE = 0.05
@@ -33,7 +34,7 @@ class Representations:
 
     sets: Sequence[Pairs]
     train: list[int]
-    recipe: Recipe
+    recipe: HondaRecipe
     device: torch.device
 
     def of(self, row: str) -> Floats:

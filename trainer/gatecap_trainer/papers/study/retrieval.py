@@ -7,9 +7,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from gatecap.arrays import Floats
 from gatecap.text.vocabulary import Vocabulary, split_words
+from gatecap_trainer.evaluation.agreement import Agreement, Neighbours
 from gatecap_trainer.evaluation.scores import tokenise
-from gatecap_trainer.methods.consensus.agreement import Agreement, Neighbours
-from gatecap_trainer.methods.consensus.settings import AgreementSettings
 from gatecap_trainer.papers.study.supervised import Described
 from gatecap_trainer.tokens import token_rows
 
@@ -44,7 +43,7 @@ def most_agreed(nearest: Sentences) -> list[str]:
     vocabulary = Vocabulary(sorted({word for words in sentences for word in words}))
     rows = np.arange(len(sentences)).reshape(len(nearest), -1)
     neighbours = Neighbours(rows, np.full(rows.shape, 1 / rows.shape[1], np.float32))
-    agreement = Agreement(token_rows(sentences, vocabulary), AgreementSettings())
+    agreement = Agreement(token_rows(sentences, vocabulary))
     scores = agreement.of_nearest(rows.shape[1], neighbours)
     return [own[best] for own, best in zip(nearest, scores.argmax(axis=1), strict=True)]
 

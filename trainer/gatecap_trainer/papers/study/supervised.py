@@ -18,11 +18,11 @@ from gatecap.files import cache_folder
 from gatecap.text.vocabulary import Vocabulary, split_words
 from gatecap_trainer.evaluation.scores import quick_cider
 from gatecap_trainer.loop.distributed import World
-from gatecap_trainer.loop.fit import Stage, StepContext, fit
-from gatecap_trainer.loop.validation import caption_conditions
-from gatecap_trainer.models.decoder import GatedDecoder
-from gatecap_trainer.models.losses import Batch, Losses, caption_losses
-from gatecap_trainer.recipes.schema import Recipe
+from gatecap_trainer.loop.fit import Losses, Stage, StepContext, fit
+from gatecap_trainer.papers.honda.decoder import GatedDecoder
+from gatecap_trainer.papers.honda.losses import Batch, caption_losses
+from gatecap_trainer.papers.honda.settings import HondaRecipe
+from gatecap_trainer.papers.honda.validation import caption_conditions
 from gatecap_trainer.tokens import token_rows
 from gatecap_trainer.vector_cache import key_of
 
@@ -47,7 +47,7 @@ class Supervised:
 
     @classmethod
     def fit(
-        cls, name: str, train: Described, validation: Described, recipe: Recipe, world: World
+        cls, name: str, train: Described, validation: Described, recipe: HondaRecipe, world: World
     ) -> Self:
         """Checkpoints go to the cache, so a stopped study resumes and a finished row is free."""
         owners, sentences = _sentences(train.captions, recipe.text.max_words)
@@ -109,7 +109,7 @@ def _sentences(
     return np.array([at for at, _ in kept]), [sentence for _, sentence in kept]
 
 
-def _digest(recipe: Recipe, *sets: Described) -> str:
+def _digest(recipe: HondaRecipe, *sets: Described) -> str:
     used = recipe.model_dump(include={"seed", "text", "decoder", "fitting", "decoding"})
     parts = [[key_of(x.vectors.tobytes()).hex(), x.captions] for x in sets]
     return key_of(json.dumps([_CACHE_VERSION, used, parts]).encode()).hex()[:16]

@@ -11,8 +11,10 @@ from torch.nn import functional as F
 from gatecap.bundle.manifest import Preprocessing
 from gatecap.text.labels import Label, LabelTable
 from gatecap.text.vocabulary import split_words
+from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.models.image_encoder import ImageEncoder, loading
-from gatecap_trainer.recipes.schema import Detector, Pretrained, Tagging
+from gatecap_trainer.papers.honda.settings import Detector, Tagging
+from gatecap_trainer.recipes.schema import Pretrained
 from gatecap_trainer.tokens import Sentence
 
 _PROMPTS = ("a photo of {}", "there is {} in the scene")
@@ -29,6 +31,7 @@ _BACKGROUND = (
     "bottle",
     "boat",
 )
+_NEUTRAL_WORDS = 30
 _HEAD_ITERATIONS = 100
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -48,26 +51,12 @@ class LinearDetector(nn.Module):
         return F.linear(F.normalize(features, dim=1), self.weight, self.bias).sigmoid()
 
     @classmethod
-    def tagger(
-        cls,
-        prompts: Tensor,
-        photo_mean: Tensor,
-        named: Tensor,
-        settings: Tagging,
-        sentence_embeddings: Tensor | None = None,
-    ) -> Self:
-        """Open vocabulary, from the embeddings of `label_prompts`, and `naming_matrix`.
-
-        The centred embeddings of the sentences that name a label, if given, refine its prompts.
-        """
+    def tagger(cls, prompts: Tensor, photo_mean: Tensor, named: Tensor, settings: Tagging) -> Self:
+        """Open vocabulary, from the embeddings of `label_prompts`, and `naming_matrix`."""
         prompts = F.normalize(prompts, dim=1)
         by_label = (prompts - prompts.mean(dim=0)).reshape(-1, len(_PROMPTS), prompts.shape[1])
         directions = F.normalize(by_label[: len(named)].mean(dim=1), dim=1)
         counts = named.sum(dim=1)
-        if sentence_embeddings is not None:
-            sums = named @ sentence_embeddings[: named.shape[1]]
-            damped = counts.unsqueeze(1) + settings.few_sentences
-            directions += settings.sentences_weight * sums / damped
         weight = settings.scale * F.normalize(directions, dim=1)
         # How common a label is in the text stands in for how common it is in photos.
         prior = (counts / named.shape[1]).clamp(settings.min_share, settings.max_share).log()
@@ -101,17 +90,17 @@ class LinearDetector(nn.Module):
         return cls({"weight": weight, "bias": bias - weight @ mean})
 
 
-def label_prompts(labels: Sequence[Label]) -> list[str]:
+def label_prompts(labels: Sequence[Label], corpus: Corpus) -> list[str]:
+    """Those of each label, and then some neutral ones to centre them on."""
+    names = [label.name for label in labels]
+    if not corpus.is_english:  # so no English goes around them
+        others = corpus.words[:: max(len(corpus.words) // _NEUTRAL_WORDS, 1)][:_NEUTRAL_WORDS]
+        return [name for name in (*names, *others) for _ in _PROMPTS]
     return [
         prompt.format(f"{'an' if name[0] in 'aeiou' else 'a'} {name}")
-        for name in (*(label.name for label in labels), *_BACKGROUND)
+        for name in (*names, *_BACKGROUND)
         for prompt in _PROMPTS
     ]
-
-
-def as_label_prompts(texts: Sequence[str]) -> list[str]:
-    """Texts with no English around them, in the shape that `label_prompts` gives."""
-    return [text for text in texts for _ in _PROMPTS]
 
 
 def naming_matrix(labels: LabelTable, sentences: Sequence[Sentence]) -> Tensor:

@@ -5,12 +5,10 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from gatecap_trainer.data.corpus import Corpus
-from gatecap_trainer.data.labels import LabelChoice, choose_labels
+from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.data.text_report import describe_vocabulary
-from gatecap_trainer.older import RETIRED_METHODS
-from gatecap_trainer.older.runs import load_retired
 from gatecap_trainer.readers.labels import LabelFile
-from gatecap_trainer.registry import METHODS
+from gatecap_trainer.recipes.loading import METHODS
 from gatecap_trainer.runs.estimate import Cost
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import Inputs
@@ -19,7 +17,7 @@ from gatecap_trainer.runs.trained import TrainedModel
 
 
 class Method(Protocol[R]):
-    """`R` is the class of its recipes. A subclass inherits the usual labels, photos and report."""
+    """`R` is the class of its recipes. A subclass inherits the usual photos and report."""
 
     # The stems of its checkpoints and other tensor files, which --overwrite removes.
     work_files: tuple[str, ...]
@@ -41,7 +39,8 @@ class Method(Protocol[R]):
         ...
 
     def choose_labels(self, recipe: R, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
-        return choose_labels(recipe, corpus, given)
+        """The objects that the model will know."""
+        ...
 
     def needs_objects(self, recipe: R) -> bool:
         return True
@@ -63,6 +62,8 @@ def method_named(name: str) -> Method[Any]:
 
 
 def load_model(run: Run) -> TrainedModel:
-    if run.recipe.method in RETIRED_METHODS:
+    if run.recipe.method not in METHODS:
+        from gatecap_trainer.older.runs import load_retired
+
         return load_retired(run)
     return method_named(run.recipe.method).load(run)

@@ -1,4 +1,4 @@
-"""The gated decoder of Honda et al. Every recipe is a setting of this one model."""
+"""The gated decoder of Honda et al."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gatecap.text.vocabulary import END, START, UNKNOWN
-from gatecap_trainer.recipes.schema import Decoder
+from gatecap_trainer.papers.honda.settings import Decoder
 from gatecap_trainer.tokens import PAD
 
 

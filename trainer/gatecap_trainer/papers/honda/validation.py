@@ -11,7 +11,7 @@ from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import Manifest
 from gatecap.pipeline import Pipeline
 from gatecap_trainer.evaluation.scores import quick_cider
-from gatecap_trainer.models.decoder import GatedDecoder
+from gatecap_trainer.papers.honda.decoder import GatedDecoder
 
 _DECODED_TOGETHER = 512
 
@@ -33,12 +33,7 @@ def caption_conditions(
     """Without the detector's `scores`, no object is vetoed."""
     if scores is None:
         scores = np.broadcast_to(np.float32(1), (len(conditions), len(manifest.labels)))
-    return caption_perceptions(decoder, manifest, list(map(Perception, conditions, scores)))
-
-
-def caption_perceptions(
-    decoder: GatedDecoder, manifest: Manifest, perceptions: Sequence[Perception]
-) -> list[Caption]:
+    perceptions = list(map(Perception, conditions, scores))
     pipeline = Pipeline(manifest)
     captions: list[Caption] = []
     plan = pipeline.plan()

@@ -15,12 +15,12 @@ from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.settings import PlanningRecipe
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import NO_OBJECT, LabelChoice
-from gatecap_trainer.methods.base import Method
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.estimate import Cost, photo_costs, text_cost
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import Inputs
 from gatecap_trainer.runs.job import Job
+from gatecap_trainer.runs.method import Method
 from gatecap_trainer.runs.trained import Saved
 
 

@@ -1,1 +1,0 @@
-"""The ways to learn captions without pairs."""

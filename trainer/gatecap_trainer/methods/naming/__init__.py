@@ -1,1 +1,0 @@
-"""The default method: the consensus method, with regions, a slot for any name, and a verifier."""
