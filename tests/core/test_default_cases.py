@@ -45,7 +45,7 @@ def test_a_word_on_a_photo_is_not_its_subject(said):
 
 def test_a_page_does_not_hold_what_it_lists(said):
     bill = Image.new("RGB", (360, 480), "#f6f4ee")
-    lines = "VILLAGE GROCER\n\nCarrots      0.80\nSalmon       6.20\nOranges     2.45\n\nTOTAL       9.45"
+    lines = "VILLAGE GROCER\n\nCarrots    0.80\nSalmon     6.20\nOranges   2.45\n\nTOTAL     9.45"
     ImageDraw.Draw(bill).multiline_text((30, 40), lines, "black", ImageFont.load_default(32))
     words = said(bill)
     assert words & {"receipt", "document", "menu", "invoice"}
