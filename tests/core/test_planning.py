@@ -95,6 +95,7 @@ def test_with_no_sure_subject_it_speaks_only_of_the_photo():
 
 def test_an_unsure_man_is_a_person_and_an_unsure_count_a_plural():
     assert caption(seen(("man", 0.6))).text == "a person"
+    assert caption(seen(("beagle", 0.6))).text == "a hound"
     assert caption(seen(("puppy", 0.9, {"two": 0.55}))).text == "puppies"
     assert caption(seen(("puppy", 0.9, {"three": 0.95}))).text == "three puppies"
 

@@ -19,7 +19,7 @@ OUTPUTS = (
 PLURAL, COUNTS, MANY, NUMBERS = 0, (1, 2, 3), 4, 5
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
-_SURE_OF_PLURAL, _SURE_OF_GENDER, _SURE = 0.6, 0.8, 0.88
+_SURE_OF_PLURAL, _SURE_OF_NAME, _SURE = 0.6, 0.8, 0.88
 _COUNT_SHARE = 0.7  # of the probabilities of all the numbers
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
@@ -140,8 +140,10 @@ class Planning:
                 phrase = replace(phrase, number=Number.SEVERAL)
             # A banned name gives way to its kind: a banned man is a person.
             kinds = self.lineage(phrase.concept)
-            if phrase.true < _SURE_OF_GENDER:
-                kinds = [x for x in kinds if not self.is_a(x, Class.GENDERED)]
+            # So does a doubtful one, unless it is the user's own, which is always mentioned.
+            is_doubtful = phrase.true < _SURE_OF_NAME and phrase.mention < 1
+            if is_doubtful and (phrase.is_main or self.is_a(phrase.concept, Class.GENDERED)):
+                kinds = kinds[1:] or kinds
             named = (self._as_kind(phrase, x, looks) for x in kinds)
             allowed = next((x for x in named if allows(self.name_of(x))), None)
             if allowed and phrase.true >= self.lexicon.least_true:
@@ -154,7 +156,7 @@ class Planning:
         columns += ["looks", "look_scores", "look_mentions"] * bool(self.lexicon.looks)
         rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
         is_artwork = any(x >= PROBABLE for x in seen.extras.get("tones", [])[_IS_ARTWORK:])
-        likely = seen.extras["concepts"][seen.scores >= _SURE_OF_GENDER].tolist()
+        likely = seen.extras["concepts"][seen.scores >= _SURE_OF_NAME].tolist()
         # The signs of two people are those of a man and a woman too, as much as of two men.
         is_mixed = sum(self.is_a(x, Class.GENDERED) for x in likely) > 1
         for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):

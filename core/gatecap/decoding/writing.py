@@ -26,6 +26,7 @@ from gatecap.text.vocabulary import END, UNKNOWN, Vocabulary
 _DIGITS = 4
 _OVERRUN = 8  # words that the writer may go past the limit, to finish a phrase that is then cut
 _TONE_MENTION = 0.3  # about the share of people who would say that a photo is black and white
+_STRAINED = math.log(0.22)
 _SURE = 0.75  # a caption this confident needs no warning, however unfamiliar its photo
 
 
@@ -198,8 +199,12 @@ class PlannedDecoding:
             and not self.planning.is_a(phrase.concept, Class.UNFINISHED)
         }
         things = {at: x for at, x in ends.items() if self.planning.is_thing(x.concept)}
-        if self._lexicon.article and sum(Role.FRAME not in x.role for x in things.values()) > 1:
-            ends = things  # "a man in a hat standing" leaves its action hanging
+        if self._lexicon.article:
+            doers = [x.concept for x in things.values() if Role.FRAME not in x.role]
+            # "A dog sitting" is whole, unlike "a printer sitting" and "a man in a hat sitting".
+            if len(doers) != 1 or not self.planning.is_a(doers[0], Class.GREGARIOUS):
+                ends = things
+            ends = {at: x for at, x in ends.items() if at <= _fluent(written, things)}
         kept = written[: max([given, *ends])]
         lost = [x for x in written[len(kept) :] if (p := self._phrase(x, plan)) and p.is_main]
         if not lost:
@@ -264,3 +269,14 @@ class PlannedDecoding:
 
 def _has(written: Sequence[Written], token: int) -> bool:
     return any(x.token == token for x in written)
+
+
+def _fluent(written: Sequence[Written], things: dict[int, Phrase]) -> int:
+    """How many words come before the first, after the subject, that the writer was at a loss for.
+
+    `things` are by the number of words up to their end.
+    """
+    start = next((at for at, x in things.items() if x.is_main), len(written))
+    strained = (at for at in range(start, len(written)) if written[at].log_prob < _STRAINED)
+    is_long = any(Role.LONG in x.role for x in things.values())
+    return len(written) if is_long else next(strained, len(written))

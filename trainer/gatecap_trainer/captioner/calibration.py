@@ -63,10 +63,9 @@ def calibrate(evidence: Evidence, photos: Labelled, rounds: int, steps: int) -> 
         planner, parts = Planner(evidence, judges), []
         with torch.no_grad():
             for start in range(0, len(photos.verdicts), _PHOTOS_AT_ONCE):
-                encoded, colours, tones, known = (
-                    x[start : start + _PHOTOS_AT_ONCE] for x in photos
-                )
-                parts.append(ask(planner, evidence.look_at(encoded, colours, tones), known))
+                own = slice(start, start + _PHOTOS_AT_ONCE)
+                photo = evidence.look_at(*(x[own] for x in photos[:3]))
+                parts.append(ask(planner, photo, photos.verdicts[own]))
         return _joined(parts)
 
     with torch.random.fork_rng(devices=[]):

@@ -78,8 +78,8 @@ def _contrasts(concepts: Concepts, parses: Sequence[Parse]) -> tuple[list[list[C
             if concepts.is_thing(first.concept):
                 doers[second.concept][first.concept] += 1
         for phrase in phrases:
-            for look in phrase.looks:
-                owners[look][phrase.concept] += 1
+            for own in phrase.looks:
+                owners[own][phrase.concept] += 1
 
     def commonest(counts: Counter[int]) -> list[Name]:
         return [concepts.names[x] for x, _ in counts.most_common(_OWNERS) or [(0, 0)]]

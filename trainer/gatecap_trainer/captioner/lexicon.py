@@ -54,7 +54,7 @@ def builtin_actions() -> list[Action]:
 
 @cache
 def builtin_rewrites() -> dict[Words, Rewrite]:
-    rewrites = {}
+    rewrites: dict[Words, Rewrite] = {}
     for line in _lines("rewrites"):
         entry = re.fullmatch(r"(.+?)(?: \((.+)\))? =(.*)", line)
         assert entry, line

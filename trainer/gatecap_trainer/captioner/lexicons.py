@@ -39,7 +39,6 @@ _PHOTOS = (
     "thermal image",
 )
 _TELLING_PARTS = (
-    "hand",
     "beard",
     "mustache",
     "tattoo",

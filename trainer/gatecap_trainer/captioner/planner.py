@@ -92,9 +92,8 @@ class Planner(nn.Module):
         looks, of_looks, _ = self.looks(photo, chosen)
         boxes = cell_boxes(chosen.maps.transpose(1, 2) / SCALE, _BOX_SHARPNESS, _BOX_REACH)
         true, mention = chosen.signals["true"], chosen.signals["mention"]
-        return Choices(
-            chosen.concepts, true, mention, boxes, looks, *of_looks.unbind(dim=3), *chosen.subjects
-        )
+        figures = of_looks[..., 0], of_looks[..., 1]
+        return Choices(chosen.concepts, true, mention, boxes, looks, *figures, *chosen.subjects)
 
     def choose(self, photo: Photo) -> Chosen:
         salience = self.salience(photo)[0]

@@ -71,7 +71,7 @@ class Calibration(Section):
 class Detail(Section):
     """See `gatecap.bundle.lexicon.Level`."""
 
-    true: Share = 0.75
+    true: Share = 0.84
     mention: Positive = 0.2
     look_true: Share = 0.7
     look_mention: Positive = 0.27
@@ -79,11 +79,11 @@ class Detail(Section):
     most_words: Count = 20
     required: Share = 0.0
     is_long: bool = False
-    caution: Weight = 1.1
+    caution: Weight = 0.6
 
 
 class Details(Section):
-    short: Detail = Detail(true=0.8, mention=0.35, least_words=4, most_words=7)
+    short: Detail = Detail(mention=0.35, least_words=4, most_words=7)
     normal: Detail = Detail()
     full: Detail = Detail(
         true=0.65,
@@ -95,7 +95,7 @@ class Details(Section):
         is_long=True,
         caution=0.0,
     )
-    warn_below: Share = 0.5
+    warn_below: Share = 0.75
 
 
 class Field(Section):

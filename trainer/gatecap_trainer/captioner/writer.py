@@ -68,7 +68,7 @@ class Writer(nn.Module):
         """The same writer, with each concept's embedding worked out once."""
         writer = copy.deepcopy(self).eval()
         table = writer.meanings(torch.arange(concepts + 1)).detach()
-        writer.meanings = nn.Embedding(*table.shape, _weight=table)
+        writer.meanings = nn.Embedding.from_pretrained(table)
         return writer.requires_grad_(False)
 
     def read(self, concepts: Tensor, forms: Tensor) -> Tensor:
