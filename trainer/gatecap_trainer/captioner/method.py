@@ -8,7 +8,7 @@ from gatecap.errors import SetupError
 from gatecap.text.labels import LabelTable
 from gatecap_trainer.captioner.build import build, has_builtin_words, teachers_of
 from gatecap_trainer.captioner.field.building import Given, field_teachers
-from gatecap_trainer.captioner.field.estimate import writer_seconds
+from gatecap_trainer.captioner.field.estimate import builtin_writer_seconds, writer_seconds
 from gatecap_trainer.captioner.field.words import object_labels
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.names import builtin_names
@@ -43,6 +43,14 @@ class PlanningMethod(Method[PlanningRecipe]):
         table = LabelTable(labels or [NO_OBJECT], corpus.tokenizer)
         return LabelChoice("planner", table, given, labels[len(listed) :])
 
+    def describe(self, job: Job[PlanningRecipe]) -> Iterator[str]:
+        if job.validation:
+            yield "--val-images is not used: this recipe has no best epoch to choose."
+        if not has_builtin_words(job.corpus, job.recipe, bool(job.labels.given)):
+            yield from super().describe(job)
+        elif job.photos:
+            yield "--images is not used: the built-in words need no photos."
+
     def needs_objects(self, recipe: PlanningRecipe) -> bool:
         return False
 
@@ -51,6 +59,7 @@ class PlanningMethod(Method[PlanningRecipe]):
         if has_builtin_words(job.corpus, recipe, bool(job.labels.given)):
             texts = teachers_of(job.corpus.sentences, recipe.topics.teachers)
             yield text_cost(tower, texts + [name.prompt for name in builtin_names()])
+            yield "the writer", builtin_writer_seconds(job.corpus, recipe, job.world.device)
         else:
             yield text_cost(tower, field_teachers(job.corpus, recipe.field))
             yield from photo_costs(job)
