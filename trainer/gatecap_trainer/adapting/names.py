@@ -22,7 +22,7 @@ from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.tensor_files import Tensors
 
 # From centred cosines to a choice between the user's names and the model's, and what theirs gain.
-_CONTEST, _ADVANTAGE = 40.0, 3.0
+_CONTEST, _ADVANTAGE = 40.0, 4.5
 # From plain cosines to a choice among the user's names.
 _SHARPNESS = 150.0
 # Photos are far nearer to each other than to any text, and much of that is their style.
