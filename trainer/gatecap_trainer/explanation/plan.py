@@ -22,6 +22,8 @@ class Considered(NamedTuple):
 
 def subjects(finish: PlannedFinish) -> list[tuple[str, float]]:
     """The likeliest names for the subject. A kind's probability includes its narrower names'."""
+    if "subjects" not in finish.seen.extras:  # a field weighs none
+        return []
     rows = zip(*(finish.seen.extras[x].tolist() for x in ("subjects", "salience")), strict=True)
     return [(_name(finish, Phrase(concept, chance)), chance) for concept, chance in rows]
 
