@@ -157,4 +157,4 @@ def _probes(base: Base) -> Tensor:
     """The views of a few made-up photos, with which to trace and check the new graphs."""
     cells, width = read_signatures(base.bundle)[ENCODER].outputs[1].dims
     noise = torch.randn((_PROBES, 1 + cells, width), generator=torch.Generator().manual_seed(0))
-    return base.space["photo_mean"] + noise / width**0.5
+    return base.space["photo_mean"] + noise.div(width**0.5)

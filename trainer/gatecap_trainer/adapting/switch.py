@@ -30,7 +30,9 @@ class _Nodes:
         return output
 
     def columns(self, tensor: str, start: int, count: int) -> str:
-        return self.add("Slice", tensor, *(np.int64([x]) for x in (start, start + count, 1)))
+        return self.add(
+            "Slice", tensor, *(np.array([x], np.int64) for x in (start, start + count, 1))
+        )
 
 
 def with_writer(older: onnx.ModelProto, newest: onnx.ModelProto, number: int) -> onnx.ModelProto:
@@ -59,7 +61,7 @@ def with_writer(older: onnx.ModelProto, newest: onnx.ModelProto, number: int) ->
         graph.nodes += inner.node
         weights += inner.initializer
         for name in _OUTPUTS:
-            edges = np.int64([0, 0, 0, widest[name] - own[name]])
+            edges = np.array([0, 0, 0, widest[name] - own[name]], np.int64)
             filler = np.float32(_NEVER * (name == "log_probs"))
             results.append(graph.add("Pad", prefix + name, edges, filler))
     for at, name in enumerate(_OUTPUTS):

@@ -46,7 +46,7 @@ def views_of(keys: Sequence[bytes], read: Callable[[int], Pixels], encoder: Enco
     flat = VectorCache(f"views {encoder.name}").vectors(
         keys, range(len(keys)), views, batch_size=1, description="Embedding photos"
     )
-    return torch.from_numpy(flat).unflatten(1, (-1, encoder.width))
+    return torch.from_numpy(flat).view(len(flat), -1, encoder.width)
 
 
 def bundle_encoder(bundle: Bundle) -> Encoder:
@@ -63,7 +63,7 @@ def _encoder(model: Pretrained) -> Encoder:
     if (source := bundle.manifest.encoder_source) and source.repository == model.name:
         return bundle_encoder(bundle)
     network = region_encoder(model)
-    width = network.tower.vision_model.config.hidden_size  # type: ignore[union-attr]
+    width: int = network.tower.vision_model.config.hidden_size  # type: ignore[union-attr, assignment]
     return Encoder(
         identity(model), width, lambda x: [y.numpy() for y in network(torch.from_numpy(x))]
     )
