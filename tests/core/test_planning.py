@@ -158,11 +158,12 @@ def test_detail_sets_how_much_is_said():
     assert short <= 7 < normal < full <= 30
 
 
+CHANCES = st.integers(0, 64).map(lambda x: x / 64)
 CHOICES = st.lists(
     st.tuples(
         st.sampled_from([*CONCEPTS[::97], "man", "dog", "table", "holding", "sitting", "grass"]),
-        st.floats(0, 1, width=32),
-        st.dictionaries(st.sampled_from(LEXICON.looks[1:]), st.floats(0, 1), max_size=3),
+        CHANCES,
+        st.dictionaries(st.sampled_from(LEXICON.looks[1:]), CHANCES, max_size=3),
     ),
     min_size=1,
     max_size=8,

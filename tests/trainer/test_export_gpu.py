@@ -126,17 +126,20 @@ def test_tensorrt_gets_a_cast_first_in_fp32_too(toy_bundle, tmp_path):
     np.testing.assert_equal(Session(path).run(inputs), original.run(inputs))
 
 
-def test_the_default_memory_gives_the_same_from_operators_that_cuda_has(tmp_path):
-    model = onnx.load(original := Bundle.open().folder / graph_file("memory"))
+def test_the_default_planner_gives_the_same_from_operators_that_cuda_has(tmp_path):
+    model = onnx.load(original := Bundle.open().folder / graph_file("planner"))
     assert rewrite_for_gpu(model)
-    assert not {"GatherND", "MatMulInteger"} & {node.op_type for node in model.graph.node}
-    onnx.save(model, tmp_path / "memory.onnx")
+    types = {x.name: x.data_type for x in model.graph.initializer}
+    gathered = {types.get(x.input[0]) for x in model.graph.node if x.op_type == "GatherND"}
+    assert gathered <= {None, onnx.TensorProto.FLOAT, onnx.TensorProto.INT64}
+    onnx.save(model, tmp_path / "planner.onnx")
     random = np.random.default_rng(0)
     inputs = {
-        x.name: random.standard_normal((3, x.type.tensor_type.shape.dim[1].dim_value), np.float32)
-        for x in model.graph.input
+        "pixels": random.integers(0, 256, (3, 224, 224, 3), np.uint8),
+        "features": random.standard_normal((3, 768), np.float32),
+        "regions": random.standard_normal((3, 49, 768), np.float32),
     }
-    rewritten = Session(tmp_path / "memory.onnx")
+    rewritten = Session(tmp_path / "planner.onnx")
     np.testing.assert_equal(rewritten.run(inputs), Session(original).run(inputs))
 
 

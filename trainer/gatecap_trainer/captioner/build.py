@@ -284,6 +284,4 @@ def _fit(
         rows = step.share(np.array(rng.choices(places, cum_weights=totals, k=fitting.batch_size)))
         return {"words": writer.loss(examples.batches(rows, rng))}
 
-    # The moments of rare concepts decay to numbers so small that a CPU crawls over them.
-    torch.set_flush_denormal(True)
     fit(Stage("writer", writer, losses, steps, fitting), folder, seed, world)
