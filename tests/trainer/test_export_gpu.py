@@ -130,7 +130,9 @@ def test_the_default_planner_gives_the_same_from_operators_that_cuda_has(tmp_pat
     model = onnx.load(original := Bundle.open().folder / graph_file("planner"))
     assert rewrite_for_gpu(model)
     types = {x.name: x.data_type for x in model.graph.initializer}
-    gathered = {types.get(x.input[0]) for x in model.graph.node if x.op_type == "GatherND"}
+    # One whose rows are fixed is worked out once, as the graph loads.
+    nodes = (x for x in model.graph.node if x.op_type == "GatherND" and x.input[1] not in types)
+    gathered = {types.get(x.input[0]) for x in nodes}
     assert gathered <= {None, onnx.TensorProto.FLOAT, onnx.TensorProto.INT64}
     onnx.save(model, tmp_path / "planner.onnx")
     random = np.random.default_rng(0)
