@@ -19,7 +19,7 @@ SAMPLES: tuple[str, ...] = (
     "motorcycle_left.png",
     "rocket.jpg",
 )
-# With one that the model has no good name for.
+# With one that is no everyday photo.
 SAMPLES += ("ihc.png",)
 _TIMEOUT_MS = 300_000
 _WIDTH = 1080

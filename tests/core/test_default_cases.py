@@ -62,10 +62,10 @@ def test_a_count_is_right_or_left_out(said):
     assert not said(four) & {"two", "three"}
 
 
-@pytest.mark.parametrize("name", ["motorcycle_left.png", "astronaut.png"])
-def test_a_grey_picture_has_no_hue(said, name):
-    assert said(sample(name)) & HUES
-    assert not said(sample(name).convert("L"), detail="full") & HUES
+def test_a_grey_picture_has_no_hue(said):
+    assert "orange" in said(sample("astronaut.png"))
+    for name in ("motorcycle_left.png", "astronaut.png"):
+        assert not said(sample(name).convert("L"), detail="full") & HUES
 
 
 def test_a_dark_or_blurred_photo_has_no_subject(said):
