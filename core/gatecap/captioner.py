@@ -63,8 +63,8 @@ class Captioner:
     def caption(self, image: ImageSource, options: Options | None = None) -> Caption:
         """Caption a path, bytes, a binary file, a PIL image or an array; or raise ImageError."""
         pipeline = self._pipeline
-        plan = pipeline.plan(options)
-        begun = pipeline.begin([self._read(image)], plan, self._backend)
+        constraints = pipeline.constrain(options)
+        begun = pipeline.begin([self._read(image)], constraints, self._backend)
         return pipeline.complete(begun, self._backend)[0]
 
     @overload
@@ -96,7 +96,9 @@ class Captioner:
         """
         refuse_single(images)
         pipeline, workers = self._pipeline, self._photos_at_once
-        begin = partial(pipeline.begin, plan=pipeline.plan(options), backend=self._backend)
+        begin = partial(
+            pipeline.begin, constraints=pipeline.constrain(options), backend=self._backend
+        )
         failures: dict[int, Exception] = {}
 
         def photos() -> Iterator[list[Decoded]]:

@@ -31,7 +31,7 @@ class Draft:
 
 
 class Pipeline:
-    """`plan`, `begin`, then `complete`.
+    """`constrain`, `begin`, then `complete`.
 
     A caller may also bring its own perceptions to `draft`, and call `advance` word by word.
     """
@@ -46,18 +46,18 @@ class Pipeline:
         else:
             self.decoding = PlannedDecoding(manifest, manifest.lexicon)
 
-    def plan(self, options: Options | None = None) -> Constraints:
+    def constrain(self, options: Options | None = None) -> Constraints:
         """Resolve options against this model, raising OptionError before any costly work."""
         return self.decoding.constrain(options or Options())
 
     def begin(
         self,
         images: Sequence[Decoded | Pixels],
-        plan: Constraints | Sequence[Constraints],
+        constraints: Constraints | Sequence[Constraints],
         backend: Backend,
     ) -> list[Draft | Caption]:
-        """Perceive the photos, under one plan or one each. A blank one is captioned at once."""
-        plans = [plan] * len(images) if isinstance(plan, Constraints) else plan
+        """Perceive the photos, with shared constraints or their own. Blank ones end here."""
+        each = [constraints] * len(images) if isinstance(constraints, Constraints) else constraints
         photos = [image if isinstance(image, Decoded) else Decoded(image) for image in images]
         begun: list[Draft | Caption] = [
             self.decoding.blank((BLANK_WARNING, *photo.warnings)) for photo in photos
@@ -65,12 +65,12 @@ class Pipeline:
         if rows := [row for row, photo in enumerate(photos) if not is_blank(photo.pixels)]:
             perceptions = backend.perceive(np.stack([photos[row].pixels for row in rows]))
             for row, perception in zip(rows, perceptions, strict=True):
-                draft = self.draft(perception, plans[row])
+                draft = self.draft(perception, each[row])
                 begun[row] = replace(draft, warnings=photos[row].warnings)
         return begun
 
-    def draft(self, perception: Perception, plan: Constraints) -> Draft:
-        return Draft(*self.decoding.start(perception, plan), perception)
+    def draft(self, perception: Perception, constraints: Constraints) -> Draft:
+        return Draft(*self.decoding.start(perception, constraints), perception)
 
     def complete(self, begun: Sequence[Draft | Caption], decoder: Stepper) -> list[Caption]:
         """Decode these photos together, to the end."""

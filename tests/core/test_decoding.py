@@ -65,9 +65,9 @@ class Script:
 
 def caption(photos, options=None, model=None, unseen=(), familiarity=None):
     scores = np.array([label.name not in unseen for label in LABELS], np.float32)
-    plan = PIPELINE.plan(options)
+    constraints = PIPELINE.constrain(options)
     seen = [Perception(np.array([photo], np.float32), scores, familiarity) for photo in photos]
-    drafts = [PIPELINE.draft(perception, plan) for perception in seen]
+    drafts = [PIPELINE.draft(perception, constraints) for perception in seen]
     return PIPELINE.complete(drafts, model or Noise())
 
 
@@ -189,7 +189,7 @@ def test_an_unfamiliar_photo_gets_a_warning(familiarity, warns):
 )
 def test_bad_options_name_the_cause(settings, cause):
     with pytest.raises(OptionError, match=cause):
-        PIPELINE.plan(Options(**settings))
+        PIPELINE.constrain(Options(**settings))
 
 
 @given(photos, st.integers(1, 4))

@@ -32,7 +32,7 @@ def test_a_batch_with_blanks_gives_each_photo_its_own_caption(toy_bundle):
     # Dim photos would show most if they shared int8's scale with bright ones.
     first, second, third = probe_pictures(32, 3)
     photos = [first, np.zeros_like(first), second // 2 + 64, third]
-    captions = pipeline.complete(pipeline.begin(photos, pipeline.plan(), backend), backend)
+    captions = pipeline.complete(pipeline.begin(photos, pipeline.constrain(), backend), backend)
     assert captions == list(map(Captioner(bundle.manifest, backend).caption, photos))
     assert captions[1].warnings == (BLANK_WARNING,)
 

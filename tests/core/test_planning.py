@@ -50,7 +50,7 @@ def seen(*choices, tones=(0, 0, 0, 0)):
 
 
 def caption(perception, **options):
-    draft = PIPELINE.draft(perception, PIPELINE.plan(Options(**options)))
+    draft = PIPELINE.draft(perception, PIPELINE.constrain(Options(**options)))
     return PIPELINE.complete([draft], Writer())[0]
 
 

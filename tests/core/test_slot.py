@@ -104,7 +104,7 @@ def perception(subject=None, scores=(), evidence=(), familiarity=None):
 
 def caption(script, subject=None, scores=(), evidence=(), familiarity=None, **options):
     seen = perception(subject, scores, evidence, familiarity)
-    draft = PIPELINE.draft(seen, PIPELINE.plan(Options(**options)))
+    draft = PIPELINE.draft(seen, PIPELINE.constrain(Options(**options)))
     return PIPELINE.complete([draft], Script(script))[0]
 
 

@@ -66,7 +66,7 @@ def test_the_encoder_runs_in_fp16_alone_and_in_full_batches(cuda, expected):
     assert_agree([cuda.caption(photo) for photo in PHOTOS], expected, 0.02)
     pixels = [read_pixels(photo, Bundle.open().manifest.preprocessing) for photo in PHOTOS]
     pipeline, backend = Pipeline(Bundle.open().manifest), OnnxBackend(Bundle.open(), device="cuda")
-    captions = pipeline.complete(pipeline.begin(pixels * 6, pipeline.plan(), backend), backend)
+    captions = pipeline.complete(pipeline.begin(pixels * 6, pipeline.constrain(), backend), backend)
     for start in range(0, len(captions), len(PHOTOS)):
         assert_agree(captions[start : start + len(PHOTOS)], expected, 0.02)
 

@@ -37,8 +37,8 @@ def complete(folder, in_turn=False, **settings):
     pipeline, backend = Pipeline(bundle.manifest), Watched(bundle)
     vars(backend).update(settings)
     pixels = read_pixels(photo(), bundle.manifest.preprocessing)
-    plans = [pipeline.plan(Options(max_words=length)) for length in LENGTHS]
-    drafts = [pipeline.begin([pixels], plan, backend)[0] for plan in plans]
+    each = [pipeline.constrain(Options(max_words=length)) for length in LENGTHS]
+    drafts = [pipeline.begin([pixels], x, backend)[0] for x in each]
 
     async def main():
         batcher = Batcher(pipeline, backend)

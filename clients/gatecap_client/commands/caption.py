@@ -240,7 +240,7 @@ def _own_engine(
 ) -> tuple[str, Engine]:
     """The model's id and an engine for it. Nothing costly is loaded until a photo needs it."""
     manifest = model.bundle.manifest
-    model.pipeline.plan(task.options)  # Refuses options that do not suit the model.
+    model.pipeline.constrain(task.options)  # Refuses options that do not suit the model.
     if ray is not None:
         from gatecap_client.job.ray_engine import on_ray
 

@@ -44,7 +44,7 @@ class InProcess:
 
     def begin(self, image: BinaryIO, options: Options) -> Draft | Caption:
         decoded = read_image(image, self.pipeline.manifest.preprocessing, self.limits)
-        return self.pipeline.begin([decoded], self.pipeline.plan(options), self.backend)[0]
+        return self.pipeline.begin([decoded], self.pipeline.constrain(options), self.backend)[0]
 
     def complete(self, drafts: Sequence[Draft]) -> list[Caption]:
         return self.pipeline.complete(drafts, self.backend)

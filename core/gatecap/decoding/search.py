@@ -130,16 +130,18 @@ class Hypothesis(NamedTuple):
 class Search:
     """The decoding of one photo. `advance` moves any number of them on together."""
 
-    def __init__(self, plan: Constraints, condition: Floats, state_size: int) -> None:
-        self.plan = plan
+    def __init__(self, constraints: Constraints, condition: Floats, state_size: int) -> None:
+        self.constraints = constraints
         self.condition = condition
-        self._start = Hypothesis(np.zeros(state_size, np.float32), written=plan.lead)
+        self._start = Hypothesis(np.zeros(state_size, np.float32), written=constraints.lead)
         self._steps = 0
-        self._width = plan.beam_width
+        self._width = constraints.beam_width
         self.live = [self._start]
         self._finished: list[Hypothesis] = []
         self._bias = (
-            np.zeros(len(plan.vocabulary)) if plan.bias is None else plan.bias.astype(float)
+            np.zeros(len(constraints.vocabulary))
+            if constraints.bias is None
+            else constraints.bias.astype(float)
         )
         self._bias[[START, UNKNOWN]] = -np.inf
 
@@ -154,7 +156,7 @@ class Search:
     def extend(self, step: Step) -> None:
         """Take one step's output, with a row for each live hypothesis."""
         parents, self.live = self.live, []
-        forced = self.plan.forced[self._steps : self._steps + 1]
+        forced = self.constraints.forced[self._steps : self._steps + 1]
         totals = self._totals(parents, step.log_probs, forced[0][0] if forced else None)
         self._steps += 1
         while len(self.live) + len(self._finished) < self._width:
@@ -163,13 +165,17 @@ class Search:
             if not math.isfinite(score):
                 break
             # Asking about the few best words is far quicker than masking all that rules forbid.
-            parent, phrase, vetoes = parents[row], self.plan.spell(token), self.plan.vetoes
-            if not forced and self.plan.is_repeat(parent.written, token):
+            parent, phrase, vetoes = (
+                parents[row],
+                self.constraints.spell(token),
+                self.constraints.vetoes,
+            )
+            if not forced and self.constraints.is_repeat(parent.written, token):
                 continue
             if forced or not vetoes or not forbidden_word(vetoes, parent.words, phrase):
                 self._keep(parent, token, forced[0][1] if forced else phrase, score, step, row)
-            elif self._width < self.plan.widest_beam:
-                self._width, self.live, self._steps = self.plan.widest_beam, [self._start], 0
+            elif self._width < self.constraints.widest_beam:
+                self._width, self.live, self._steps = self.constraints.widest_beam, [self._start], 0
                 return
         if not self.live and not self._finished:  # the rules left no word to write
             self._finished = parents
@@ -178,7 +184,7 @@ class Search:
         self, parents: Sequence[Hypothesis], log_probs: Floats, forced: int | None
     ) -> NDArray[np.float64]:
         """(live, vocabulary): each continuation's score, or minus infinity if it cannot come."""
-        totals = log_probs[:, : len(self.plan.vocabulary)].astype(np.float64)
+        totals = log_probs[:, : len(self.constraints.vocabulary)].astype(np.float64)
         for row, parent in enumerate(parents):
             totals[row] += parent.score
         if forced is not None:
@@ -189,7 +195,7 @@ class Search:
         totals += self._bias
         if not self._steps:
             totals[:, END] = -np.inf
-        if self._width > self.plan.beam_width:
+        if self._width > self.constraints.beam_width:
             # An unlikely end counts twice, or stopping short would be the easy way round a veto.
             totals[:, END] += log_probs[:, END]
         return totals
@@ -203,7 +209,7 @@ class Search:
         gate = step.gate.item(row, 0)
         log_prob = 0.0 if token == UNKNOWN else step.log_probs.item(row, token)
         written = (*parent.written, *[Written(word, token, gate, log_prob) for word in words])
-        is_full = len(written) >= self.plan.max_words + self.plan.overrun
+        is_full = len(written) >= self.constraints.max_words + self.constraints.overrun
         steps = (*parent.steps, (token, len(written)))
         child = Hypothesis(step.next_state[row], token, written, score, steps)
         (self._finished if is_full else self.live).append(child)

@@ -35,10 +35,10 @@ class Verifier:
         words: Sequence[Written],
         mentions: Sequence[Mention],
         seen: Perception,
-        plan: Constraints,
+        constraints: Constraints,
     ) -> list[float | None]:
         """The words of one name share a confidence."""
-        signals = self.word_signals(words, mentions, seen, plan)
+        signals = self.word_signals(words, mentions, seen, constraints)
         named = {at for x in mentions for at in range(x.start, x.end)}
         objects, others = self.settings.object_weights, self.settings.word_weights
         return [
@@ -51,7 +51,7 @@ class Verifier:
         words: Sequence[Written],
         mentions: Sequence[Mention],
         seen: Perception,
-        plan: Constraints,
+        constraints: Constraints,
     ) -> list[Signals | None]:
         signals: list[Signals | None] = [None] * len(words)
         scores = [_logit(seen.scores[x.label]) for x in mentions]
@@ -68,7 +68,7 @@ class Verifier:
                 "score": score,
                 "salience": _logit(seen.extras["salience"][label]),
             }
-            if any(word.token in plan.slots for word in words[start:end]):
+            if any(word.token in constraints.slots for word in words[start:end]):
                 name = {"slot": 1.0, "slot_salience": name["salience"], "slot_score": score}
             signals[start:end] = [name] * (end - start)
         return signals

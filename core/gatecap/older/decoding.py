@@ -66,29 +66,31 @@ class RuledDecoding:
             in_fields=[field.constrain(options) for field in self._fields],
         )
 
-    def start(self, seen: Perception, plan: Constraints) -> tuple[Search, Finish]:
+    def start(self, seen: Perception, constraints: Constraints) -> tuple[Search, Finish]:
         if self._fields:
             number, seen = route(seen, self._manifest)
             if number:
-                return self._fields[number - 1].start(seen, plan.in_fields[number - 1])
+                return self._fields[number - 1].start(seen, constraints.in_fields[number - 1])
         unseen = seen.scores < self._manifest.veto_threshold
         if unseen.any():
-            plan = replace(plan, vetoes=[*plan.vetoes, UnseenObjects(unseen, self.labels)])
+            constraints = replace(
+                constraints, vetoes=[*constraints.vetoes, UnseenObjects(unseen, self.labels)]
+            )
         if self.recorder.verifier:
-            plan = replace(plan, bias=self.recorder.verifier.bias(seen))
+            constraints = replace(constraints, bias=self.recorder.verifier.bias(seen))
         if self._slot:
-            plan = self._slot.fill(plan, int(seen.extras["subject"][0]))
-        search = Search(plan, seen.condition, self._manifest.decoder.state_size)
+            constraints = self._slot.fill(constraints, int(seen.extras["subject"][0]))
+        search = Search(constraints, seen.condition, self._manifest.decoder.state_size)
         return search, partial(self._record, seen, search)
 
     def blank(self, warnings: tuple[str, ...]) -> Caption:
         return self.recorder.blank(warnings)
 
     def _record(self, seen: Perception, search: Search, written: Sequence[Written]) -> Caption:
-        plan = search.plan
-        kept = self.recorder.edit(written, seen, plan)
-        is_cut = search.best.token != END and len(kept) >= plan.max_words
-        if plan.overrun:
-            roomy = replace(plan, max_words=plan.max_words + plan.overrun)
+        constraints = search.constraints
+        kept = self.recorder.edit(written, seen, constraints)
+        is_cut = search.best.token != END and len(kept) >= constraints.max_words
+        if constraints.overrun:
+            roomy = replace(constraints, max_words=constraints.max_words + constraints.overrun)
             is_cut = len(kept) < len(self.recorder.edit(written, seen, roomy))
-        return replace(self.recorder.record(kept, seen, plan), truncated=is_cut)
+        return replace(self.recorder.record(kept, seen, constraints), truncated=is_cut)

@@ -39,15 +39,15 @@ class Recorder:
             self._speller = Speller(spelling, labels.tokenizer, manifest.vocabulary)
 
     def edit(
-        self, written: Sequence[Written], seen: Perception, plan: Constraints
+        self, written: Sequence[Written], seen: Perception, constraints: Constraints
     ) -> list[Written]:
         """Keep the whole phrase that is sure and short enough, and mend its articles."""
         if not self.phrasing or not self.verifier:
             return list(written)
         words, mentions = [x.word for x in written], self.mentions(written)
-        confidences = self.verifier.of_words(written, mentions, seen, plan)
+        confidences = self.verifier.of_words(written, mentions, seen, constraints)
         settings, sure = self.verifier.settings, {x: confidences[x.start] or 0.0 for x in mentions}
-        subject = next((x for x in mentions if written[x.start].token in plan.slots), None)
+        subject = next((x for x in mentions if written[x.start].token in constraints.slots), None)
         anchor = subject or max(mentions, key=sure.__getitem__, default=None)
         doubtful = [x.start for x in mentions if x != anchor and sure[x] < settings.stop_below]
         if subject:  # the neighbours do not know this thing, so what follows it is often a guess
@@ -58,12 +58,16 @@ class Recorder:
             if self.phrasing.misfits_lead(words, subject):
                 anchor = _name_or_lead(subject, sure, seen)
                 doubtful.append(0 if anchor == subject else subject.start)
-        prefix = len(plan.prefix)
-        span = self.phrasing.whole_span(words, mentions, anchor, doubtful, plan.max_words, prefix)
-        mended = [*plan.prefix, *self.phrasing.with_articles(words, subject)[prefix:]]
+        prefix = len(constraints.prefix)
+        span = self.phrasing.whole_span(
+            words, mentions, anchor, doubtful, constraints.max_words, prefix
+        )
+        mended = [*constraints.prefix, *self.phrasing.with_articles(words, subject)[prefix:]]
         return [written[at]._replace(word=word) for at in range(*span) if (word := mended[at])]
 
-    def record(self, written: Sequence[Written], seen: Perception, plan: Constraints) -> Caption:
+    def record(
+        self, written: Sequence[Written], seen: Perception, constraints: Constraints
+    ) -> Caption:
         manifest, mentions = self._manifest, self.mentions(written)
         named = {at: x.label for x in mentions for at in range(x.start, x.end)}
         confidences: Sequence[float | None] = [None] * len(written)
@@ -72,7 +76,10 @@ class Recorder:
         if familiarity is not None and familiarity < manifest.familiarity_threshold:
             warnings = (UNFAMILIAR_WARNING,)
         if self.verifier:
-            judged, given = self.verifier.of_words(written, mentions, seen, plan), len(plan.prefix)
+            judged, given = (
+                self.verifier.of_words(written, mentions, seen, constraints),
+                len(constraints.prefix),
+            )
             confidences = [None if x is None else 1.0 for x in judged[:given]] + judged[given:]
             confidence = round(
                 self.verifier.of_caption(confidences, mentions, seen, given), _DIGITS
@@ -96,7 +103,7 @@ class Recorder:
         objects, model = self._objects(seen), manifest.model_id
         sentence = None
         if self._speller:
-            sentence = self._speller.spell([x.word for x in written], plan.typed_prefix)
+            sentence = self._speller.spell([x.word for x in written], constraints.typed_prefix)
         return Caption(text, words, objects, warnings, model, familiarity, confidence, sentence)
 
     def blank(self, warnings: tuple[str, ...]) -> Caption:

@@ -23,7 +23,7 @@ class _Job(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return 0 if self.draft.caption else self.draft.search.plan.widest_beam
+        return 0 if self.draft.caption else self.draft.search.constraints.widest_beam
 
 
 class Batcher:

@@ -24,8 +24,8 @@ class EncoderQueue:
         self._calls: set[asyncio.Task[None]] = set()
         self._loop = asyncio.create_task(self._run())
 
-    async def begin(self, photo: Decoded, plan: Constraints) -> Draft | Caption:
-        return await self._gathering.join((photo, plan))
+    async def begin(self, photo: Decoded, constraints: Constraints) -> Draft | Caption:
+        return await self._gathering.join((photo, constraints))
 
     async def close(self, timeout: float) -> None:
         self._loop.cancel()
@@ -43,9 +43,11 @@ class EncoderQueue:
         self, batch: dict[asyncio.Future[Draft | Caption], tuple[Decoded, Constraints]]
     ) -> None:
         async def call() -> None:
-            photos, plans = zip(*batch.values(), strict=True)
+            photos, constraints = zip(*batch.values(), strict=True)
             try:
-                begun = await self._workers.run(self._pipeline.begin, photos, plans, self._backend)
+                begun = await self._workers.run(
+                    self._pipeline.begin, photos, constraints, self._backend
+                )
                 for result, draft in zip(batch, begun, strict=True):
                     if not result.done():
                         result.set_result(draft)

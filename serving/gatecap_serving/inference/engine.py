@@ -51,9 +51,9 @@ class Engine:
         self._photos += 1
         try:
             with self._encoder_queue.expecting(), self._batcher.expecting():
-                plan, photo = await self._readers.run(self._read_if_small, image, options)
+                constraints, photo = await self._readers.run(self._read_if_small, image, options)
             photo = photo or await self._large_readers.run(self._read, image)
-            return await self._infer(photo, plan)
+            return await self._infer(photo, constraints)
         finally:
             self._photos -= 1
             self._idle.set()
@@ -79,16 +79,16 @@ class Engine:
         await asyncio.to_thread(self._backend.close)
 
     def _read_if_small(self, image: bytes, options: Options) -> tuple[Constraints, Decoded | None]:
-        plan = self._pipeline.plan(options)
-        return plan, read_small_image(image, self.manifest.preprocessing, self._limits)
+        constraints = self._pipeline.constrain(options)
+        return constraints, read_small_image(image, self.manifest.preprocessing, self._limits)
 
     def _read(self, image: bytes) -> Decoded:
         return read_image(image, self.manifest.preprocessing, self._limits)
 
-    async def _infer(self, photo: Decoded, plan: Constraints) -> Caption:
+    async def _infer(self, photo: Decoded, constraints: Constraints) -> Caption:
         try:
             with self._batcher.expecting():
-                begun = await self._encoder_queue.begin(photo, plan)
+                begun = await self._encoder_queue.begin(photo, constraints)
             if isinstance(begun, Caption):
                 return begun
             # A busy client sends its next photo once it has this one's caption.
@@ -108,7 +108,7 @@ class Engine:
                 size = self.manifest.preprocessing.size
                 black = np.zeros((1, size, size, 3), np.uint8)
                 self._perception = self._backend.perceive(black)[0]
-            draft = self._pipeline.draft(self._perception, self._pipeline.plan())
+            draft = self._pipeline.draft(self._perception, self._pipeline.constrain())
             self._pipeline.advance([draft], self._backend)
         finally:
             self._backend.confirm()

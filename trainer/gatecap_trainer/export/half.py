@@ -65,7 +65,9 @@ def _examples(bundle: Bundle) -> Iterator[Sequence[Tensors]]:
     pipeline = Pipeline(bundle.manifest)
     perceptions = split_outputs(tensors, bundle.manifest.extra_outputs)
     # Not the graphs' `condition`, to which the pipeline may add.
-    condition = np.stack([pipeline.draft(x, pipeline.plan()).search.condition for x in perceptions])
+    condition = np.stack(
+        [pipeline.draft(x, pipeline.constrain()).search.condition for x in perceptions]
+    )
     decoder, steps = Session(bundle.folder / graph_file(DECODER)), []
     token = np.full((len(pixels), 1), START, np.int64)
     state = np.zeros((len(pixels), bundle.manifest.decoder.state_size), np.float32)

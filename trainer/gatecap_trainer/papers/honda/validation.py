@@ -36,9 +36,11 @@ def caption_conditions(
     perceptions = list(map(Perception, conditions, scores))
     pipeline = Pipeline(manifest)
     captions: list[Caption] = []
-    plan = pipeline.plan()
+    constraints = pipeline.constrain()
     for start in range(0, len(perceptions), _DECODED_TOGETHER):
-        drafts = [pipeline.draft(x, plan) for x in perceptions[start : start + _DECODED_TOGETHER]]
+        drafts = [
+            pipeline.draft(x, constraints) for x in perceptions[start : start + _DECODED_TOGETHER]
+        ]
         captions += pipeline.complete(drafts, TorchStepper(decoder))
     return captions
 
