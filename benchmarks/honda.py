@@ -40,7 +40,7 @@ def write_taggers_tags(text: list[Path], images: Path, path: Path) -> None:
     """The labels that `honda-web` gives its training photos."""
     import torch
 
-    from gatecap_trainer.loop.distributed import World
+    from gatecap_trainer.loop.distributed import Processes
     from gatecap_trainer.papers.honda.detection import Detection
     from gatecap_trainer.papers.honda.settings import HondaRecipe
     from gatecap_trainer.recipes.loading import load_recipe
@@ -50,7 +50,7 @@ def write_taggers_tags(text: list[Path], images: Path, path: Path) -> None:
     recipe = load_recipe("honda-web")
     assert isinstance(recipe, HondaRecipe)
     inputs = Inputs(text, images=images)
-    job = prepare_job(recipe, inputs, path.parent, World(torch.device("cpu")))
+    job = prepare_job(recipe, inputs, path.parent, Processes(torch.device("cpu")))
     assert job.photos
     has = Detection.fit(job, job.photos).perceive(job.photos).scores >= recipe.detector.threshold
     tags = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from gatecap_trainer.loop.distributed import join_world
+from gatecap_trainer.loop.distributed import join_processes
 from gatecap_trainer.loop.fit import Stage, fit
 from gatecap_trainer.recipes.schema import Fitting
 
@@ -18,8 +18,8 @@ def fit_line(folder):
         rows = step.batch(len(inputs), 8)
         return {"error": torch.nn.functional.mse_loss(line(inputs[rows]), targets[rows])}
 
-    with join_world("cpu") as world:
-        fit(Stage("line", line, losses, 4, Fitting(learning_rate=0.1)), folder, 0, world)
+    with join_processes("cpu") as processes:
+        fit(Stage("line", line, losses, 4, Fitting(learning_rate=0.1)), folder, 0, processes)
 
 
 if __name__ == "__main__":

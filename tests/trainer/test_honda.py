@@ -7,7 +7,7 @@ import torch
 
 from gatecap import Captioner
 from gatecap_client import Client
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.papers.honda.detection import detector_inputs
 from gatecap_trainer.papers.honda.method import METHOD as HONDA
@@ -76,7 +76,7 @@ def test_the_estimate_counts_the_taggers_pass_until_it_is_cached(world, tmp_path
     tiny = ["encoder.name=timm/test_resnet", "encoder.random_weights=true"]
     recipe = load_recipe("honda-web", [*tiny, f"detector.tagger.name={world.siglip}"])
     inputs = Inputs([world.text], images=world.photos)
-    job = prepare_job(recipe, inputs, tmp_path / "run", World(torch.device("cpu")))
+    job = prepare_job(recipe, inputs, tmp_path / "run", Processes(torch.device("cpu")))
     assert dict(HONDA.estimate(job))["detecting"] > 0
     detector_inputs(job, job.photos)
     assert dict(HONDA.estimate(job))["detecting"] == 0

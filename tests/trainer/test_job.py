@@ -8,7 +8,7 @@ from gatecap import SetupError
 from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.own_objects import find_own_objects
-from gatecap_trainer.loop.distributed import join_world
+from gatecap_trainer.loop.distributed import join_processes
 from gatecap_trainer.papers.honda.detectors import label_prompts
 from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.recipes.schema import Text
@@ -41,7 +41,7 @@ def prepare(world, tmp_path):
         changes = [f"encoder.name={world.siglip}", *(f"text.{x}" for x in any_text)]
         recipe = load_recipe("honda-web", [*changes, "text.min_count=1"])
         inputs = Inputs([text], None, world.photos, labels and path, not_objects=not_objects)
-        with join_world("cpu") as processes:
+        with join_processes("cpu") as processes:
             return prepare_job(recipe, inputs, tmp_path / "run", processes)
 
     return prepare

@@ -5,7 +5,7 @@ import torch
 from gatecap import SetupError
 from gatecap.text.labels import Label, LabelTable
 from gatecap.text.vocabulary import Vocabulary
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.loop.fit import StepContext
 from gatecap_trainer.papers.honda.mining import Mined, mine
 from gatecap_trainer.papers.honda.pairs import PairBatches
@@ -57,7 +57,7 @@ def test_a_pair_gives_three_examples_and_gates_only_the_objects_sampled():
     has = np.array([[0, 1, 0, 0], [1, 0, 1, 0]], bool)  # no photo has both cat and dog
     vocabulary = Vocabulary(sorted(set(" ".join(TEXTS).split())))
     batches = PairBatches(mined, SENTENCES, has, torch.tensor([[0.0], [1.0]]), LABELS, vocabulary)
-    batch = batches.batch(StepContext((0,), 0, 0, World(torch.device("cpu"))), 8)
+    batch = batches.batch(StepContext((0,), 0, 0, Processes(torch.device("cpu"))), 8)
     gated = [[vocabulary.tokens[x] for x in row[on]] for row, on in zip(*batch[1:], strict=True)]
     assert gated == [["cat", "couch"], ["cat"], ["couch"]]
     assert batch.condition.tolist() == [[1.0]] * 3

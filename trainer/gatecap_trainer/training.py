@@ -10,7 +10,7 @@ from gatecap_trainer.data import text_report
 from gatecap_trainer.data.corpus import build_corpus
 from gatecap_trainer.data.labels import without
 from gatecap_trainer.data.photos import Photos, list_photos
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.progress import duration
 from gatecap_trainer.readers.labels import read_labels
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _COLLAPSED = 0.1  # the share of distinct captions
 
 
-def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]:
+def prepare_job(recipe: R, inputs: Inputs, folder: Path, processes: Processes) -> Job[R]:
     """With every check that can be made early."""
     method = method_named(recipe.method)
     method.check(recipe, inputs)
@@ -50,7 +50,7 @@ def prepare_job(recipe: R, inputs: Inputs, folder: Path, world: World) -> Job[R]
         photos = Photos.read(inputs.images, names, encoder.preprocessing)
     if inputs.val_images and inputs.val_captions:
         validation = read_referenced(inputs.val_images, inputs.val_captions, encoder.preprocessing)
-    return Job(recipe, texts, corpus, labels, encoder, photos, validation, folder, world)
+    return Job(recipe, texts, corpus, labels, encoder, photos, validation, folder, processes)
 
 
 def describe_job(job: Job[R]) -> str:
@@ -65,12 +65,12 @@ def describe_job(job: Job[R]) -> str:
     costs = [cost for cost in method.estimate(job) if cost[1] >= 1]
     parts = ", ".join(f"{name} {duration(seconds)}" for name, seconds in costs)
     total = duration(sum(seconds for _, seconds in costs)) + f" ({parts})" * bool(parts)
-    return "\n".join([*lines, f"Time to expect on {job.world.device.type}: about {total}."])
+    return "\n".join([*lines, f"Time to expect on {job.processes.device.type}: about {total}."])
 
 
 def list_dropped(job: Job[R], *, dry_run: bool = False) -> None:
     """A dry run leaves the run's folder alone, and writes in the cache."""
-    if job.world.leads and job.corpus.dropped_lines:
+    if job.processes.leads and job.corpus.dropped_lines:
         path = job.work_folder / DROPPED
         if dry_run:
             path = text_report.cached_list_for(job.work_folder)
@@ -79,13 +79,13 @@ def list_dropped(job: Job[R], *, dry_run: bool = False) -> None:
 
 
 def train(job: Job[R], *, overwrite: bool = False) -> None:
-    folder, world = job.work_folder, job.world
+    folder, processes = job.work_folder, job.processes
     with ExitStack() as held:
-        if world.leads:
+        if processes.leads:
             # The run that is overwritten may be of any method.
             stale = [x for name in METHODS for x in method_named(name).work_files]
             held.enter_context(claim(folder, job.recipe, job.digests(), overwrite, stale))
-        if world.leaders(is_finished(folder)):
+        if processes.leaders(is_finished(folder)):
             log.info("%s has already finished.", folder)
             return
         list_dropped(job)
@@ -96,7 +96,7 @@ def train(job: Job[R], *, overwrite: bool = False) -> None:
                 "got one of their own. Give more varied text, or raise fitting.epochs.",
                 100 * model.scores["distinct"],
             )
-        if world.leads:
+        if processes.leads:
             model.save(folder, _provenance(job, model))
             log.info(
                 "%s", "\n".join(text_report.describe_writable(model.manifest, job.labels.given))

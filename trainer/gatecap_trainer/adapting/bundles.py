@@ -34,7 +34,7 @@ from gatecap_trainer.english import regular_plural
 from gatecap_trainer.export.bundles import step_examples
 from gatecap_trainer.export.folders import copy_slim
 from gatecap_trainer.export.graphs import Network, save, write_graph
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.tensor_files import write_tensors
 from gatecap_trainer.vector_cache import key_of
@@ -44,13 +44,15 @@ log = logging.getLogger(__name__)
 _NAMES, _PROBES = "names", 3
 
 
-def adapt(base: Base, material: Material, output: Path, world: World, tower: TextEncoder) -> Bundle:
+def adapt(
+    base: Base, material: Material, output: Path, processes: Processes, tower: TextEncoder
+) -> Bundle:
     lock = cache_folder("locks") / f"{key_of(bytes(output.resolve())).hex()[:16]}.lock"
     try:
         # The draft comes first, so that a bad place wastes no time. It replaces a killed run's.
         with FileLock(lock, timeout=0), atomic_folder(output, draft_for(output)) as draft:
             copy_slim(base.bundle, draft)
-            manifest = _learn(base, material, draft, world, tower)
+            manifest = _learn(base, material, draft, processes, tower)
             name = re.sub(r"[^A-Za-z0-9._-]+", "-", absolute(output).name).strip("._-")
             provenance = manifest.provenance
             history = [*provenance.get("adaptations", ()), material.provenance(base)]
@@ -67,7 +69,7 @@ def adapt(base: Base, material: Material, output: Path, world: World, tower: Tex
 
 
 def _learn(
-    base: Base, material: Material, draft: Path, world: World, tower: TextEncoder
+    base: Base, material: Material, draft: Path, processes: Processes, tower: TextEncoder
 ) -> Manifest:
     manifest, probes, features = base.manifest, _probes(base), None
     if photos := material.photos:
@@ -98,7 +100,7 @@ def _learn(
         given = Given(object_labels(corpus, own), own, removed, features, material.examples)
         (work := draft / "work").mkdir()
         start = Start(manifest.preprocessing, base.space, tower)
-        model = build(corpus, base.recipe, work, world, given, start)
+        model = build(corpus, base.recipe, work, processes, given, start)
         shutil.rmtree(work)
         log.info("Exporting and checking the new graphs.")
         manifest = _with_field(manifest, draft, model, probes, corpus.is_english)

@@ -47,7 +47,7 @@ from gatecap_trainer.captioner.world import draw_sentences
 from gatecap_trainer.captioner.writer import Meanings, Writer
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.spelling import learn_spelling
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.models.text_encoder import TextEncoder
@@ -69,15 +69,17 @@ def build(
     corpus: Corpus,
     recipe: PlanningRecipe,
     folder: Path,
-    world: World,
+    processes: Processes,
     given: Given | None = None,
     start_from: Start | None = None,
 ) -> PlanningModel:
     """`folder` holds checkpoints, from which a second call goes on."""
     given = given or Given()
     if has_builtin_words(corpus, recipe, bool(given.names)):
-        return _of_builtin_words(corpus, recipe, folder, world)
-    return _of_own_words(corpus, recipe, folder, world, given, start_from or _start(recipe, world))
+        return _of_builtin_words(corpus, recipe, folder, processes)
+    return _of_own_words(
+        corpus, recipe, folder, processes, given, start_from or _start(recipe, processes)
+    )
 
 
 def has_builtin_words(corpus: Corpus, recipe: PlanningRecipe, has_names: bool) -> bool:
@@ -92,20 +94,25 @@ def has_builtin_words(corpus: Corpus, recipe: PlanningRecipe, has_names: bool) -
     return sum(is_whole) >= _COVERED * len(parses)
 
 
-def _start(recipe: PlanningRecipe, world: World) -> Start:
+def _start(recipe: PlanningRecipe, processes: Processes) -> Start:
     """From nothing, but for where everyday photos lie, if the default model has that encoder."""
     space = {}
     if recipe.encoder.name == SIGLIP:
         stored = read_tensors(Bundle.open().verified(SPACE))[0]["space"]
         space = {"photo_mean": stored["photo_mean"]}
     preprocessing = load_image_encoder(recipe.encoder).preprocessing
-    return Start(preprocessing, space, TextEncoder(recipe.encoder, world.device))
+    return Start(preprocessing, space, TextEncoder(recipe.encoder, processes.device))
 
 
 def _of_own_words(
-    corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World, given: Given, start: Start
+    corpus: Corpus,
+    recipe: PlanningRecipe,
+    folder: Path,
+    processes: Processes,
+    given: Given,
+    start: Start,
 ) -> PlanningModel:
-    with world.leader_first():
+    with processes.leader_first():
         studied = study(corpus, recipe, given, start)
     settings, (concepts, parses, repeats, topics, tables) = recipe.field, studied
     directions = Tables(tables).vectors("directions", torch.arange(len(concepts)))
@@ -114,7 +121,13 @@ def _of_own_words(
     writer = Writer(meanings, len(concepts.joiners), settings.slots, settings.writing)
     examples = FieldExamples(parses, topics, concepts, settings)
     _fit(
-        writer, examples, repeats, *field_fitting(sum(repeats), recipe), folder, recipe.seed, world
+        writer,
+        examples,
+        repeats,
+        *field_fitting(sum(repeats), recipe),
+        folder,
+        recipe.seed,
+        processes,
     )
     writer = writer.cpu().with_table(len(concepts))
 
@@ -138,7 +151,7 @@ def _of_own_words(
 
 
 def _of_builtin_words(
-    corpus: Corpus, recipe: PlanningRecipe, folder: Path, world: World
+    corpus: Corpus, recipe: PlanningRecipe, folder: Path, processes: Processes
 ) -> PlanningModel:
     concepts = english_concepts(builtin_names())
     parser = EnglishParser(concepts)
@@ -146,9 +159,9 @@ def _of_builtin_words(
     sentences = [*corpus.sentences, *drawn]
     parses = [parser(x.text) for x in track(sentences, "Reading the sentences")]
     preprocessing = load_image_encoder(recipe.encoder).preprocessing
-    with world.leader_first():
+    with processes.leader_first():
         if not (path := folder / "tables.safetensors").exists():
-            tables = _tables(concepts, corpus.sentences, drawn, parses, recipe, world)
+            tables = _tables(concepts, corpus.sentences, drawn, parses, recipe, processes)
             write_tensors(path, {"tables": tables})
         tables = read_tensors(path)[0]["tables"]
         judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
@@ -158,7 +171,7 @@ def _of_builtin_words(
     examples = Examples(
         parses + parses[given:], concepts, SLOTS, recipe.writing, topics + topics[given:]
     )
-    writer = _writer(examples, concepts, tables, recipe, folder, world)
+    writer = _writer(examples, concepts, tables, recipe, folder, processes)
 
     details = recipe.detail.model_dump()
     warn_below = details.pop("warn_below")
@@ -189,10 +202,10 @@ def _tables(
     drawn: Sequence[Sentence],
     parses: Sequence[Parse],
     recipe: PlanningRecipe,
-    world: World,
+    processes: Processes,
 ) -> Tensors:
     """All that the planner knows of each concept."""
-    tower, embedded = TextEncoder(recipe.encoder, world.device), dict[str, Tensor]()
+    tower, embedded = TextEncoder(recipe.encoder, processes.device), dict[str, Tensor]()
 
     def embed(texts: Sequence[str]) -> Tensor:
         vectors = F.normalize(torch.from_numpy(tower.embed(texts, "Embedding text")))
@@ -254,7 +267,7 @@ def _writer(
     tables: Tensors,
     recipe: PlanningRecipe,
     folder: Path,
-    world: World,
+    processes: Processes,
 ) -> Writer:
     directions = Tables(tables).vectors("directions", torch.arange(len(concepts)))
     torch.manual_seed(recipe.seed)
@@ -262,7 +275,7 @@ def _writer(
     writer = Writer(meanings, len(concepts.joiners), SLOTS, recipe.writing)
     count, fitting = len(examples.sentences), recipe.fitting
     steps = max(math.ceil(count / fitting.batch_size), fitting.least_steps)
-    _fit(writer, examples, [1] * count, steps, fitting, folder, recipe.seed, world)
+    _fit(writer, examples, [1] * count, steps, fitting, folder, recipe.seed, processes)
     return writer.cpu().with_table(len(concepts))
 
 
@@ -274,7 +287,7 @@ def _fit(
     fitting: Fitting,
     folder: Path,
     seed: int,
-    world: World,
+    processes: Processes,
 ) -> None:
     """Each sentence is drawn as often as it was given."""
     places, totals = range(len(repeats)), list(accumulate(repeats))
@@ -284,4 +297,4 @@ def _fit(
         rows = step.share(np.array(rng.choices(places, cum_weights=totals, k=fitting.batch_size)))
         return {"words": writer.loss(examples.batches(rows, rng))}
 
-    fit(Stage("writer", writer, losses, steps, fitting), folder, seed, world)
+    fit(Stage("writer", writer, losses, steps, fitting), folder, seed, processes)

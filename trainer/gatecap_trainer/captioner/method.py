@@ -59,20 +59,20 @@ class PlanningMethod(Method[PlanningRecipe]):
         if has_builtin_words(job.corpus, recipe, bool(job.labels.given)):
             texts = teachers_of(job.corpus.sentences, recipe.topics.teachers)
             yield text_cost(tower, texts + [name.prompt for name in builtin_names()])
-            yield "the writer", builtin_writer_seconds(job.corpus, recipe, job.world.device)
+            yield "the writer", builtin_writer_seconds(job.corpus, recipe, job.processes.device)
         else:
             yield text_cost(tower, field_teachers(job.corpus, recipe.field))
             yield from photo_costs(job)
-            yield "the writer", writer_seconds(job.corpus, recipe, job.world.device)
+            yield "the writer", writer_seconds(job.corpus, recipe, job.processes.device)
 
     def train(self, job: Job[PlanningRecipe]) -> PlanningModel:
         names = job.labels.given.labels if job.labels.given else ()
         photos = None
         if job.photos and not has_builtin_words(job.corpus, job.recipe, bool(names)):
-            with job.world.leader_first():
+            with job.processes.leader_first():
                 photos = torch.from_numpy(job.features(job.photos))
         given = Given(job.labels.table.labels, names, photos=photos)
-        return build(job.corpus, job.recipe, job.work_folder, job.world, given)
+        return build(job.corpus, job.recipe, job.work_folder, job.processes, given)
 
     def load(self, run: Run) -> PlanningModel:
         return PlanningModel.load(Saved.read(run))

@@ -61,16 +61,16 @@ def ablate(
     if not variants or set(variants) - set(_IN_THE_PAPER):
         raise SetupError(f'--only is "{only}". Choose from {", ".join(_IN_THE_PAPER)}.')
     chosen = {"cider", *shared.listed_metrics(metrics)}  # the paper's columns are CIDEr
-    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.loop.distributed import join_processes
     from gatecap_trainer.papers.honda.ablation import run_variant
     from gatecap_trainer.runs.inputs import Inputs, read_referenced
     from gatecap_trainer.training import prepare_job
 
-    with join_world(device) as world:
-        if world.size > 1:
+    with join_processes(device) as processes:
+        if processes.count > 1:
             raise SetupError("ablate runs in one process. Give each machine its own --only.")
         inputs = Inputs(text, column, images, labels, val_images, val_captions, encoding)
-        job = prepare_job(recipe, inputs, output, world)
+        job = prepare_job(recipe, inputs, output, processes)
         test = read_referenced(test_images, test_captions, job.encoder.preprocessing)
         scores: Scores = {variant: [] for variant in variants}
         for seed in range(seeds):

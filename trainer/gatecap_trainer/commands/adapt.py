@@ -66,7 +66,7 @@ def adapt(
     from gatecap_trainer.adapting import bundles, report
     from gatecap_trainer.adapting.base import Base
     from gatecap_trainer.adapting.material import read_material, with_captions
-    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.loop.distributed import join_processes
     from gatecap_trainer.models.text_encoder import TextEncoder
 
     base = Base.open(model)
@@ -75,9 +75,9 @@ def adapt(
         base, texts, shared.listed_words(not_objects), names, images, captioned
     )
     log.info("%s", "\n".join(report.describe_material(material, base, output)))
-    with join_world(device) as world:
-        tower = TextEncoder(base.recipe.encoder, world.device)
-        log.info("%s", report.describe_time(material, base, tower, world.device))
-        bundle = bundles.adapt(base, material, output, world, tower)
+    with join_processes(device) as processes:
+        tower = TextEncoder(base.recipe.encoder, processes.device)
+        log.info("%s", report.describe_time(material, base, tower, processes.device))
+        bundle = bundles.adapt(base, material, output, processes, tower)
     log.info("Wrote %s to %s.", bundle.manifest.model_id, output)
     log.info("Next: gatecap caption PHOTOS --model %s", shlex.quote(str(output)))

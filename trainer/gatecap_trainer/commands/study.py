@@ -79,7 +79,7 @@ def representations(
         shared.check_figure(figure, overwrite)
     from gatecap_trainer.evaluation.figures import save_figure
     from gatecap_trainer.evaluation.scores import choose_metrics
-    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.loop.distributed import join_processes
     from gatecap_trainer.papers.honda.parser import load_spacy
     from gatecap_trainer.papers.study.experiment import Experiment
     from gatecap_trainer.papers.study.maps import draw_maps
@@ -91,17 +91,19 @@ def representations(
     if "word-vectors" in rows:  # missing, it would stop the study an hour in
         load_spacy(recipe.mining.parser)
     needs, metrics = {ROWS[row].needs for row in rows}, choose_metrics(None)
-    with join_world(device) as world:
-        if world.size > 1:
+    with join_processes(device) as processes:
+        if processes.count > 1:
             raise SetupError("the study runs in one process. Give each machine its own --only.")
         experiments = {}
         if objects and "--objects" in needs:
-            experiments["--objects"] = Experiment(read_object_pairs(objects), None, recipe, world)
+            experiments["--objects"] = Experiment(
+                read_object_pairs(objects), None, recipe, processes
+            )
         if images and captions and needs - {"--objects"}:
             pairs, other = read_photo_pairs(images, captions, counts), None
             if other_images and other_captions:
                 other = read_photo_pairs(other_images, other_captions)
-            experiments["--images"] = Experiment(pairs, other, recipe, world)
+            experiments["--images"] = Experiment(pairs, other, recipe, processes)
             experiments["--counts"] = experiments["--images"]
         measures, spaces = {}, {}
         for row in rows:

@@ -40,14 +40,14 @@ def train(
     check_usable(output, overwrite)
     # These take seconds to import, which a misspelt recipe or --help should not wait for.
     from gatecap_trainer import training
-    from gatecap_trainer.loop.distributed import join_world
+    from gatecap_trainer.loop.distributed import join_processes
     from gatecap_trainer.runs.inputs import Inputs
 
-    with join_world(device) as world:
+    with join_processes(device) as processes:
         removed = shared.listed_words(not_objects)
         inputs = Inputs(text, column, images, labels, val_images, val_captions, encoding, removed)
-        job = training.prepare_job(recipe, inputs, output, world)
-        if world.leads:
+        job = training.prepare_job(recipe, inputs, output, processes)
+        if processes.leads:
             log.info("%s", training.describe_job(job))
         if dry_run:
             training.list_dropped(job, dry_run=True)

@@ -16,10 +16,10 @@ _TIMEOUT = timedelta(days=2)
 
 
 @dataclass(frozen=True)
-class World:
+class Processes:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    count: int = 1
 
     @property
     def leads(self) -> bool:
@@ -36,19 +36,19 @@ class World:
             self.wait()
 
     def wait(self) -> None:
-        if self.size > 1:
+        if self.count > 1:
             distributed.barrier()
 
     def leaders(self, value: float) -> float:
         """The leader's value, so that all decide alike."""
         shared = torch.tensor(value, dtype=torch.float64, device=self.device)
-        if self.size > 1:
+        if self.count > 1:
             distributed.broadcast(shared, 0)
         return shared.item()
 
 
 @contextmanager
-def join_world(device: str = "auto") -> Iterator[World]:
+def join_processes(device: str = "auto") -> Iterator[Processes]:
     if device == "cuda" and not torch.cuda.is_available():
         raise SetupError("--device cuda was asked for, but PyTorch finds no CUDA device.")
     torch.set_flush_denormal(True)  # saturated gates make denormals, which CPUs are very slow at
@@ -57,10 +57,10 @@ def join_world(device: str = "auto") -> Iterator[World]:
         chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(chosen)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield World(chosen)
+        yield Processes(chosen)
         return
     distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=_TIMEOUT)
     try:
-        yield World(chosen, distributed.get_rank(), distributed.get_world_size())
+        yield Processes(chosen, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

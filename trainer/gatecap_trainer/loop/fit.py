@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
 from gatecap.errors import SetupError
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.progress import track
 from gatecap_trainer.recipes.schema import Fitting
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
@@ -32,10 +32,10 @@ class StepContext:
     seed: tuple[int, ...]
     epoch: int
     step: int  # within the epoch
-    world: World
+    processes: Processes
 
     def random(self) -> np.random.Generator:
-        return np.random.default_rng([*self.seed, self.epoch, self.step + 1, self.world.rank])
+        return np.random.default_rng([*self.seed, self.epoch, self.step + 1, self.processes.rank])
 
     def epoch_random(self) -> np.random.Generator:
         """The same for every step and process of this epoch."""
@@ -43,7 +43,7 @@ class StepContext:
 
     def share(self, batch: np.ndarray) -> np.ndarray:
         """This process's part of a batch."""
-        return batch[self.world.rank % len(batch) :: self.world.size]
+        return batch[self.processes.rank % len(batch) :: self.processes.count]
 
     def batch(self, examples: int, batch_size: int) -> np.ndarray:
         """This step's share of a shuffled pass over the examples."""
@@ -73,12 +73,14 @@ class _Progress:
     finished: bool = False
 
 
-def fit(stage: Stage, folder: Path, seed: int, world: World) -> dict[str, float]:
+def fit(stage: Stage, folder: Path, seed: int, processes: Processes) -> dict[str, float]:
     """Train, or go on from `folder`. Leaves the best weights in place, and returns their scores."""
-    fitter = _Fitter(stage, folder / f"{stage.name}.safetensors", world)
+    fitter = _Fitter(stage, folder / f"{stage.name}.safetensors", processes)
     if not fitter.progress.finished:
         writer = None
-        if world.leads:  # `purge_step` hides the points that a killed run wrote past its checkpoint
+        if (
+            processes.leads
+        ):  # `purge_step` hides the points that a killed run wrote past its checkpoint
             writer = SummaryWriter(folder / "curves" / stage.name, purge_step=fitter.progress.step)
         try:
             fitter.run((seed, *stage.name.encode()), writer)
@@ -99,11 +101,11 @@ class _Objective(nn.Module):
 
 
 class _Fitter:
-    def __init__(self, stage: Stage, path: Path, world: World) -> None:
-        self.stage, self.path, self.world = stage, path, world
-        self.module = stage.module.to(world.device)
+    def __init__(self, stage: Stage, path: Path, processes: Processes) -> None:
+        self.stage, self.path, self.processes = stage, path, processes
+        self.module = stage.module.to(processes.device)
         self.objective: nn.Module = _Objective(stage)
-        if world.size > 1:  # a static graph may leave some parameters unused, as a stage may
+        if processes.count > 1:  # a static graph may leave some parameters unused, as a stage may
             self.objective = DistributedDataParallel(self.objective, static_graph=True)
         self.rates = stage.rates or [(stage.module, stage.fitting.learning_rate)]
         self.optimiser = torch.optim.AdamW(
@@ -115,14 +117,14 @@ class _Fitter:
         self.progress, self.best = _Progress(), Tensors()
         if path.exists():
             self._restore()
-        world.wait()  # all have read the checkpoint before the leader writes another
+        processes.wait()  # all have read the checkpoint before the leader writes another
 
     def run(self, seed: tuple[int, ...], writer: SummaryWriter | None) -> None:
         stage, progress = self.stage, self.progress
         saved = time.monotonic()
         for step in track(range(progress.step, stage.steps * stage.fitting.epochs), stage.name):
             epoch, within = divmod(step, stage.steps)
-            losses = self._step(StepContext(seed, epoch, within, self.world), step)
+            losses = self._step(StepContext(seed, epoch, within, self.processes), step)
             progress.step = step + 1
             if writer and step % _STEPS_BETWEEN_POINTS == 0:
                 for name, value in losses.items():
@@ -167,7 +169,7 @@ class _Fitter:
 
     def _validate(self, validate: Callable[[], dict[str, float]], epoch: int) -> dict[str, float]:
         self.module.eval()
-        scores = {name: self.world.leaders(score) for name, score in validate().items()}
+        scores = {name: self.processes.leaders(score) for name, score in validate().items()}
         history, deciding = self.progress.history, next(iter(scores))
         history.append(scores)
         if scores[deciding] >= history[self.progress.best_epoch][deciding]:
@@ -182,7 +184,7 @@ class _Fitter:
         if not self.progress.finished:
             moments = self.optimiser.state_dict()["state"]
             groups |= {"best": self.best} | {f"adam{at}": state for at, state in moments.items()}
-        if self.world.leads:
+        if self.processes.leads:
             write_tensors(self.path, groups, asdict(self.progress))
 
     def _restore(self) -> None:

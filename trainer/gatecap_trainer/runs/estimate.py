@@ -24,7 +24,7 @@ def text_cost(encoder: TextEncoder, texts: Sequence[str]) -> Cost:
 def photo_costs(job: Job[Any]) -> Iterator[Cost]:
     if photos := job.photos:
         network = job.encoder, identity(job.recipe.encoder)
-        yield "embedding photos", seconds_through(photos, *network, job.world.device)
+        yield "embedding photos", seconds_through(photos, *network, job.processes.device)
 
 
 def seconds_through(photos: Photos, network: nn.Module, name: str, device: torch.device) -> float:

@@ -9,7 +9,7 @@ from gatecap.arrays import Floats
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
 from gatecap_trainer.data.photos import Photos
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.models.image_encoder import ImageEncoder, identity
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.readers.texts import Texts
@@ -37,15 +37,15 @@ class Job(Generic[R]):
     photos: Photos | None
     validation: Referenced | None
     work_folder: Path  # checkpoints and curves
-    world: World
+    processes: Processes
     _text_encoders: dict[Pretrained, TextEncoder] = field(default_factory=dict)
 
     def text_encoder(self, model: Pretrained) -> TextEncoder:
         """The same one each time, so that its tower is loaded once."""
-        return self._text_encoders.setdefault(model, TextEncoder(model, self.world.device))
+        return self._text_encoders.setdefault(model, TextEncoder(model, self.processes.device))
 
     def features(self, photos: Photos) -> Floats:
-        return photos.through(self.encoder, identity(self.recipe.encoder), self.world.device)
+        return photos.through(self.encoder, identity(self.recipe.encoder), self.processes.device)
 
     def digests(self) -> dict[str, str | None]:
         """Of content, so that a run resumes after its files have moved or been saved again."""

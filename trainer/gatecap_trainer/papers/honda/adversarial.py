@@ -61,7 +61,7 @@ def train_adversarially(
             rates,
             _BETAS if name.endswith("gan") else Stage.betas,
         )
-        return fit(stage, job.work_folder, job.recipe.seed, job.world)
+        return fit(stage, job.work_folder, job.recipe.seed, job.processes)
 
     rate = settings.pretraining_rate
     run("warm-start", game.warm_start, settings.warm_start_steps, (generator, rate), validated=True)
@@ -174,13 +174,13 @@ class _Game:
     def _real(self, context: StepContext, size: int) -> tuple[Tensor, Tensor]:
         """Sentences of the corpus, and the same with noise."""
         corpus, random = self.job.corpus.sentences, context.random()
-        places = random.integers(len(corpus), size=math.ceil(size / context.world.size))
+        places = random.integers(len(corpus), size=math.ceil(size / context.processes.count))
         sentences = [corpus[at].tokens for at in places]
         return self._rows(sentences), self._rows([add_noise(x, random) for x in sentences])
 
     def _rows(self, sentences: Sequence[Tokens]) -> Tensor:
         rows = token_rows(sentences, self.material.vocabulary)
-        return torch.from_numpy(rows).to(self.job.world.device)
+        return torch.from_numpy(rows).to(self.job.processes.device)
 
 
 def _cross_entropy(decoder: GatedDecoder, mixed: Mixed, targets: Tensor) -> Tensor:

@@ -69,7 +69,9 @@ def own_network(job: Job[HondaRecipe]) -> tuple[nn.Module, str] | None:
 def detector_inputs(job: Job[HondaRecipe], photos: Photos) -> Tensor:
     """The output of the pretrained network that the detector is, or stands on."""
     own = own_network(job)
-    return torch.from_numpy(photos.through(*own, job.world.device) if own else job.features(photos))
+    return torch.from_numpy(
+        photos.through(*own, job.processes.device) if own else job.features(photos)
+    )
 
 
 def tag_matrix(job: Job[HondaRecipe], tags: LabelFile, photos: Photos) -> Tensor:

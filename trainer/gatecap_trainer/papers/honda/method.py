@@ -96,14 +96,17 @@ class HondaMethod(Method[HondaRecipe]):
             yield text_cost(job.text_encoder(recipe.detector.tagger), prompts)
         yield from photo_costs(job)
         if photos and (detector := own_network(job)):
-            yield "detecting", seconds_through(photos, *detector, job.world.device)
+            yield "detecting", seconds_through(photos, *detector, job.processes.device)
         parsed = job.corpus.sentences[: 3 * labels * recipe.mining.most_for_object]
         yield "mining at most", extrapolate(AdjectiveParser(recipe.mining.parser).parse, parsed, 64)
         # COCO's 80 labels give about ten pairs each, and the paper's 500 about twenty.
         pairs = min(labels * (labels - 1) / 2, 15 * labels)
         pairs = max(pairs, recipe.fitting.least_steps * recipe.fitting.batch_size)
         seconds = _seconds_a_sentence(job, PARTS * recipe.fitting.batch_size)
-        yield "fitting at most", seconds * PARTS * pairs * recipe.fitting.epochs / job.world.size
+        yield (
+            "fitting at most",
+            seconds * PARTS * pairs * recipe.fitting.epochs / job.processes.count,
+        )
 
     def train(self, job: Job[HondaRecipe]) -> HondaModel:
         return _train_on_objects(job)
@@ -117,7 +120,7 @@ METHOD = HondaMethod()
 
 def _seconds_a_sentence(job: Job[HondaRecipe], batch_size: int) -> float:
     """The time to learn from one sentence."""
-    device, words = job.world.device, len(job.corpus.words) + 3
+    device, words = job.processes.device, len(job.corpus.words) + 3
     decoder = GatedDecoder(job.recipe.decoder, _TYPICAL_CONDITION_SIZE, words).to(device)
     targets = torch.ones(batch_size, _TYPICAL_WORDS, dtype=torch.long, device=device)
     conditions = torch.ones(batch_size, decoder.condition_size, device=device)
@@ -133,7 +136,7 @@ def _seconds_a_sentence(job: Job[HondaRecipe], batch_size: int) -> float:
 def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
     recipe, labels, photos = job.recipe, job.labels.table, job.photos
     assert photos
-    with job.world.leader_first():
+    with job.processes.leader_first():
         parser = AdjectiveParser(recipe.mining.parser)
         mined = mine(job.corpus.sentences, labels, recipe.mining, parser.described_nouns)
         detection = Detection.fit(job, photos)
@@ -173,7 +176,7 @@ def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
         fitting,
         lambda: validate(decoder, manifest),
     )
-    scores = fit(stage, job.work_folder, recipe.seed, job.world)
+    scores = fit(stage, job.work_folder, recipe.seed, job.processes)
     trained = HondaModel(
         recipe=recipe,
         manifest=manifest,

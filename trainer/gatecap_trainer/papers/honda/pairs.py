@@ -64,4 +64,4 @@ class PairBatches:
             for label, start, end in self._labels.mentions(sentence.tokens):
                 row[start:end] = label in objects
         tensors = (self._conditions[photos], *map(torch.from_numpy, (targets, gate_labels)))
-        return Batch(*(tensor.to(context.world.device) for tensor in tensors))
+        return Batch(*(tensor.to(context.processes.device) for tensor in tensors))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gatecap_trainer.evaluation.report import bootstrap_interval
 from gatecap_trainer.evaluation.scores import tokenise
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.papers.study.maps import Spaces
 from gatecap_trainer.papers.study.pairs import Pairs
@@ -18,12 +18,12 @@ class Experiment:
     """`other` is another domain, which is only ever scored."""
 
     def __init__(
-        self, pairs: Pairs, other: Pairs | None, recipe: HondaRecipe, world: World
+        self, pairs: Pairs, other: Pairs | None, recipe: HondaRecipe, processes: Processes
     ) -> None:
-        self._pairs, self._other, self._recipe, self._world = pairs, other, recipe, world
+        self._pairs, self._other, self._recipe, self._processes = pairs, other, recipe, processes
         self._split = pairs.split()
         sets = [pairs, other] if other else [pairs]
-        self._representations = Representations(sets, self._split.train, recipe, world.device)
+        self._representations = Representations(sets, self._split.train, recipe, processes.device)
 
     def run(self, row: str, metrics: Collection[str]) -> tuple[dict[str, float], Spaces]:
         vectors = self._representations.of(row)
@@ -31,7 +31,7 @@ class Experiment:
             Described(vectors[part], [self._pairs.captions[at] for at in part])
             for part in self._split
         )
-        model = Supervised.fit(row, train, validation, self._recipe, self._world)
+        model = Supervised.fit(row, train, validation, self._recipe, self._processes)
         captions, projected = model.caption(test.vectors), model.project(test.vectors)
         measures = _measure(model, captions, test, metrics)
         measures |= {"train_photos": len(train.vectors), "test_photos": len(captions)}

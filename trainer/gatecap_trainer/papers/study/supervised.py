@@ -17,7 +17,7 @@ from gatecap.errors import SetupError
 from gatecap.files import cache_folder
 from gatecap.text.vocabulary import Vocabulary, split_words
 from gatecap_trainer.evaluation.scores import quick_cider
-from gatecap_trainer.loop.distributed import World
+from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.loop.fit import Losses, Stage, StepContext, fit
 from gatecap_trainer.papers.honda.decoder import GatedDecoder
 from gatecap_trainer.papers.honda.losses import Batch, caption_losses
@@ -47,7 +47,12 @@ class Supervised:
 
     @classmethod
     def fit(
-        cls, name: str, train: Described, validation: Described, recipe: HondaRecipe, world: World
+        cls,
+        name: str,
+        train: Described,
+        validation: Described,
+        recipe: HondaRecipe,
+        processes: Processes,
     ) -> Self:
         """Checkpoints go to the cache, so a stopped study resumes and a finished row is free."""
         owners, sentences = _sentences(train.captions, recipe.text.max_words)
@@ -71,7 +76,9 @@ class Supervised:
         def losses(context: StepContext) -> Losses:
             rows = context.batch(len(targets), settings.batch_size)
             batch = (conditions[owners[rows]], targets[rows], torch.zeros_like(targets[rows]))
-            return caption_losses(decoder, Batch(*(x.to(world.device) for x in batch)), settings)
+            return caption_losses(
+                decoder, Batch(*(x.to(processes.device) for x in batch)), settings
+            )
 
         def validate() -> dict[str, float]:
             ciders = quick_cider(model.caption(validation.vectors), validation.captions)
@@ -80,7 +87,12 @@ class Supervised:
         steps = max(math.ceil(len(targets) / settings.batch_size), settings.least_steps)
         folder = cache_folder("study", _digest(recipe, train, validation))
         with FileLock(folder / ".lock"):
-            fit(Stage(name, decoder, losses, steps, settings, validate), folder, recipe.seed, world)
+            fit(
+                Stage(name, decoder, losses, steps, settings, validate),
+                folder,
+                recipe.seed,
+                processes,
+            )
         return model
 
     def caption(self, vectors: Floats) -> list[str]:
