@@ -61,10 +61,10 @@ def test_a_table_as_people_save_it(tmp_path, saved):
     ("text", "message"),
     [
         ("a.jpg\tlion\n", "no header"),
-        ("file\tcaption\na.jpg\ta lion\n", 'the columns "file", "caption"'),
+        ("file\tcaption\na.jpg\ta lion\n", 'no "name" under "file", "caption"'),
         ("file\tname\n", "lists no photos"),
-        ("file\tname\na.jpg\tlion\nb.jpg\t\n", "line 3 has no name"),
-        ("file\tname\na.jpg\tlion\na.jpg\tpug\n", 'line 3: "a.jpg" is already "lion"'),
+        ("file\tname\na.jpg\tlion\nb.jpg\t\n", 'photo "b.jpg": no "name"'),
+        ("file\tname\na.jpg\tlion\na.jpg\tpug\n", '"a.jpg" is already "lion"'),
     ],
 )
 def test_a_bad_table_gets_its_cause(tmp_path, text, message):

@@ -2,7 +2,6 @@ import csv
 import gzip
 import io
 import json
-import tracemalloc
 from contextlib import suppress
 
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatecap import SetupError
-from gatecap_trainer.readers.sentences import read_sentences
+from gatecap_trainer.readers.texts import read_texts
 
 A, B = "A dog runs, then sleeps.", "Un café près du lac."
 
@@ -21,7 +20,7 @@ def read(tmp_path_factory):
 
     def read(name, content, column=None):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return list(read_sentences(folder / name, column))
+        return read_texts([folder / name], column).sentences
 
     return read
 
@@ -111,11 +110,13 @@ def test_plain_text_stays_text(read):
         ("a.csv", "id,caption\n1,a\n", "3", "no column 3; it has 2"),
         ("a.csv", f"id,caption\n1,{B}\n2,{A}\n", None, "line 3: 3 cells"),
         ("a.csv", 'id,caption\n1,a\n2,"b\n3,c\n', None, "line 3: a quoted cell"),
+        ("a.csv", "file_name\n1.jpg\n2.jpg\n", None, 'which column .* "file_name"'),
         ("a.csv", "id,caption\n", None, "holds no sentences"),
         ("a.txt", "", None, "holds no sentences"),
-        ("a.jsonl", '{"text": "a"}\n{"text": \n', None, "line 2, .*not valid JSON"),
+        ("a.jsonl", '{"text": "a"}\n{"text": \n', None, "not valid JSON .* from line 2"),
         ("a.jsonl", '{"text": "a"}\n{"text": 7}\n', None, "line 2: 7 is not text"),
-        ("a.json", '{"annotations": [\n{"caption": "a"},\n{"capt', None, "line 3: not valid"),
+        ("a.json", '{"annotations": [\n{"caption": "a"},\n{"capt', None, "line 3, .*not valid"),
+        ("a.json", '{"data": [{"text": "a"}, {"text": 7}]}', None, "entry 2: 7 is not text"),
         ("a.json", '{"annotations": [{"bbox": []}]}', None, 'no field "caption"; it has "bbox"'),
     ],
 )
@@ -163,25 +164,3 @@ fragments = st.sampled_from([*'{}[]",;:\t\n 1', "caption", '"caption":', '"annot
 def test_any_content_gives_sentences_or_a_message(read, content, name):
     with suppress(SetupError):
         assert all(text and "\n" not in text for text in read(name, content))
-
-
-@pytest.mark.parametrize(
-    ("name", "opening", "item", "closing"),
-    [
-        ("a.txt", "", "{}\n", ""),
-        ("a.csv", "id,caption\n", "1,{}\n", ""),
-        ("a.jsonl", "", '{{"caption": "{}"}}\n', ""),
-        ("a.json", '{"annotations": [', '{{"caption": "{}"}},', "{}]}"),
-    ],
-)
-def test_a_large_file_is_never_held_in_memory(tmp_path, name, opening, item, closing):
-    path = tmp_path / name
-    path.write_text(opening + item.format("photographically " * 200) * 4000 + closing)
-    tracemalloc.start()
-    try:
-        count = sum(1 for _ in read_sentences(path))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert count == 4000
-    assert peak < path.stat().st_size * 0.6

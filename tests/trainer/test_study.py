@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gatecap import SetupError
-from gatecap_trainer.papers.study.pairs import Pairs
+from gatecap_trainer.papers.study.pairs import Pairs, read_counts
 from gatecap_trainer.papers.study.representations import reduce
 from gatecap_trainer.papers.study.retrieval import most_agreed, retrieval_measures
-from gatecap_trainer.readers.counts import read_counts
 from gatecap_trainer.readers.photo_index import Photo
 from support.tiny_training import COLOURS
 

@@ -18,7 +18,7 @@ from gatecap_trainer.evaluation.references import References, read_references
 from gatecap_trainer.evaluation.results import PhotoTags, common_photos, read_results
 from gatecap_trainer.evaluation.word_analysis import matching_scores, word_usage
 from gatecap_trainer.readers.photo_index import Photo
-from gatecap_trainer.readers.sentences import read_sentences
+from gatecap_trainer.readers.texts import read_texts
 
 logger = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -62,7 +62,7 @@ def analyse(
     tags = PhotoTags(labels, {entry: first[entry] for entry in common})
     table = LabelTable(tags.labels)
     drawn = [_find(name, known, common) for name in photo] if photo else common[:_PHOTOS_DRAWN]
-    sentences = (sentence for path in text or () for sentence in read_sentences(path, column))
+    sentences = read_texts(text or (), column).sentences
     counts = Counter(word for sentence in sentences for word in split_words(sentence))
 
     report = {

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from gatecap.errors import SetupError
 from gatecap_trainer.evaluation.references import References
+from gatecap_trainer.readers.by_photo import photo_records
 from gatecap_trainer.readers.fields import field, quoted
-from gatecap_trainer.readers.json_files import parse_json
+from gatecap_trainer.readers.formats import parse_json
 from gatecap_trainer.readers.labels import read_labels
-from gatecap_trainer.readers.photo_index import Photo, photo_records
+from gatecap_trainer.readers.photo_index import Photo
 from gatecap_trainer.readers.text import read_text, tidy
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ Results = dict[Photo, Result]
 
 def read_results(path: Path, references: References) -> Results:
     """COCO results or gatecap's records. Photos that failed or have no references are left out."""
-    document = parse_json(path, read_text(path))
+    document = parse_json(path, read_text(path)).value
     if isinstance(document, dict) and field(document, "annotations") is not None:
         raise SetupError(f"{path} is an annotations file. Pass the results first, as RESULTS.")
     results: Results = {}

@@ -1,4 +1,4 @@
-"""Finding a column or a JSON field by name, however it is capitalised or spaced."""
+"""The usual names of columns and JSON fields, and finding one however it is typed."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -6,6 +6,21 @@ from functools import lru_cache
 from typing import Any
 
 from gatecap_trainer.readers.text import tidy
+
+NAME_FIELDS = (
+    *("file_name", "file", "path", "file_path", "image_path", "image_name"),
+    *("image", "img", "photo", "picture"),
+)
+ID_FIELDS = ("image_id", "photo_id", "id")
+PHOTO_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|hei[cf]|avif|jp2|p[bgp]m)$", re.I)
+SENTENCE_FIELDS = (
+    *("caption", "captions", "sentence", "sentences", "text"),
+    *("description", "descriptions", "comment", "alt_text"),
+)
+TAG_FIELDS = (
+    *("tags", "tag", "labels", "label", "objects", "object", "keywords"),
+    *("categories", "category", "classes", "class", "class_name", "label_name"),
+)
 
 
 @lru_cache(maxsize=1024)

@@ -11,18 +11,19 @@ from gatecap.errors import SetupError
 from gatecap.text.labels import Label
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.english import regular_plural
-from gatecap_trainer.readers import json_files
-from gatecap_trainer.readers.fields import field, places, quoted
-from gatecap_trainer.readers.layouts import Layout, layout_of
-from gatecap_trainer.readers.photo_index import (
+from gatecap_trainer.readers.fields import (
     ID_FIELDS,
     NAME_FIELDS,
     PHOTO_SUFFIX,
-    Photo,
-    PhotoIndex,
+    TAG_FIELDS,
+    field,
+    places,
+    quoted,
 )
-from gatecap_trainer.readers.tables import find_header, read_table
-from gatecap_trainer.readers.tags import TAG_FIELDS, Tags, tags_from_json, tags_from_table
+from gatecap_trainer.readers.formats import Json, parse
+from gatecap_trainer.readers.photo_index import Photo, PhotoIndex
+from gatecap_trainer.readers.tables import Table, find_header, read_table
+from gatecap_trainer.readers.tags import Tags, tags_from_json, tags_from_table
 from gatecap_trainer.readers.text import read_text, tidy
 
 _BUILTIN_FOLDER = Path(__file__).with_name("label_lists")
@@ -61,14 +62,15 @@ def builtin_labels(name: str) -> tuple[Label, ...]:
 def read_labels(path: Path, *, english: bool = True) -> LabelFile:
     """In English, a name that the file gives no forms gets the usual ones."""
     text = read_text(path)
-    lines = [f"{line}\n" for line in text.split("\n")]
-    layout = layout_of(path, lines[:50], lambda: _is_table(path, lines[:50]))
-    if layout is Layout.JSON:
-        entries, tags = _from_json(path, json_files.parse_json(path, text))
-    elif layout is Layout.TABLE:
-        entries, tags = _from_table(path, lines)
+    content = parse(path, text, _COLUMNS, lambda head: _is_table(path, head))
+    if isinstance(content, Json):
+        entries, tags = _from_json(path, content.value)
+    elif isinstance(content, Table):
+        if content.width == 1:  # in a plain list, "picture" is a label and not a heading
+            content = read_table(path, text, _LABEL_FIELDS)
+        entries, tags = _from_table(path, content)
     else:
-        entries, tags = _from_lines(path, enumerate(lines, 1)), None
+        entries, tags = _from_lines(path, enumerate(content, 1)), None
     if not entries:
         raise SetupError(f"{path} holds no labels. Give one name a line, or tags for each photo.")
     if not english:
@@ -98,11 +100,8 @@ def _is_table(path: Path, head: Sequence[str]) -> bool:
     return not has_forms and bool(find_header(path, head, _COLUMNS))
 
 
-def _from_table(path: Path, text: Sequence[str]) -> _Found:
-    table = read_table(path, text, _COLUMNS)
-    if table.width == 1:  # in a plain list, "picture" is a label and not a heading
-        table = read_table(path, text, _LABEL_FIELDS)
-    if not table.sample:
+def _from_table(path: Path, table: Table) -> _Found:
+    if not table.rows:
         return {}, None
     names, forms = places(table.header, _LABEL_FIELDS), places(table.header, _FORM_FIELDS)
     # "id,name" numbers the labels, where "id,tags" numbers the photos.
@@ -113,8 +112,8 @@ def _from_table(path: Path, text: Sequence[str]) -> _Found:
         return _with_tags(path, tags_from_table(path, table))
     if not names:
         raise SetupError(
-            f'{path} has no column "name"; line {table.sample[0].line} has '
-            f'{quoted(table.sample[0].cells)}. Head the column "name".'
+            f'{path} has no column "name"; line {table.rows[0].line} has '
+            f'{quoted(table.rows[0].cells)}. Head the column "name".'
         )
     lines = (
         (row.line, _line(row.cell(names[0]), [row.cell(place) for place in forms]))

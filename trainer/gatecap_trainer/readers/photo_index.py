@@ -3,21 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gatecap.errors import SetupError
-from gatecap_trainer.readers.fields import field, quoted
+from gatecap_trainer.readers.fields import ID_FIELDS, NAME_FIELDS, PHOTO_SUFFIX, field, quoted
 
 Value = TypeVar("Value")
-
-NAME_FIELDS = (
-    *("file_name", "file", "path", "file_path", "image_path", "image_name"),
-    *("image", "img", "photo", "picture"),
-)
-ID_FIELDS = ("image_id", "photo_id", "id")
-PHOTO_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|hei[cf]|avif|jp2|p[bgp]m)$", re.I)
 
 
 class Photo(NamedTuple):
@@ -43,17 +36,6 @@ class Photo(NamedTuple):
 
     def __str__(self) -> str:
         return self.name or self.image_id or ""
-
-
-def photo_records(path: Path, records: Any) -> Iterator[tuple[Photo, dict[str, Any]]]:
-    """Each JSON record with the photo that it is about."""
-    for number, record in enumerate(records if isinstance(records, list) else [records], 1):
-        if not isinstance(record, dict) or (photo := Photo.from_record(record)) is None:
-            raise SetupError(
-                f"{path}, entry {number}: {str(record)[:60]} names no photo. "
-                'Give it a "file_name" or an "image_id".'
-            )
-        yield photo, record
 
 
 def _id_text(key: object) -> str:

@@ -1,80 +1,60 @@
-"""Sentences from plain text, tables and JSON, streamed."""
+"""The sentences in one file: its lines, a table's column or a JSON field."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
 from gatecap.text.tokenizer import is_character
-from gatecap_trainer.readers import json_files
-from gatecap_trainer.readers.fields import field, places, quoted
-from gatecap_trainer.readers.layouts import Layout, layout_of
-from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, PHOTO_SUFFIX
-from gatecap_trainer.readers.tables import Table, find_header, looks_like_data, read_table
-from gatecap_trainer.readers.text import open_text, tidy, whole_lines
-
-SENTENCE_FIELDS = (
-    *("caption", "captions", "sentence", "sentences", "text"),
-    *("description", "descriptions", "comment", "alt_text"),
+from gatecap_trainer.readers.fields import (
+    ID_FIELDS,
+    NAME_FIELDS,
+    PHOTO_SUFFIX,
+    SENTENCE_FIELDS,
+    field,
+    places,
+    quoted,
 )
+from gatecap_trainer.readers.formats import Json, parse
+from gatecap_trainer.readers.tables import Table, find_header, looks_like_data
+from gatecap_trainer.readers.text import tidy
+
 _TITLE_FIELDS = ("title", "titles", "product_name", "product_title", "product_display_name")
 _LONE_HEADINGS = ("name", "names", "0")  # beside other columns, these hold no sentences
 _RECORD_LISTS = ("annotations", "data", "items", "records", "rows")
 _PHOTO_FIELDS = (*NAME_FIELDS, *ID_FIELDS, "url", "image_url")
 _HEADING_WORDS = 4
-_SEARCHED_FOR_NAMES = 10_000  # characters
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS = 10_000, 200
 
-Numbered = Iterator[tuple[int, str]]
+Numbered = Iterable[tuple[int, str]]
 
 
-def read_sentences(
-    path: Path, column: str | None = None, encoding: str | None = None
-) -> Iterator[str]:
-    """Each sentence in the file's order, on one line. Empty ones are left out.
+def sentences_in(path: Path, text: str, column: str | None) -> Numbered:
+    """Each on one line, with its line number, or in a JSON document the number of its entry.
 
     `column` names a table's column (or counts it from 1) or a JSON field. Plain text has none and
     ignores it, so one `column` can serve a mix of files.
     """
-    found = False
-    with open_text(path, encoding) as file:
-        for _, sentence in numbered_sentences(path, file.pieces, column):
-            found = True
-            yield sentence
-    if not found:
-        raise no_sentences(path)
-
-
-def numbered_sentences(path: Path, pieces: Iterator[str], column: str | None) -> Numbered:
-    """The sentences of an open file, each with its line number."""
-    head = list(islice(pieces, 50))
-    if not "".join(head).strip():
-        layout = Layout.LINES
+    names = (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
+    has_name = column or places(re.split(r'[,;|\t"\n]', text[:_SAMPLE_CHARACTERS]), names)
+    headings = names if has_name else _TITLE_FIELDS
+    content = parse(path, text, headings, lambda head: _is_table(path, head, names, column))
+    found: Numbered
+    if isinstance(content, Table):
+        found = _from_table(path, content, column) if content.rows else ()
+    elif isinstance(content, Json):
+        found = _from_json(path, content, column)
     else:
-        layout = layout_of(path, head, lambda: _is_table(path, list(whole_lines(head)), column))
-    read = {Layout.LINES: _from_lines, Layout.TABLE: _from_table, Layout.JSON: _from_json}[layout]
-    for line, text in read(path, head, chain(head, pieces), column):
-        if sentence := tidy(text):
-            yield line, sentence
+        found = enumerate(content, 1)
+    return ((number, sentence) for number, x in found if (sentence := tidy(x)))
 
 
-def no_sentences(path: Path) -> SetupError:
-    return SetupError(
-        f"{path} holds no sentences. Give one a line, a table, JSON Lines, a JSON list, JSON by "
-        "photo, or a COCO or Karpathy file."
-    )
-
-
-def _names(column: str | None) -> tuple[str, ...]:
-    return (column, *SENTENCE_FIELDS) if column else SENTENCE_FIELDS
-
-
-def _is_table(path: Path, head: list[str], column: str | None) -> bool:
+def _is_table(path: Path, head: list[str], names: Sequence[str], column: str | None) -> bool:
     """Prose has commas too, so a .txt needs tabs, or a header such as Flickr8k's image,caption."""
     if all("\t" in line.strip() for line in head if line.strip()):
         return True
-    if (header := find_header(path, head, _names(column))) is None:
+    if (header := find_header(path, head, names)) is None:
         return False
     line = head[header.line - 1]
     is_asked_for = column and places(header.cells, [column])
@@ -82,23 +62,8 @@ def _is_table(path: Path, head: list[str], column: str | None) -> bool:
     return bool("\t" in line or is_asked_for or names_photos)
 
 
-def _from_lines(path: Path, head: list[str], pieces: Iterator[str], column: str | None) -> Numbered:
-    return enumerate(whole_lines(pieces), 1)
-
-
-def _from_json(path: Path, head: list[str], pieces: Iterator[str], column: str | None) -> Numbered:
-    if json_files.is_json_lines(path, head):
-        return _from_records(path, json_files.json_lines(path, whole_lines(pieces)), column)
-    return _from_document(path, json_files.stream_items(path, pieces), column)
-
-
-def _from_table(path: Path, head: list[str], pieces: Iterator[str], column: str | None) -> Numbered:
-    cells = re.split(r'[,;|\t"\n]', "".join(head)[:_SEARCHED_FOR_NAMES])
-    names = _names(column) if column or places(cells, SENTENCE_FIELDS) else _TITLE_FIELDS
-    table = read_table(path, whole_lines(pieces), names)
-    if not table.sample:
-        return
-    rows = table.rows
+def _from_table(path: Path, whole: Table, column: str | None) -> Numbered:
+    rows, table = whole.rows, whole._replace(rows=whole.rows[:_SAMPLE_ROWS])
     if column and column.isdecimal() and not places(table.header, [column]):
         place = int(column) - 1
         if not 0 <= place < table.width:
@@ -108,13 +73,12 @@ def _from_table(path: Path, head: list[str], pieces: Iterator[str], column: str 
     elif not column and _has_only_titles(table):
         place = places(table.header, _TITLE_FIELDS)[0]
     elif table.header or column:
-        place = _choose(str(path), "column", table.header or table.sample[0].cells, column)
-    elif table.width == 1:
-        place, rows = 0, islice(rows, int(_starts_with_heading(path, table)), None)
+        place = _choose(str(path), "column", table.header or table.rows[0].cells, column)
+    elif table.width == 1 and not all(looks_like_data(x.cell(0)) for x in table.rows[-2:]):
+        place, rows = 0, rows[_starts_with_heading(path, table) :]
     else:
         place = _prose_column(path, table)
-    for row in rows:
-        yield row.line, row.cell(place)
+    return ((row.line, row.cell(place)) for row in rows)
 
 
 def _word_count(cell: str) -> int:
@@ -123,7 +87,7 @@ def _word_count(cell: str) -> int:
 
 def _starts_with_heading(path: Path, table: Table) -> bool:
     """In any language, one word above rows that all have more is a heading and not a title."""
-    first, *others = (row.cell(0) for row in table.sample)
+    first, *others = (row.cell(0) for row in table.rows)
     length, lengths = _word_count(first), sorted(map(_word_count, others)) or [0]
     if length == 1 < lengths[0] or places([first], _LONE_HEADINGS):
         return True
@@ -147,14 +111,14 @@ def _prose_columns(table: Table) -> list[int]:
     return [
         place
         for place in range(table.width)
-        if sum(_word_count(row.cell(place)) > 2 for row in table.sample) > len(table.sample) / 2
+        if sum(_word_count(row.cell(place)) > 2 for row in table.rows) > len(table.rows) / 2
     ]
 
 
 def _prose_column(path: Path, table: Table) -> int:
     """With no header, as in Conceptual Captions, the one column that holds several words."""
     prose = _prose_columns(table)
-    first = table.sample[0]
+    first = table.rows[0]
     # The first row may be a header that has none of the usual names.
     length = _word_count(first.cell(prose[0])) if len(prose) == 1 else 0
     if length <= 2 or (length <= 2 * _HEADING_WORDS and not _is_like_the_rest(table, prose[0])):
@@ -168,7 +132,7 @@ def _prose_column(path: Path, table: Table) -> int:
 
 def _is_like_the_rest(table: Table, prose: int) -> bool:
     """Whether another cell of the first row is an address, a number, or a value that recurs."""
-    first, *others = table.sample
+    first, *others = table.rows
     return any(
         looks_like_data(cell) or any(row.cell(place) == cell for row in others)
         for place, cell in enumerate(first.cells)
@@ -191,36 +155,40 @@ def _choose(where: str, noun: str, names: Sequence[str], column: str | None) -> 
     )
 
 
-def _from_document(path: Path, items: Iterable[json_files.Item], column: str | None) -> Numbered:
+def _records_in(document: Any, column: str | None) -> Iterator[Any]:
     """What stands under other keys, such as COCO's "info", describes the data set."""
+    if not isinstance(document, dict):
+        yield from document if isinstance(document, list) else ()
+        return
     lists = (*_RECORD_LISTS, *SENTENCE_FIELDS, *filter(None, [column]))
     in_images = [column] if column else ["sentences", "captions", "caption"]
-    for (key, in_list), group in groupby(items, lambda item: (item.key, item.in_list)):
-        records = ((item.line, item.value) for item in group)
-        is_photo = key is not None and (key.isdecimal() or PHOTO_SUFFIX.search(key))
-        if key is None or is_photo or (in_list and places([key], lists)):
-            yield from _from_records(path, records, column)
-        elif places([key], ["images"]):  # Karpathy's hold the sentences, and COCO's none
-            captioned = (x for x in records if isinstance(x[1], dict) and places(x[1], in_images))
-            yield from _from_records(path, captioned, column)
+    for key, value in document.items():
+        if key.isdecimal() or PHOTO_SUFFIX.search(key):
+            yield from value if isinstance(value, list) else [value]
+        elif isinstance(value, list) and places([key], lists):
+            yield from value
+        elif isinstance(value, list) and places([key], ["images"]):  # Karpathy's, and not COCO's
+            yield from (x for x in value if isinstance(x, dict) and places(x, in_images))
 
 
-def _from_records(path: Path, records: Iterable[tuple[int, Any]], column: str | None) -> Numbered:
-    name = None
-    for line, record in records:
+def _from_json(path: Path, content: Json, column: str | None) -> Numbered:
+    name, unit = None, "line" if content.lines else "entry"
+    for at, record in enumerate(_records_in(content.value, column)):
+        number = content.lines[at] if content.lines else at + 1
         value = record
         if isinstance(record, dict):
             if name is None:
-                name = list(record)[_choose(f"{path}, line {line}", "field", list(record), column)]
+                where = f"{path}, {unit} {number}"
+                name = list(record)[_choose(where, "field", list(record), column)]
             value = record[name] if name in record else field(record, name)
             if value is None and (others := places(record, SENTENCE_FIELDS)) and column is None:
                 value = list(record.values())[others[0]]
         for text in map(sentence_in, value if isinstance(value, list) else [value]):
             if isinstance(text, str):
-                yield line, text
+                yield number, text
             elif text is not None:
                 raise SetupError(
-                    f"{path}, line {line}: {str(text)[:40]} is not text. "
+                    f"{path}, {unit} {number}: {str(text)[:40]} is not text. "
                     "Pass --column with the field that holds the sentences."
                 )
 

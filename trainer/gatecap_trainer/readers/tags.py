@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from gatecap.errors import SetupError
-from gatecap_trainer.readers.fields import field, places, quoted
-from gatecap_trainer.readers.photo_index import ID_FIELDS, NAME_FIELDS, Photo, photo_records
+from gatecap_trainer.readers.by_photo import photo_records
+from gatecap_trainer.readers.fields import ID_FIELDS, NAME_FIELDS, TAG_FIELDS, field, places, quoted
+from gatecap_trainer.readers.photo_index import Photo
 from gatecap_trainer.readers.tables import Table, looks_like_data
 
-TAG_FIELDS = (
-    *("tags", "tag", "labels", "label", "objects", "object", "keywords"),
-    *("categories", "category", "classes", "class", "class_name", "label_name"),
-)
 _AMOUNT_FIELDS = ("count", "confidence", "score")
 _NO_TAG = ("", "-", "n/a", "#n/a", "nan", "none", "null")
 _YES_OR_NO = {"": False, "no": False, "false": False, "yes": True, "true": True, "x": True}
@@ -46,10 +43,10 @@ def tags_from_table(path: Path, table: Table) -> Tags:
         photo_place, tag_places = (named or [0])[0], places(table.header, TAG_FIELDS)
     else:
         photo_place, tag_places = 0, list(range(1, table.width))
-        if not looks_like_data(table.sample[0].cell(0)):
+        if not looks_like_data(table.rows[0].cell(0)):
             raise SetupError(
-                f"cannot tell the columns of {path} apart; line {table.sample[0].line} has "
-                f'{quoted(table.sample[0].cells)}. Head a list of names "name", or tags '
+                f"cannot tell the columns of {path} apart; line {table.rows[0].line} has "
+                f'{quoted(table.rows[0].cells)}. Head a list of names "name", or tags '
                 'for each photo "file_name" and "tags".'
             )
     amount_places = places(table.header, _AMOUNT_FIELDS)
@@ -58,10 +55,9 @@ def tags_from_table(path: Path, table: Table) -> Tags:
     tags: Tags = defaultdict(list)
     for row in table.rows:
         where = f"{path}, line {row.line}"
-        record = dict(zip(table.header, row.cells, strict=False))
         if not row.cell(photo_place):
             raise SetupError(f"{where}: the row names no photo. Fill it in, or remove the row.")
-        photo = Photo.from_record(record) or Photo.from_key(row.cell(photo_place))
+        photo = Photo.from_record(table.record(row)) or Photo.from_key(row.cell(photo_place))
         names = tags[photo]
         if not tag_places:
             columns = [(n, p) for p, n in enumerate(table.header) if n and p not in key_places]

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mode
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from gatecap.errors import SetupError
 from gatecap.text.encoding import is_code_page
-from gatecap_trainer.readers.layouts import LAYOUTS
-from gatecap_trainer.readers.sentences import no_sentences, numbered_sentences
-from gatecap_trainer.readers.text import format_suffix, open_text
+from gatecap_trainer.readers.formats import JSON_SUFFIXES, TABLE_SUFFIXES, format_suffix
+from gatecap_trainer.readers.sentences import sentences_in
+from gatecap_trainer.readers.text import Decoded, decode
 
 # A data set often has each caption twice, in a sidecar and in a table. The first group found wins.
-_SUFFIXES_IN_A_FOLDER = (".txt", ".caption"), tuple(LAYOUTS)
+_SUFFIXES_IN_A_FOLDER = (".txt", ".caption"), TABLE_SUFFIXES + JSON_SUFFIXES
 
 
 class TextFile(NamedTuple):
@@ -44,31 +44,29 @@ def read_texts(
     texts = Texts()
     for given in paths:
         before = len(texts.sentences)
-        encodings: Mapping[Path, str | None] = {given: encoding}
-        if given.is_dir():
-            files = _files_in(given)
-            encodings = dict.fromkeys(files, encoding) if encoding else _encodings_of(files)
-        for path in encodings:
+        files = _files_in(given) if given.is_dir() else [given]
+        for path, (text, used) in zip(files, _decode_all(files, encoding), strict=True):
             start = len(texts.sentences)
-            with open_text(path, encodings[path]) as file:
-                for number, sentence in numbered_sentences(path, file.pieces, column):
-                    texts.sentences.append(sentence)
-                    texts.line_numbers.append(number)
-            places = range(start, len(texts.sentences))
-            texts.files.append(TextFile(path, given, file.encoding, places))
+            for number, sentence in sentences_in(path, text, column):
+                texts.sentences.append(sentence)
+                texts.line_numbers.append(number)
+            texts.files.append(TextFile(path, given, used, range(start, len(texts.sentences))))
         if len(texts.sentences) == before:
-            raise no_sentences(given)
+            raise SetupError(
+                f"{given} holds no sentences. Give one a line, a table, JSON Lines, a JSON list, "
+                "JSON by photo, or a COCO or Karpathy file."
+            )
     return texts
 
 
-def _encodings_of(files: list[Path]) -> dict[Path, str]:
+def _decode_all(files: list[Path], encoding: str | None) -> list[Decoded]:
     """One caption is too short to tell code pages apart, so a folder's files vote on theirs."""
-    guesses = {}
-    for path in files:
-        with open_text(path) as file:
-            guesses[path] = file.encoding
-    code_pages = {path: guess for path, guess in guesses.items() if is_code_page(guess)}
-    return guesses | dict.fromkeys(code_pages, mode(code_pages.values()) if code_pages else "")
+    decoded = [decode(path, encoding) for path in files]
+    usual = mode([x.encoding for x in decoded if is_code_page(x.encoding)] or [""])
+    return [
+        decode(path, usual) if is_code_page(x.encoding) and x.encoding != usual else x
+        for path, x in zip(files, decoded, strict=True)
+    ]
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -3,16 +3,18 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 from gatecap.arrays import Floats
-from gatecap.text.vocabulary import Vocabulary, split_words
-from gatecap_trainer.evaluation.agreement import Agreement, Neighbours
+from gatecap.text.vocabulary import split_words
 from gatecap_trainer.evaluation.scores import tokenise
 from gatecap_trainer.papers.study.supervised import Described
-from gatecap_trainer.tokens import token_rows
 
 NEAREST_SENTENCES = 25  # about five photos' worth
+_ORDERS, _LENGTH_SIGMA = 4, 6.0
+# CIDEr counts a phrase once for each photo's five sentences, in sets of a few thousand photos.
+_SENTENCES_A_PHOTO, _PHOTOS = 5, 2000
 
 Sentences = Sequence[Sequence[str]]  # for each photo
 
@@ -38,13 +40,25 @@ def retrieval_measures(
 
 
 def most_agreed(nearest: Sentences) -> list[str]:
-    """Of each photo's sentences, the one most like the others: a caption with no decoder."""
-    sentences = [split_words(text) for own in nearest for text in own]
-    vocabulary = Vocabulary(sorted({word for words in sentences for word in words}))
-    rows = np.arange(len(sentences)).reshape(len(nearest), -1)
-    neighbours = Neighbours(rows, np.full(rows.shape, 1 / rows.shape[1], np.float32))
-    agreement = Agreement(token_rows(sentences, vocabulary))
-    scores = agreement.of_nearest(rows.shape[1], neighbours)
+    """Of each photo's sentences, the one most like the others, in the manner of CIDEr-D."""
+    # With its end as a word, so that breaking off mid-phrase ("with a") never pays.
+    texts = [f"{_plain(text)} ." for own in nearest for text in own]
+    shape = len(nearest), len(nearest[0])
+    cosines = np.zeros(shape)
+    for order in range(1, min(_ORDERS, max(len(x.split()) for x in texts)) + 1):
+        phrases = CountVectorizer(token_pattern=r"\S+", ngram_range=(order, order))
+        counts = phrases.fit_transform(texts)
+        shares = 1 - (1 - counts.getnnz(axis=0) / (len(texts) + 1)) ** _SENTENCES_A_PHOTO
+        idf = -np.log(shares.clip(1 / _PHOTOS))
+        # A repeat counts towards the length, and earns nothing.
+        norms = np.sqrt(counts.power(2) @ idf**2).clip(1e-9)
+        vectors = counts.sign().multiply(idf).multiply(1 / norms[:, None]).tocsr()
+        for at, row in enumerate(cosines):
+            own = vectors[at * len(row) : (at + 1) * len(row)]
+            row += (own @ own.T).toarray().mean(axis=1)
+    lengths = np.array([len(text.split()) for text in texts]).reshape(shape)
+    gaps = lengths[:, :, None] - lengths[:, None, :]
+    scores = cosines * np.exp(-(gaps**2) / (2 * _LENGTH_SIGMA**2)).mean(axis=2)
     return [own[best] for own, best in zip(nearest, scores.argmax(axis=1), strict=True)]
 
 
