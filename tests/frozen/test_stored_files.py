@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,9 @@ def test_an_unfinished_run_goes_on_to_the_model_that_it_would_have_been(command)
 
     assert "Resuming pairs" in command(f"{HONDA} --output unfinished-honda-run")
     now, then = (load_file(f"{x}honda-run/weights.safetensors") for x in ("unfinished-", ""))
+    # The 12 photos span 11 principal axes, and each kind of CPU fills the rest in its own way.
+    for weights, name in product((now, then), ("condition.axes", "decoder.project.weight")):
+        weights[name] = weights[name][:, :11]
     torch.testing.assert_close(now, then, atol=0.01, rtol=0)
 
 
@@ -143,7 +147,7 @@ def test_a_run_of_a_retired_method_is_trained_over_only_when_asked(command):
         command(f"{HONDA} --output naming-run")
     command(f"{HONDA} --output naming-run --overwrite")
     kept = {path.name for path in Path("naming-run").glob("*.safetensors")}
-    assert kept == {"pairs.safetensors", "weights.safetensors"}
+    assert kept == {"components.safetensors", "pairs.safetensors", "weights.safetensors"}
 
 
 @pytest.mark.parametrize("output", ["job/captions.jsonl", "job/captions.csv"])

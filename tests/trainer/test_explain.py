@@ -1,12 +1,16 @@
+from pathlib import Path
+
 import lxml.html
 import pytest
 
 from gatecap import Captioner, SetupError
 from gatecap_trainer.explanation.page import render
 from gatecap_trainer.explanation.words import Alternative, Explained
+from gatecap_trainer.runs.folder import Run
 from support.browser import VERIFIED, assert_shows_verified
 from support.commands import gatecap
 from support.pictures import encoded, picture
+from support.toy_bundle import respelt
 
 
 def test_the_page_shows_the_caption_and_its_runners_up(toy_bundle, tmp_path):
@@ -47,6 +51,18 @@ def test_doubt_boxes_and_reasons_are_shown(page, tmp_path):
     assert page.locator(".reason").first.text_content() == others[0].reason
     assert page.locator("#words .doubtful").all_text_contents() == ["car"]
     assert page.locator("#nearest td").all_text_contents() == ["<i>", "50.0%"]
+
+
+def test_a_run_with_no_sentences_still_gets_its_page(toy_bundle, tmp_path, in_process, caplog):
+    run = Path(__file__).parents[1] / "frozen/format-2/honda-run"
+    picture(1).save(photo := tmp_path / "a.png")
+    command = "explain", photo, "--run", run, "--output", tmp_path / "a.html", "--model"
+    with pytest.raises(SetupError, match="was not exported from"):
+        in_process(*command, toy_bundle)
+    provenance = Run.open(run).manifest.provenance
+    in_process(*command, respelt(toy_bundle, tmp_path / "bundle", provenance=provenance))
+    assert "keeps no sentences" in caplog.text
+    assert "Runners-up" in (tmp_path / "a.html").read_text("utf-8")
 
 
 def test_it_replaces_nothing_unasked_and_names_a_bad_photo(toy_bundle, tmp_path, in_process):

@@ -79,6 +79,4 @@ def test_the_dropped_lines_are_written_with_their_places_as_text(tmp_path):
 def test_characters_are_not_counted_as_words():
     texts = [f"一只{thing}在{place}上" for thing in "猫狗马牛鸟" for place in "山路船车"]
     corpus = build_corpus(texts, Text(tokenizer="scripts", min_words=1, min_count=1))
-    assert describe_vocabulary(corpus, 10) == (
-        "Words and characters: 13. The model will be able to write at most 10."
-    )
+    assert describe_vocabulary(corpus) == "Words and characters: 13."

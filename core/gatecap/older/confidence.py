@@ -38,21 +38,6 @@ class Verifier:
         constraints: Constraints,
     ) -> list[float | None]:
         """The words of one name share a confidence."""
-        signals = self.word_signals(words, mentions, seen, constraints)
-        named = {at for x in mentions for at in range(x.start, x.end)}
-        objects, others = self.settings.object_weights, self.settings.word_weights
-        return [
-            None if x is None else _regress(objects if at in named else others, x)
-            for at, x in enumerate(signals)
-        ]
-
-    def word_signals(
-        self,
-        words: Sequence[Written],
-        mentions: Sequence[Mention],
-        seen: Perception,
-        constraints: Constraints,
-    ) -> list[Signals | None]:
         signals: list[Signals | None] = [None] * len(words)
         scores = [_logit(seen.scores[x.label]) for x in mentions]
         for at, word in enumerate(words):
@@ -71,25 +56,20 @@ class Verifier:
             if any(word.token in constraints.slots for word in words[start:end]):
                 name = {"slot": 1.0, "slot_salience": name["salience"], "slot_score": score}
             signals[start:end] = [name] * (end - start)
-        return signals
+        named = {at for x in mentions for at in range(x.start, x.end)}
+        objects, others = self.settings.object_weights, self.settings.word_weights
+        return [
+            None if x is None else _regress(objects if at in named else others, x)
+            for at, x in enumerate(signals)
+        ]
 
     def of_caption(
         self,
         confidences: Sequence[float | None],
         mentions: Sequence[Mention],
         seen: Perception,
-        given: int = 0,
+        given: int,
     ) -> float:
-        signals = self.caption_signals(confidences, mentions, seen, given)
-        return _regress(self.settings.caption_weights, signals)
-
-    def caption_signals(
-        self,
-        confidences: Sequence[float | None],
-        mentions: Sequence[Mention],
-        seen: Perception,
-        given: int = 0,
-    ) -> Signals:
         """Are its objects there, and is the photo's subject among them?
 
         The first `given` words are known facts, so the detector is not asked about them.
@@ -99,7 +79,7 @@ class Verifier:
         scores = [seen.scores[x.label] for x in mentions if x.end > given] or [1.0] * bool(mentions)
         subject = int(seen.extras["subject"][0])
         salience = max((seen.extras["salience"][x.label] for x in mentions), default=0.0)
-        return {
+        signals = {
             "all_objects": _logit(math.prod(objects)),
             "least_score": _logit(min(scores, default=0.5)),
             "objects": math.log1p(len(scores)),
@@ -108,6 +88,7 @@ class Verifier:
             "salience": _logit(salience),
             "familiarity": _logit(seen.familiarity or 0.0),
         }
+        return _regress(self.settings.caption_weights, signals)
 
 
 def _decoded(words: Sequence[Written], place: int, seen: Perception) -> Signals:

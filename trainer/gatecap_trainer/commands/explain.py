@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gatecap import ImageError, Options, SetupError
+from gatecap.arrays import Pixels
 from gatecap.bundle.folder import Bundle
 from gatecap.files import write_text
 from gatecap.images import LOCAL_LIMITS, read_pixels, read_thumbnail
@@ -16,6 +17,7 @@ from gatecap.options import Detail
 from gatecap.pipeline import Pipeline
 from gatecap_trainer.explanation.page import render
 from gatecap_trainer.explanation.words import explain_words
+from gatecap_trainer.older.recipes import RETIRED_METHODS
 from gatecap_trainer.runs.folder import Run
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ def explain(
     ] = None,
     prefix: Annotated[str, typer.Option(help="Words that start the caption.")] = "",
     run: Annotated[
-        Path | None, typer.Option(help="The model's run, to show the nearest training sentences.")
+        Path | None, typer.Option(help="A run of gatecap 0.1, to show its nearest sentences.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option(help="The page to write.", show_default="STEM.explain.html")
@@ -60,11 +62,7 @@ def explain(
         log.error("gatecap: %s", error)
         raise typer.Exit(_IMAGE_FAILED) from error
 
-    nearest = None
-    if source:
-        from gatecap_trainer.explanation.neighbours import nearest_sentences
-
-        nearest = nearest_sentences(pixels, bundle, source)
+    nearest = _nearest(pixels, bundle, source) if source else None
     explained = explain_words(pixels, Pipeline(bundle.manifest), OnnxBackend(bundle), options)
     name = path.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
     try:
@@ -73,3 +71,17 @@ def explain(
         raise SetupError(f"cannot write {output}: {error.strerror}.") from error
     print(explained.caption.text)
     log.info("Wrote %s.", output)
+
+
+def _nearest(pixels: Pixels, bundle: Bundle, run: Run) -> list[tuple[str, float]] | None:
+    if run.manifest.provenance != bundle.manifest.provenance:
+        raise SetupError(
+            f"the model {bundle.manifest.model_id} was not exported from {run.folder}. "
+            "Pass that run's bundle as --model."
+        )
+    if run.recipe.method not in RETIRED_METHODS:
+        log.warning("Warning: %s keeps no sentences, so --run adds nothing.", run.folder)
+        return None
+    from gatecap_trainer.older.runs import nearest_sentences  # imports torch
+
+    return nearest_sentences(pixels, bundle, run)

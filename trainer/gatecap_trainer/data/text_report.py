@@ -7,7 +7,6 @@ from itertools import groupby
 from pathlib import Path
 
 from gatecap.bundle.manifest import Manifest
-from gatecap.bundle.sections import PLURAL_SLOT, SLOT
 from gatecap.errors import SetupError
 from gatecap.files import absolute, atomic_file, cache_folder, cause_of
 from gatecap.text.encoding import encoding_example, is_code_page
@@ -65,14 +64,10 @@ def write_dropped(path: Path, corpus: Corpus, texts: Texts) -> None:
         raise SetupError(f"cannot write {path}: {cause_of(error, path)}.") from error
 
 
-def describe_vocabulary(corpus: Corpus, most: int) -> str:
-    """Before training, which keeps only the words of the sentences that it imitates."""
-    count, times = len(corpus.words), corpus.rules.min_count
+def describe_vocabulary(corpus: Corpus) -> str:
+    times = corpus.rules.min_count
     seen = f" are seen {times} times or more" if times > 1 else ""
-    return (
-        f"{_unit(corpus.words).capitalize()}: {count:,}{seen}. "
-        f"The model will be able to write at most {min(count, most):,}."
-    )
+    return f"{_unit(corpus.words).capitalize()}: {len(corpus.words):,}{seen}."
 
 
 def describe_writable(manifest: Manifest, given: LabelFile | None = None) -> Iterator[str]:
@@ -80,12 +75,8 @@ def describe_writable(manifest: Manifest, given: LabelFile | None = None) -> Ite
         others = len(manifest.vocabulary) + len(lexicon.words) + len(lexicon.looks)
         yield f"The model can write {len(manifest.labels):,} names and {others:,} other words."
         return
-    words = set(manifest.vocabulary) - {SLOT, PLURAL_SLOT}
-    count = f"{len(words):,} {_unit(words)}"
-    if manifest.grammar:
-        yield f"The model can write {count} and {len(manifest.labels):,} names."
-        return
-    yield f"The model can write {count}."
+    words = set(manifest.vocabulary)
+    yield f"The model can write {len(words):,} {_unit(words)}."
     table = LabelTable(given.labels if given else (), TOKENIZERS[manifest.tokenizer])
     forms = zip(table.labels, table.phrases, strict=True)
     if lacking := [x.name for x, phrases in forms if not any(map(words.issuperset, phrases))]:

@@ -1,1 +1,1 @@
-"""Why a photo got its caption. Only the nearest sentences need torch."""
+"""Why a photo got its caption. It needs no torch."""

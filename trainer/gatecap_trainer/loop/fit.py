@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,10 +39,6 @@ class StepContext:
     def random(self) -> np.random.Generator:
         return np.random.default_rng([*self.seed, self.epoch, self.step + 1, self.processes.rank])
 
-    def epoch_random(self) -> np.random.Generator:
-        """The same for every step and process of this epoch."""
-        return np.random.default_rng([*self.seed, self.epoch])
-
     def share(self, batch: np.ndarray) -> np.ndarray:
         """This process's part of a batch."""
         return batch[self.processes.rank % len(batch) :: self.processes.count]
@@ -48,7 +46,8 @@ class StepContext:
     def batch(self, examples: int, batch_size: int) -> np.ndarray:
         """This step's share of a shuffled pass over the examples."""
         places = (self.step * batch_size + np.arange(min(batch_size, examples))) % examples
-        return self.share(self.epoch_random().permutation(examples)[places])
+        order = np.random.default_rng([*self.seed, self.epoch]).permutation(examples)
+        return self.share(order[places])
 
 
 @dataclass(frozen=True)
@@ -77,19 +76,19 @@ def fit(stage: Stage, folder: Path, seed: int, processes: Processes) -> dict[str
     """Train, or go on from `folder`. Leaves the best weights in place, and returns their scores."""
     fitter = _Fitter(stage, folder / f"{stage.name}.safetensors", processes)
     if not fitter.progress.finished:
-        writer = None
-        if (
-            processes.leads
-        ):  # `purge_step` hides the points that a killed run wrote past its checkpoint
-            writer = SummaryWriter(folder / "curves" / stage.name, purge_step=fitter.progress.step)
-        try:
+        # `purge_step` hides the points that a killed run wrote past its checkpoint.
+        path, start = folder / "curves" / stage.name, fitter.progress.step
+        with SummaryWriter(path, purge_step=start) if processes.leads else nullcontext() as writer:
             fitter.run((seed, *stage.name.encode()), writer)
-        finally:
-            if writer:
-                writer.close()
     stage.module.eval()
     history = fitter.progress.history
     return history[fitter.progress.best_epoch] if history else {}
+
+
+def _plot(writer: SummaryWriter | None, kind: str, values: Mapping[str, Any], step: int) -> None:
+    if writer:
+        for name, value in values.items():
+            writer.add_scalar(f"{kind}/{name}", value, step)
 
 
 class _Objective(nn.Module):
@@ -126,13 +125,10 @@ class _Fitter:
             epoch, within = divmod(step, stage.steps)
             losses = self._step(StepContext(seed, epoch, within, self.processes), step)
             progress.step = step + 1
-            if writer and step % _STEPS_BETWEEN_POINTS == 0:
-                for name, value in losses.items():
-                    writer.add_scalar(f"loss/{name}", value.item(), step)
+            if step % _STEPS_BETWEEN_POINTS == 0:
+                _plot(writer, "loss", losses, step)
             if within == stage.steps - 1 and stage.validate:
-                scores = self._validate(stage.validate, epoch)
-                for name, score in scores.items() if writer else ():
-                    writer.add_scalar(f"validation/{name}", score, step)  # type: ignore[union-attr]
+                _plot(writer, "validation", self._validate(stage.validate, epoch), step)
                 if epoch - progress.best_epoch >= stage.fitting.patience:
                     log.info("No gain since epoch %d, so stopping.", progress.best_epoch + 1)
                     break

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap_trainer.older.byte_matrix import ByteMatrix
 from gatecap_trainer.tensor_files import Tensors
 
 Settings = Mapping[str, Any]  # the run's recipe, as it was stored
@@ -23,6 +22,7 @@ class Memory(nn.Module):
     photo_mean: Tensor  # (features,)
     axes: Tensor  # (features, dimensions): the sentences' principal components
     whitening: Tensor  # (dimensions, dimensions), for photos
+    codes: Tensor  # (sentences, dimensions), int8
     steps: Tensor  # (dimensions,): times a sentence's codes, these give its vector
     hubness: Tensor  # (sentences,): taken off the scores
     spread: Tensor  # (dimensions,): evens out the condition's components
@@ -30,10 +30,10 @@ class Memory(nn.Module):
 
     def __init__(self, tensors: Tensors, recipe: Settings) -> None:
         super().__init__()
-        self.settings, self.codes = recipe.get("memory", _FORMAT_1), ByteMatrix(tensors["codes"])
+        self.settings = recipe.get("memory", _FORMAT_1)
         neighbours, self.temperature = tensors["search_settings"].tolist()
         self.neighbours = int(neighbours)
-        for name in sorted(tensors.keys() - {"codes", "search_settings"}):
+        for name in sorted(tensors.keys() - {"search_settings"}):
             self.register_buffer(name, tensors[name])
 
     def project(self, features: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class Memory(nn.Module):
     def nearest(self, features: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The scores and rows of each photo's nearest sentences."""
         queries = F.normalize(self.project(features) @ self.whitening, dim=1) * self.steps
-        return (self.codes.dot(queries) - self.hubness).topk(count, dim=1)
+        return (F.linear(queries, self.codes.float()) - self.hubness).topk(count, dim=1)
 
     def search(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The rows of each photo's neighbours, best first, and their weights."""
@@ -51,7 +51,7 @@ class Memory(nn.Module):
 
     def blend(self, features: Tensor, rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The neighbours' weighted mean, and the photo's familiarity."""
-        neighbours = self.codes.take(rows) * self.steps  # (batch, neighbours, dimensions)
+        neighbours = self.codes[rows].float() * self.steps  # (batch, neighbours, dimensions)
         mean = (weights.unsqueeze(1) @ neighbours).squeeze(1) / self.spread
         few = neighbours[:, : max(1, self.neighbours // self.settings["nearest_one_in"])]
         cosines = (F.normalize(few, dim=2) * self.project(features).unsqueeze(1)).sum(dim=2)

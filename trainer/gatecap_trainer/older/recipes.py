@@ -13,6 +13,7 @@ RETIRED_METHODS = ("consensus", "naming")
 RUN_FILES = (
     *(f"{x}.safetensors" for x in ("examples", "name-examples", "imitation", "self-critical")),
     "photo_statistics.json",
+    "sentences.txt",
 )
 
 _RETIRED_SECTIONS = (

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from gatecap.bundle.folder import CONDITION, DETECTOR, ENCODER
+from gatecap.arrays import Pixels
+from gatecap.bundle.folder import CONDITION, DETECTOR, ENCODER, Bundle
+from gatecap.encoder.cache import prepare_encoder
+from gatecap.runtime.sessions import Session
 from gatecap_trainer.captioner.regions import RegionTower
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.older.heads import RegionDetector, SubjectChooser, WordVerifier
@@ -13,8 +17,10 @@ from gatecap_trainer.older.memory import LabelledMemory, Memory, Settings
 from gatecap_trainer.papers.honda.detectors import LinearDetector
 from gatecap_trainer.papers.honda.gated import GatedModel, stored_decoder
 from gatecap_trainer.runs.folder import Run
-from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel
+from gatecap_trainer.runs.trained import Saved, TorchGraph
 from gatecap_trainer.tensor_files import Tensors
+
+_SENTENCES_SHOWN = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +70,18 @@ class NamingModel(ConsensusModel):
         ]
 
 
-def load_retired(run: Run) -> TrainedModel:
+def load_retired(run: Run) -> ConsensusModel:
     saved, settings = Saved.read(run), run.manifest.provenance["recipe"]
     model = NamingModel if run.recipe.method == "naming" else ConsensusModel
     return model(
         **saved.common_fields(), decoder=stored_decoder(saved), parts=saved.parts, settings=settings
     )
+
+
+def nearest_sentences(pixels: Pixels, bundle: Bundle, run: Run) -> list[tuple[str, float]]:
+    """The run's sentences that are nearest to a photo, each with its weight in the caption."""
+    encoded = Session(prepare_encoder(bundle).path).run({"pixels": pixels[None]})
+    found = load_retired(run).neighbours({name: torch.from_numpy(x) for name, x in encoded.items()})
+    rows, weights = (x[0, :_SENTENCES_SHOWN].tolist() for x in found)
+    sentences = (run.folder / "sentences.txt").read_text("utf-8").splitlines()
+    return [(sentences[row], weight) for row, weight in zip(rows, weights, strict=True)]

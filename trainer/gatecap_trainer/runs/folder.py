@@ -18,9 +18,7 @@ from gatecap_trainer.recipes import loading
 from gatecap_trainer.recipes.schema import Recipe
 
 FORMAT_VERSION = 3
-RECORD, MODEL = "run.json", "model.json"
-WEIGHTS, SENTENCES = "weights.safetensors", "sentences.txt"
-DROPPED = "dropped.csv"
+RECORD, MODEL, WEIGHTS, DROPPED = "run.json", "model.json", "weights.safetensors", "dropped.csv"
 _LOCK = ".lock"
 
 
@@ -98,7 +96,7 @@ def claim(
 
 def _clear(folder: Path, work_files: Iterable[str]) -> None:
     """Remove what training wrote, and leave whatever else was put here."""
-    for name in (MODEL, WEIGHTS, SENTENCES, DROPPED, *older.RUN_FILES):
+    for name in (MODEL, WEIGHTS, DROPPED, *older.RUN_FILES):
         (folder / name).unlink(missing_ok=True)
     for name in work_files:
         (folder / f"{name}.safetensors").unlink(missing_ok=True)

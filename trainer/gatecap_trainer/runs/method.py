@@ -47,7 +47,7 @@ class Method(Protocol[R]):
 
     def describe(self, job: Job[R]) -> Iterator[str]:
         """For the report: how much of the text and the photos it can use."""
-        yield describe_vocabulary(job.corpus, len(job.corpus.words))
+        yield describe_vocabulary(job.corpus)
         if job.photos:
             yield f"Photos: {len(job.photos):,}."
 

@@ -1,19 +1,18 @@
 """A trained model: what a method hands back, a run stores, and export turns into graphs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from torch import Tensor, nn
+from torch import nn
 
 from gatecap.bundle.folder import ENCODER
 from gatecap.bundle.manifest import Manifest
-from gatecap.files import write_text
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.schema import Recipe
-from gatecap_trainer.runs.folder import MODEL, SENTENCES, WEIGHTS, Run
+from gatecap_trainer.runs.folder import MODEL, WEIGHTS, Run
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 
 
@@ -35,7 +34,6 @@ class TrainedModel(ABC):
     manifest: Manifest  # of the bundle to be, without its graphs
     decoder: nn.Module
     scores: Mapping[str, float] = field(default_factory=dict)  # on held-out examples
-    sentences: Sequence[str] = ()  # kept in the run, and never put in a bundle
 
     @abstractmethod
     def tensors(self) -> Mapping[str, Tensors]:
@@ -43,11 +41,7 @@ class TrainedModel(ABC):
 
     @abstractmethod
     def heads(self) -> list[TorchGraph]:
-        """The graphs after the encoder. Each takes "pixels" or outputs of those before it.
-
-        Between them they give "scores" and "condition". Decoding gets other outputs too if the
-        manifest's `extra_outputs` names them.
-        """
+        """The graphs after the encoder. Each takes "pixels" or outputs of those before it."""
 
     def encoder(self) -> TorchGraph:
         return TorchGraph(
@@ -61,10 +55,6 @@ class TrainedModel(ABC):
     def graphs(self) -> list[TorchGraph]:
         """In the order that they run."""
         return [self.encoder(), *self.heads(), self.decoder_step()]
-
-    def neighbours(self, encoded: Tensors) -> tuple[Tensor, Tensor] | None:
-        """From the encoder's outputs, the places of the nearest `sentences`, and their weights."""
-        return None
 
     def space(self) -> Tensors:
         """What its bundle keeps beside the graphs, so that it can be adapted."""
@@ -81,8 +71,6 @@ class TrainedModel(ABC):
     def save(self, folder: Path, provenance: dict[str, Any]) -> None:
         groups = {"decoder": self.decoder.state_dict(), **self.tensors()}
         write_tensors(folder / WEIGHTS, groups, self.note())
-        if self.sentences:
-            write_text(folder / SENTENCES, "\n".join(self.sentences) + "\n")
         replace(self.manifest, provenance=provenance).write(folder / MODEL)
 
 
@@ -100,10 +88,5 @@ class Saved:
 
     def common_fields(self) -> dict[str, Any]:
         """The arguments of every `TrainedModel`, but for the decoder."""
-        run, path = self.run, self.run.folder / SENTENCES
-        return {
-            "recipe": run.recipe,
-            "manifest": run.manifest,
-            "scores": run.manifest.provenance["validation"],
-            "sentences": path.read_text(encoding="utf-8").splitlines() if path.exists() else (),
-        }
+        recipe, manifest = self.run.recipe, self.run.manifest
+        return {"recipe": recipe, "manifest": manifest, "scores": manifest.provenance["validation"]}

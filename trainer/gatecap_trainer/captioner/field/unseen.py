@@ -9,7 +9,7 @@ from gatecap.text.pieces import cut
 from gatecap_trainer.captioner.lexicon import builtin_looks
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.data.corpus import Corpus
-from gatecap_trainer.evaluation.right_words import FUNCTION_WORDS
+from gatecap_trainer.english import FUNCTION_WORDS
 from gatecap_trainer.tokens import Sentence
 
 _SHORTEST_CODE = 3

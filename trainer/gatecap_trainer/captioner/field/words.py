@@ -14,7 +14,7 @@ from gatecap_trainer.captioner.concepts import Concepts, Parse, Phrase
 from gatecap_trainer.captioner.names import Name, builtin_names
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.own_objects import find_own_objects
-from gatecap_trainer.evaluation.right_words import FUNCTION_WORDS
+from gatecap_trainer.english import FUNCTION_WORDS
 
 # One word, or the few that make one name.
 Term = tuple[str, ...]

@@ -20,6 +20,7 @@ from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.runs.job import Job
 from gatecap_trainer.tokens import PAD, Tokens, caption_tokens, row_words, token_rows
 
+STAGES = ("warm-start", "autoencoder", "text-gan", "caption-gan")
 _CONCEPT_WEIGHT, _IMAGE_WEIGHT = 10.0, 100.0
 _DISCOUNT, _MAX_ADVANTAGE, _CLIP_NORM, _BETAS = 0.9, 5.0, 10.0, (0.5, 0.999)
 _TEXT_GAN_RATE = 1e-4

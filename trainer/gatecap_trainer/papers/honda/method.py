@@ -16,8 +16,9 @@ from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import Vocabulary
 from gatecap_trainer.data.corpus import Corpus
 from gatecap_trainer.data.labels import LabelChoice
+from gatecap_trainer.evaluation.scores import quick_cider
 from gatecap_trainer.loop.fit import Stage, fit
-from gatecap_trainer.papers.honda.adversarial import Material, train_adversarially
+from gatecap_trainer.papers.honda.adversarial import STAGES, Material, train_adversarially
 from gatecap_trainer.papers.honda.conditions import (
     LabelShares,
     object_condition,
@@ -34,7 +35,7 @@ from gatecap_trainer.papers.honda.model import HondaModel
 from gatecap_trainer.papers.honda.pairs import PARTS, PairBatches
 from gatecap_trainer.papers.honda.parser import AdjectiveParser
 from gatecap_trainer.papers.honda.settings import HondaRecipe
-from gatecap_trainer.papers.honda.validation import caption_conditions, cider, distinct_share
+from gatecap_trainer.papers.honda.validation import caption_conditions
 from gatecap_trainer.readers.labels import LabelFile
 from gatecap_trainer.runs.estimate import (
     Cost,
@@ -49,23 +50,18 @@ from gatecap_trainer.runs.inputs import Inputs
 from gatecap_trainer.runs.job import Job
 from gatecap_trainer.runs.method import Method
 from gatecap_trainer.runs.trained import Saved
+from gatecap_trainer.tensor_files import read_tensors, write_tensors
 from gatecap_trainer.tokens import caption_tokens
 
 log = logging.getLogger(__name__)
 
-FIRST_STAGE = "pairs"
+FIRST_STAGE, _COMPONENTS = "pairs", "components"
 _MAX_HELD_OUT = 300
 _TYPICAL_WORDS, _TYPICAL_CONDITION_SIZE = 12, 144
 
 
 class HondaMethod(Method[HondaRecipe]):
-    work_files: tuple[str, ...] = (
-        FIRST_STAGE,
-        "warm-start",
-        "autoencoder",
-        "text-gan",
-        "caption-gan",
-    )
+    work_files: tuple[str, ...] = (_COMPONENTS, FIRST_STAGE, *STAGES)
 
     def check(self, recipe: HondaRecipe, inputs: Inputs) -> None:
         if inputs.images is None:
@@ -142,11 +138,14 @@ def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
         detection = Detection.fit(job, photos)
         seen = detection.perceive(photos)
         scored = job.validation and detection.perceive(job.validation.photos)
+        # Kept, since a run may resume on a CPU that gives an axis the other sign.
+        if not (kept := job.work_folder / f"{_COMPONENTS}.safetensors").exists():
+            components = principal_components(seen.features, recipe.photos.components)
+            write_tensors(kept, {_COMPONENTS: components})
     if (given := job.labels.given) and given.tags is not None:
         seen = Seen(seen.features, tag_matrix(job, given, photos))
     has = (seen.scores >= recipe.detector.threshold).numpy()
-    components = principal_components(seen.features, recipe.photos.components)
-    condition = object_condition(recipe, components)
+    condition = object_condition(recipe, read_tensors(kept)[0].get(_COMPONENTS, {}))
     conditions = conditions_of(condition, seen)
 
     held = min(_MAX_HELD_OUT, len(photos) // 15 + 1)
@@ -160,8 +159,9 @@ def _train_on_objects(job: Job[HondaRecipe]) -> HondaModel:
         scores = {"label F1": label_f1(captions, has[:held], labels)}
         if job.validation and scored:
             real = caption_seen(condition, decoder, manifest, scored)
-            scores = {"CIDEr": cider(real, job.validation.references)} | scores
-        return scores | {"distinct": distinct_share(captions)}
+            ciders = quick_cider([x.text for x in real], job.validation.references)
+            scores = {"CIDEr": float(ciders.mean())} | scores
+        return scores | {"distinct": len({x.text for x in captions}) / len(captions)}
 
     torch.manual_seed(recipe.seed)
     decoder = GatedDecoder(recipe.decoder, conditions.shape[1], len(vocabulary))

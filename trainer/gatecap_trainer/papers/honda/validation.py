@@ -1,7 +1,5 @@
 """Captioning during training, by the very rule that serves users."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
@@ -10,7 +8,6 @@ from gatecap.arrays import Floats, Ints
 from gatecap.backend import Perception, Step
 from gatecap.bundle.manifest import Manifest
 from gatecap.pipeline import Pipeline
-from gatecap_trainer.evaluation.scores import quick_cider
 from gatecap_trainer.papers.honda.decoder import GatedDecoder
 
 _DECODED_TOGETHER = 512
@@ -43,11 +40,3 @@ def caption_conditions(
         ]
         captions += pipeline.complete(drafts, TorchStepper(decoder))
     return captions
-
-
-def distinct_share(captions: Sequence[Caption]) -> float:
-    return len({caption.text for caption in captions}) / len(captions)
-
-
-def cider(captions: Sequence[Caption], references: Sequence[Sequence[str]]) -> float:
-    return float(quick_cider([caption.text for caption in captions], references).mean())
