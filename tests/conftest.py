@@ -17,8 +17,13 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# Not the user's cache, and yet one that lasts, so that the encoder is fetched and converted once.
-os.environ["GATECAP_CACHE"] = str(Path(sys.prefix, "gatecap-test-cache"))
+# Not the user's caches, and yet ones that last, so that each model is fetched and converted once.
+CACHE = Path(sys.prefix, "gatecap-test-cache")
+os.environ["GATECAP_CACHE"] = str(CACHE)
+os.environ["HF_HUB_CACHE"] = str(CACHE / "hub")
+os.environ["HF_XET_CACHE"] = str(CACHE / "xet")
+os.environ["MPLCONFIGDIR"] = str(CACHE / "matplotlib")
+assert "huggingface_hub.constants" not in sys.modules, "it has already chosen the user's cache"
 
 _LONGEST = ("train_command", "install", "adapt", "honda", "stored_files", "resume")
 

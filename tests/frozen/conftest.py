@@ -4,9 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer
 
-from gatecap_client import cli
+from support.commands import in_process
 
 MODIFIED = 1_700_000_000  # as make.py set it: git keeps no times
 
@@ -36,7 +35,7 @@ def command(stored, capfd, caplog):
 
     def run(line):
         caplog.clear()
-        status = typer.main.get_command(cli.app).main(line.split(), standalone_mode=False)
+        status = in_process(*line.split())
         messages = capfd.readouterr().err + caplog.text
         assert not status, messages
         return messages

@@ -1,10 +1,9 @@
 import logging
-import os
 
 import pytest
-import typer
 
-from gatecap_client import cli
+from support import commands
+from support.gateway import lacking
 from support.tiny_training import make_tiny_world
 
 
@@ -15,13 +14,8 @@ def world(tmp_path_factory):
 
 @pytest.fixture
 def in_process(caplog):
-    """The real command, spared the seconds that importing torch takes. Errors are raised."""
     caplog.set_level(logging.INFO, "gatecap_trainer")
-
-    def run(*arguments):
-        typer.main.get_command(cli.app).main(list(map(str, arguments)), standalone_mode=False)
-
-    return run
+    return commands.in_process
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +23,5 @@ def parser():
     import spacy
 
     if not spacy.util.is_package("en_core_web_sm"):
-        outcome = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        outcome("needs spaCy's model: python -m spacy download en_core_web_sm")
+        lacking("needs spaCy's model: python -m spacy download en_core_web_sm")
     return "en_core_web_sm"

@@ -1,5 +1,4 @@
 import json
-import os
 import random
 
 import pytest
@@ -10,6 +9,7 @@ from gatecap_trainer.evaluation.java import has_java
 from gatecap_trainer.evaluation.scores import quick_cider, score_captions, tokenise
 from gatecap_trainer.evaluation.tokenisers import plain_tokenise, ptb_tokenise
 from support.commands import gatecap
+from support.gateway import lacking
 
 PUBLISHED = {"Bleu_1": 0.579, "Bleu_2": 0.404, "Bleu_3": 0.279, "Bleu_4": 0.191}
 PUBLISHED |= {"METEOR": 0.195, "ROUGE_L": 0.396, "CIDEr": 0.600}
@@ -19,7 +19,7 @@ TURKISH = "-Duser.language=tr -Duser.country=TR -Dfile.encoding=US-ASCII"
 @pytest.fixture
 def java():
     if not has_java():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Java")
+        lacking("needs Java")
 
 
 def score_published(shared, env=None):

@@ -1,6 +1,7 @@
 """The recipes of Honda et al. at a tiny size, through the real commands."""
 
 import json
+import sys
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import Inputs
 from gatecap_trainer.training import prepare_job
-from support.gateway import assert_same, needs, running_gateway
+from support.gateway import assert_same, running_gateway
 from support.tiny_training import COLOURS
 from support.triton import triton_processes
 
@@ -38,6 +39,10 @@ def test_honda_small_learns_to_name_what_it_sees(world, tmp_path, in_process):
     assert sum(named) / len(named) > 0.7  # one half by chance
     assert sum({x.label for x in caption.objects} >= set(has) for caption, has in pairs) > 30
     assert captions[0].familiarity is None
+    assert all(caption.text.startswith("a ") for caption in captions)
+    assert all(0 <= word.gate <= 1 for caption in captions for word in caption.words)
+    for graph in bundle.rglob("*.onnx"):
+        assert sys.prefix.encode() not in graph.read_bytes()
 
 
 @pytest.mark.usefixtures("triton_installed")
@@ -91,7 +96,9 @@ def test_the_published_encoders_load_by_name(recipe, size, width):
     assert encoder(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape == (1, width)
 
 
-def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
+def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys, caplog, monkeypatch):
+    # Java would start for each row, and has its own tests.
+    monkeypatch.setattr("gatecap_trainer.evaluation.scores.has_java", lambda: False)
     steps = ("steps", "warm_start_steps", "autoencoder_steps", "text_gan_steps")
     tiny = [*LEARNS, "fitting.epochs=1", "adversarial.width=16"]
     tiny += [f"adversarial.{name}=4" for name in steps]
@@ -99,7 +106,10 @@ def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
     command += ["--test-images", world.photos, "--test-captions", world.references]
     command += ["--output", tmp_path, "--seeds", "1"]
     in_process(*command, "--metrics", "bleu")
-    rows = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
+    heading, *table = (line.split() for line in capsys.readouterr().out.splitlines())
+    assert heading[:3] == ["BLEU-1", "BLEU-4", "CIDEr"]
+    assert 0 < float(table[0][1]) <= 100
+    rows = [row[0] for row in table]
     assert rows == ["full", "no-gate-labels", "no-gate", "no-unique", "no-image", "with-feng"]
     for variant in rows:
         record = json.loads((tmp_path / f"{variant}-0.jsonl").read_text().splitlines()[0])
@@ -111,8 +121,7 @@ def test_one_command_runs_the_ablations(world, tmp_path, in_process, capsys):
     # Or --overwrite would leave a checkpoint behind, and the new run would resume from it.
     assert {x.stem for x in tmp_path.glob("*/*.safetensors")} <= {"weights", *HONDA.work_files}
 
-    needs("java")
-    in_process(*command, "--only", "full")
-    heading, full = (line.split() for line in capsys.readouterr().out.splitlines())
-    assert heading[:5] == ["BLEU-1", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr"]
-    assert 0 < float(full[3]) <= 100
+    caplog.clear()
+    in_process(*command, "--only", "full", "--metrics", "bleu")
+    assert "already finished" in caplog.text
+    assert capsys.readouterr().out.splitlines()[1].split() == table[0]

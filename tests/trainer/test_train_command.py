@@ -1,12 +1,14 @@
 """What `gatecap train` does for every method, on a tiny recipe of Honda et al."""
 
-import json
+import io
+import logging
 import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -15,13 +17,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from gatecap import Captioner, SetupError
 from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.tensor_files import read_tensors
-from support import tiny_fit
-from support.commands import GATECAP, gatecap
+from support import commands, tiny_fit
+from support.commands import GATECAP
 from support.tiny_training import SENTENCES
 
 pytestmark = pytest.mark.usefixtures("parser")
-
-ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
 def tiny(world, *settings):
@@ -33,14 +33,19 @@ def tiny(world, *settings):
 def trained(world, tmp_path_factory):
     run = tmp_path_factory.mktemp("trained") / "run"
     arguments = tiny(world, "fitting.checkpoint_seconds=0", "fitting.least_steps=30")
-    return run, arguments, gatecap("train", *arguments, "--output", run, env=ONE_THREAD).stderr
+    torch.set_num_threads(1)  # as in the processes that it is compared with
+    log, messages = logging.getLogger("gatecap_trainer"), io.StringIO()
+    log.setLevel(logging.INFO)
+    with patch.object(log, "handlers", [logging.StreamHandler(messages)]):
+        commands.in_process("train", *arguments, "--output", run)
+    return run, arguments, messages.getvalue()
 
 
 def weights(run):
     return read_tensors(run / "weights.safetensors")[0]
 
 
-def test_a_recipe_trains_exports_and_captions(trained, world, tmp_path, in_process):
+def test_training_reports_first_and_draws_its_curves(trained):
     run, _, messages = trained
     report, _, training = messages.partition("Time to expect")
     assert "Sentences: 108 kept" in report
@@ -49,17 +54,10 @@ def test_a_recipe_trains_exports_and_captions(trained, world, tmp_path, in_proce
     curves = EventAccumulator(str(run / "curves" / "pairs")).Reload()
     assert len(curves.Scalars("validation/distinct")) == 2
 
-    in_process("export", run, "--output", tmp_path / "bundle")
-    done = gatecap("caption", world.photos, "--model", tmp_path / "bundle", "--format", "jsonl")
-    records = [json.loads(line) for line in done.stdout.splitlines()]
-    assert len(records) == 36
-    assert all(record["text"].startswith("a ") for record in records)
-    assert all(0 <= word["gate"] <= 1 for record in records for word in record["words"])
-    for graph in (tmp_path / "bundle").rglob("*.onnx"):
-        assert sys.prefix.encode() not in graph.read_bytes()
 
-
-def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path, monkeypatch):
+def test_a_killed_run_resumes_to_the_same_weights(
+    trained, tmp_path, monkeypatch, in_process, caplog
+):
     unbroken, arguments, _ = trained
     command = ["train", *arguments, "--output", tmp_path]
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
@@ -71,7 +69,10 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, tmp_path, monkeypatch
         killed.send_signal(signal.SIGKILL)
     with pytest.raises(SetupError, match="not a bundle"):
         Captioner.load(tmp_path)
-    assert "Resuming" in gatecap(*command).stderr
+    # Another CPU may give the principal axes other signs, so they must not be found again.
+    monkeypatch.delattr("gatecap_trainer.papers.honda.method.principal_components")
+    in_process(*command)
+    assert "Resuming" in caplog.text
     torch.testing.assert_close(weights(tmp_path), weights(unbroken), atol=0, rtol=0)
 
 
