@@ -157,7 +157,7 @@ def test_the_image_is_given_all_that_the_wheel_needs():
 def test_the_gateway_takes_its_flags_and_has_time_to_drain(arguments, grace, monkeypatch):
     started = []
     monkeypatch.setattr("gatecap_serving.gateway.run", started.append)
-    monkeypatch.setattr("gatecap_serving.processes.parent.run", started.append)
+    monkeypatch.setattr("gatecap_serving.processes.run", started.append)
     assert arguments[0] == "serve"
     serve = partial(typer.main.get_command(serve_command.app).main, standalone_mode=False)
     monkeypatch.delenv("GATECAP_API_KEY", raising=False)

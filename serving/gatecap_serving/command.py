@@ -126,7 +126,7 @@ def serve(
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     # --help should not wait for the servers' imports.
     if sys.platform == "linux" and processes > 1:
-        from gatecap_serving.processes.parent import run
+        from gatecap_serving.processes import run
     else:
         from gatecap_serving.gateway import run
     run(settings)

@@ -10,13 +10,12 @@ from contextlib import contextmanager
 
 from gatecap import SetupError
 from gatecap_serving.addresses import join_address, listen
+from gatecap_serving.admission import Admission
 from gatecap_serving.connection_limits import claim_limits
 from gatecap_serving.grpc.server import GrpcServer
 from gatecap_serving.http.server import HttpServer
-from gatecap_serving.inference.backends import BackendOpener, open_backend
 from gatecap_serving.inference.reloading import BundleWatcher
 from gatecap_serving.inference.supervisor import Supervisor
-from gatecap_serving.ledger import Ledger
 from gatecap_serving.ops import logs, memory
 from gatecap_serving.service import Service
 from gatecap_serving.settings import Settings
@@ -30,7 +29,7 @@ _Announce = Callable[[Settings, int, int], None]
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
     prepare(settings)
-    serve(settings, Ledger(), open_backend, announce)
+    serve(settings, Admission(settings), announce)
     logs.event("stopped")
 
 
@@ -50,20 +49,20 @@ def announce(settings: Settings, grpc_port: int, http_port: int) -> None:
     logs.event("listening", grpc=grpc, http=f"{scheme}://{http}")
 
 
-def serve(settings: Settings, ledger: Ledger, opener: BackendOpener, announce: _Announce) -> None:
-    """One process's part."""
+def serve(settings: Settings, admission: Admission, announce: _Announce) -> None:
+    """Load the model and serve it in this process."""
     memory.return_large_blocks()
     signal.signal(_TERMINATE, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
-    watcher = BundleWatcher(settings, opener)
+    watcher = BundleWatcher(settings)
     watcher.open()
-    asyncio.run(_serve(settings, ledger, watcher, announce))
+    asyncio.run(_serve(settings, admission, watcher, announce))
 
 
 async def _serve(
-    settings: Settings, ledger: Ledger, watcher: BundleWatcher, announce: _Announce
+    settings: Settings, admission: Admission, watcher: BundleWatcher, announce: _Announce
 ) -> None:
     supervisor = Supervisor(watcher.take_engine())
-    service = Service(settings, supervisor, ledger)
+    service = Service(settings, supervisor, admission)
     with _on_stop_signal(service.leaving.set):
         try:
             await _serve_until_drained(service, supervisor, watcher, announce)
@@ -84,7 +83,7 @@ async def _serve_until_drained(
         serving = [tasks.create_task(server.serve()) for server in (grpc_server, http_server)]
         chores = [
             tasks.create_task(supervisor.watch()),
-            tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.own)),
+            tasks.create_task(memory.trim_while(lambda: not service.admission.bytes.used.own)),
         ]
         tasks.create_task(watcher.watch(supervisor.offer, stop=service.leaving))
         announce(settings, grpc_server.port, http_server.port)
@@ -92,7 +91,7 @@ async def _serve_until_drained(
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again does not wait
         await asyncio.sleep(settings.drain_delay)
         service.draining.set()
-        logs.event("draining", photos=service.admission.photos.own)
+        logs.event("draining", photos=service.admission.photos.used.own)
         await asyncio.wait(serving)
         for chore in chores:
             chore.cancel()

@@ -1,4 +1,4 @@
-"""What gRPC and HTTP both stand on."""
+"""What the gRPC and HTTP servers share: the key, the queue and the model."""
 
 import asyncio
 import hmac
@@ -10,7 +10,6 @@ from gatecap.bundle.manifest import Manifest
 from gatecap_serving.admission import Admission
 from gatecap_serving.failures import SHUTTING_DOWN, SlowUploadError, UnauthenticatedError
 from gatecap_serving.inference.supervisor import Supervisor
-from gatecap_serving.ledger import Ledger
 from gatecap_serving.ops import metrics
 from gatecap_serving.settings import Settings
 
@@ -19,9 +18,8 @@ ENVELOPE_BYTES = 2**20
 
 
 class Service:
-    def __init__(self, settings: Settings, supervisor: Supervisor, ledger: Ledger) -> None:
-        self.settings = settings
-        self.admission = Admission(settings.max_queue, settings.max_queue_bytes, ledger)
+    def __init__(self, settings: Settings, supervisor: Supervisor, admission: Admission) -> None:
+        self.settings, self.admission = settings, admission
         # First the gateway says that it is not ready, and then it takes no new requests.
         self.leaving, self.draining = asyncio.Event(), asyncio.Event()
         self._supervisor = supervisor

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 import tifffile
@@ -17,6 +18,7 @@ from gatecap.bundle.manifest import Preprocessing
 from gatecap.errors import ImageTooLargeError
 from gatecap.images import read_pixels
 from gatecap.images.budget import Budget
+from gatecap.runtime.counter import SharedCounter
 from support.gateway import wait_until
 from support.pictures import encoded, picture
 
@@ -34,9 +36,9 @@ def test_large_images_take_turns_and_small_ones_pass():
     with ThreadPoolExecutor(4) as pool:
         with budget.hold(400, LIMITS):
             pool.submit(decode, 700)
-            wait_until(lambda: len(budget._queue) == 1, "the first to wait")
+            wait_until(lambda: budget.turn.locked(), "the first to wait")
             pool.submit(decode, 200)  # which would fit, but would put the first off for ever
-            wait_until(lambda: len(budget._queue) == 2, "the second to wait")
+            assert not leave.wait(0.1) and not order
             pool.submit(decode, 100)
             wait_until(lambda: order, "the small one")
         wait_until(lambda: len(order) == 2, "the first")
@@ -45,19 +47,35 @@ def test_large_images_take_turns_and_small_ones_pass():
     assert order == [100, 700, 200]
 
 
-def test_small_images_may_fill_the_budget_but_not_pass_it():
-    budget, entered = Budget(), threading.Event()
+@pytest.mark.parametrize(
+    ("held", "need", "waits"),
+    [
+        ([700], 100, False),
+        ([700], 101, True),
+        ([700, 1], 100, True),
+        ([100] * 4, 400, False),
+        ([100] * 4, 401, True),
+        ([100] * 7, 100, False),
+        ([100] * 8, 1, True),
+    ],
+)
+def test_an_image_waits_for_the_memory_that_any_process_has(held, need, waits, monkeypatch):
+    budgets, small, large, waited = (Budget(), Budget()), [0, 0], [0, 0], threading.Event()
+    for process, budget in enumerate(budgets):
+        budget.small, budget.large = SharedCounter(small, process), SharedCounter(large, process)
+    monkeypatch.setattr("gatecap.images.budget.time", SimpleNamespace(sleep=lambda _: waited.set()))
 
-    def ninth():
-        with budget.hold(100, LIMITS):
-            entered.set()
+    def decode():
+        with budgets[0].hold(need, LIMITS):
+            return need
 
-    with ThreadPoolExecutor(1) as pool, ExitStack() as held:
-        for _ in range(8):
-            held.enter_context(budget.hold(100, LIMITS))
-        pool.submit(ninth)
-        assert not entered.wait(0.1)
-    assert entered.is_set()
+    with ThreadPoolExecutor(1) as thread, ExitStack() as others:
+        for amount in held:
+            others.enter_context(budgets[1].hold(amount, LIMITS))
+        decoding = thread.submit(decode)
+        wait_until(lambda: decoding.done() or waited.is_set(), "the image")
+        assert decoding.done() != waits
+    assert (decoding.result(), small, large) == (need, [0, 0], [0, 0])
 
 
 def test_a_refusal_names_a_limit_that_is_enough():

@@ -1,5 +1,6 @@
 """The page, in real Chromium."""
 
+import base64
 import json
 import shutil
 from dataclasses import replace
@@ -74,10 +75,16 @@ def expect_progress(page, text):
     expect(page.locator("#progress")).to_have_text(text)
 
 
+def answer(route, caption):
+    """Playwright cannot read an uploaded file back, so the picture is always the same."""
+    jpeg = encoded(picture(0).resize((300, 900)), "JPEG")
+    route.fulfill(json=caption.to_dict() | {"picture": base64.b64encode(jpeg).decode()})
+
+
 def answer_with(page, **records):
     """Uploads of these names, whose captions are these."""
     answers = iter(records.values())
-    page.route(CAPTION, lambda route: route.fulfill(json=next(answers).to_dict()))
+    page.route(CAPTION, lambda route: answer(route, next(answers)))
     for number, name in enumerate(records, 1):
         choose(page, **{name: photo(number)})
         expect_progress(page, f"{number} of {number} captioned")
@@ -143,24 +150,26 @@ def test_a_model_without_confidence_shows_its_gates_and_objects(page, library, k
 
 
 def test_doubt_and_boxes_are_shown_and_a_warned_caption_is_copied_marked(page):
-    record = replace(VERIFIED, warnings=("a guess",)).to_dict()
-    page.route(CAPTION, lambda route: route.fulfill(json=record))
+    page.route(CAPTION, lambda route: answer(route, replace(VERIFIED, warnings=("a guess",))))
     choose(page, a=encoded(picture(0).resize((300, 900))))
     assert_shows_verified(page)
     page.get_by_role("button", name="Copy", exact=True).click()
     assert clipboard(page, "Copied, marked as uncertain.") == f"Uncertain: {VERIFIED.text}"
 
 
-def test_a_heic_or_tiff_shows_its_photo(page):
+def test_a_heic_or_tiff_shows_its_photo_after_one_upload(page):
     import pillow_heif
 
     pillow_heif.register_heif_opener()
+    uploads = []
+    page.on("request", lambda x: x.method == "POST" and uploads.append(x))
     choose(page, heic=encoded(picture(0), "HEIF"), tiff=encoded(picture(1), "TIFF"))
     expect(page.locator(".photo img[src]")).to_have_count(2)
     sizes = (
         "all => Promise.all(all.map(x => x.decode().then(() => [x.naturalWidth, x.naturalHeight])))"
     )
     assert page.locator(".photo img").evaluate_all(sizes) == [list(picture(0).size)] * 2
+    assert len(uploads) == 2
 
 
 def test_a_white_logo_shows_as_the_model_saw_it(page):
@@ -292,6 +301,20 @@ def test_replace_takes_whole_words_in_either_number_and_any_script(page):
     expect(page.locator("#changes ins")).to_have_text(["Woman", "ladies"])
     page.get_by_label("Also replace “men”").uncheck()
     expect(page.locator("#replace-note")).to_have_text("1 caption would change.")
+
+
+def test_replace_mends_the_article_in_english_only(page):
+    before = ["A cat near an old car", "the owner of a cat", "pes a cat"]
+    records = (replace(VERIFIED, text=text, words=(), objects=()) for text in before)
+    answer_with(page, **{f"{number}.png": x for number, x in enumerate(records)})
+    for find, replacement, after in [
+        ("cat", "owl", ["An owl near an old car", "the owner of an owl", "pes a owl"]),
+        ("old", "", ["An owl near a car", "the owner of an owl", "pes a owl"]),
+        ("owl", "unicorn", ["A unicorn near a car", "the owner of a unicorn", "pes a unicorn"]),
+    ]:
+        replace_words(page, find, replacement)
+        page.keyboard.press("Enter")
+        expect_captions(page, after)
 
 
 def test_replace_vouches_for_no_other_keyword(page):
@@ -461,7 +484,7 @@ def test_it_asks_once_for_the_key_and_shows_markup_as_text(page, toy_bundle, tmp
     labels = tuple(Label(MARKUP) for _ in manifest.labels)
     Bundle.seal(tmp_path, replace(manifest, vocabulary=words, labels=labels))
     with running_gateway(tmp_path, "--api-key", "open-sesame") as gateway:
-        assert gateway.post(photo(), "/v1/preview").status_code == 401
+        assert gateway.post(photo(), "/v1/caption-with-picture").status_code == 401
         page.goto(gateway.http)
         choose(page, **{MARKUP: photo(), "b": photo(1)})
         expect(page.get_by_label("API key")).to_be_focused()

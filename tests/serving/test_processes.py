@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -12,11 +11,9 @@ import httpx
 import psutil
 import pytest
 
-from gatecap import Captioner, Limits, SetupError
+from gatecap import Captioner, SetupError
 from gatecap_client import Client
 from gatecap_serving.addresses import listen, reserve
-from gatecap_serving.ledger import ROW_BYTES, Ledger
-from gatecap_serving.processes import budget
 from gatecap_serving.settings import Settings
 from support.commands import gatecap
 from support.gateway import Traffic, assert_same, photo, publish, running_gateway, wait_until
@@ -31,7 +28,7 @@ QUEUE = 40
 
 def workers(gateway):
     children = psutil.Process(gateway.process.pid).children()
-    return [x for x in children if "gatecap_serving.processes.worker" in x.cmdline()]
+    return [x for x in children if "--multiprocessing-fork" in x.cmdline()]
 
 
 def is_gone(process):
@@ -134,7 +131,7 @@ def test_sigterm_finishes_what_is_in_flight(gateway, tap, library):
 
 
 @pytest.mark.usefixtures("triton_installed")
-def test_they_share_one_triton_through_a_reload_and_a_fault(toy_bundle, other_bundle, tmp_path):
+def test_their_own_tritons_outlast_a_reload_and_a_fault(toy_bundle, other_bundle, tmp_path):
     libraries = {x.model: x for x in map(Captioner.load, (toy_bundle, other_bundle))}
     publish(toy_bundle, served := tmp_path / "served")
     with running_gateway(served, "--processes=2", "--start-triton") as gateway:
@@ -148,10 +145,10 @@ def test_they_share_one_triton_through_a_reload_and_a_fault(toy_bundle, other_bu
         for number, caption in traffic.results:
             assert_same(caption, libraries[caption.model].caption(photo(number % 4)))
         wait_until(lambda: all(map(is_gone, first)), "the old Triton to go")
-        assert len(gateway.events("Triton started")) == 2
+        assert len(gateway.events("Triton started")) == 4
 
-        triton_processes(gateway.process.pid)[-1].kill()  # only a worker's call can show this
-        wait_until(lambda: len(gateway.events("Triton started")) == 3, "the restart")
+        triton_processes(gateway.process.pid)[-1].kill()
+        wait_until(lambda: len(gateway.events("Triton started")) == 5, "the restart")
         gateway.wait_for_readiness(200)
 
         family = psutil.Process(gateway.process.pid).children(recursive=True)
@@ -168,7 +165,7 @@ def test_embedded_processes_do_not_wait_after_a_second_interrupt(toy_bundle, lib
         wait_until(lambda: httpx.get(f"{gateway.http}/readyz").status_code == 503, "not ready")
         assert_same(by_grpc(gateway, 1), library.caption(photo(1)))
         gateway.process.send_signal(signal.SIGINT)
-        assert gateway.process.wait(60) == -signal.SIGINT
+        assert gateway.process.wait(60) == 128 + signal.SIGINT
         assert all(map(is_gone, processes))
 
 
@@ -184,33 +181,3 @@ def test_other_systems_refuse(monkeypatch, platform):
     monkeypatch.setattr(sys, "platform", platform)
     with pytest.raises(SetupError, match="--processes needs Linux"):
         Settings(processes=2)
-
-
-def test_images_wait_for_the_memory_that_another_process_has(tmp_path, monkeypatch):
-    (tmp_path / "ledger").write_bytes(bytes(2 * ROW_BYTES))
-    ours, theirs = (
-        budget.SharedBudget(Ledger.shared(tmp_path / "ledger", row), tmp_path / "lock")
-        for row in range(2)
-    )
-    limits, waited = Limits(max_memory=800), threading.Event()
-    monkeypatch.setattr(budget, "time", type("Clock", (), {"sleep": lambda _: waited.set()}))
-
-    def decode(need):
-        with ours.hold(need, limits):
-            return need
-
-    for held, need, waits in [
-        ([700], 100, False),
-        ([700], 101, True),
-        ([700, 1], 100, True),
-        ([100] * 4, 400, False),
-        ([100] * 4, 401, True),
-    ]:
-        waited.clear()
-        with ThreadPoolExecutor(1) as thread, ExitStack() as others:
-            for amount in held:
-                others.enter_context(theirs.hold(amount, limits))
-            decoding = thread.submit(decode, need)
-            wait_until(lambda x=decoding: x.done() or waited.is_set(), "the image")
-            assert decoding.done() != waits
-        assert decoding.result() == need

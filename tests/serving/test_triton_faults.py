@@ -13,11 +13,11 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from gatecap import SetupError
 from gatecap.bundle.folder import Bundle
+from gatecap.bundle.triton_configs import DECODER_MAX_BATCH
 from gatecap.encoder.quantise import probe_pictures
 from gatecap.onnx_backend import OnnxBackend
 from gatecap_client import Client, UnavailableError
 from gatecap_serving.failures import NotReadyError
-from gatecap_serving.inference.batching import MAX_ROWS
 from gatecap_serving.triton import install
 from gatecap_serving.triton.backend import TritonBackend
 from gatecap_serving.triton.launcher import LocalTriton
@@ -106,13 +106,13 @@ def test_further_graphs_and_outputs_come_through_triton_as_in_process(long_bundl
 
 
 def test_a_step_whose_reply_is_past_grpcs_default_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(toy, "WORDS", tuple(f"word{number}" for number in range(5000)))
-    zeros = np.zeros((MAX_ROWS, toy.WIDTH), np.float32)
+    monkeypatch.setattr(toy, "WORDS", tuple(f"word{number}" for number in range(1100)))
+    zeros = np.zeros((DECODER_MAX_BATCH, toy.WIDTH), np.float32)
     with (
         LocalTriton(toy.make_toy_bundle(tmp_path)) as server,
         closing(TritonBackend(server.address, Bundle.open(tmp_path).manifest)) as backend,
     ):
-        step = backend.step(np.zeros((MAX_ROWS, 1), np.int64), zeros, zeros)
+        step = backend.step(np.zeros((DECODER_MAX_BATCH, 1), np.int64), zeros, zeros)
     assert step.log_probs.nbytes > 4 * 2**20
 
 

@@ -1,6 +1,7 @@
 """A real Triton behind a tap, which holds calls back so that no test depends on timing."""
 
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -72,9 +73,9 @@ def test_waiting_requests_share_their_steps(gateway, tap, stub, library, count, 
         assert_same(caption_from_message(call.result()), library.caption(photo(seed), options))
     assert batches(tap, "perception") == [1] * count
     steps = batches(tap, "decoder_step")
-    assert max(steps) > count * 0.75
-    if beam_width == 1:
-        assert len(steps) <= 6 + 2
+    # Two batches may have begun before the rest came, and one takes 64 photos at most.
+    assert max(steps) >= count * beam_width / 4
+    assert len(steps) <= 6 * (2 + math.ceil(count / 64))
 
 
 def test_past_the_queue_the_answer_is_a_refusal(gateway, tap, stub, client, library):

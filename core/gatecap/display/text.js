@@ -14,6 +14,10 @@ export const tidy = (text) => text.trim().replace(/\s+/g, " ");
 export const fold = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 export const tokens = (text) => fold(text).match(TOKEN) ?? [];
 
+const ENGLISH = /^an? |\b(the|of|with|and)\b/i; // Elsewhere "a" and "an" are other words.
+const ARTICLE = /(?<=^|\s)([aA])(n?) +$/;
+const VOWEL_SOUND = /^(?!uni(?![dmn])|u[bfkrst][aeiou]|eu|ewe|one\b|once)([aeiou]|hour|hon[eo]|heir|[aefhilmnorsx]\b|8|1[18]\b)/;
+
 function inflections(word, endings) {
   const fitting = endings.filter(([from]) => word.endsWith(from));
   return fitting.map(([from, to]) => word.slice(0, word.length - from.length) + to).filter((x) => x.length > 1);
@@ -43,9 +47,15 @@ export function replacer(phrase, replacement, other) {
       let after = fold(last[0]) === wanted.at(-1) ? replacement : other;
       if (after === null || first.index < done) continue;
       if (isCapital(first[0]) && !isCapital(phrase)) after = after.replace(/^./u, (x) => x.toUpperCase());
-      const between = text.slice(done, first.index);
-      done = last.index + last[0].length;
-      pairs.push([after ? between : between.trimEnd(), null], [text.slice(first.index, done), after]);
+      const [start, end] = [done, last.index + last[0].length];
+      // "a" or "an" must suit the word that now follows it.
+      const article = ENGLISH.test(text) && text.slice(start, first.index).match(ARTICLE);
+      const next = after || text.slice(end).trimStart();
+      const isWrong = article && next && VOWEL_SOUND.test(fold(next)) !== Boolean(article[2]);
+      const from = isWrong ? start + article.index : first.index;
+      if (isWrong) after = `${article[1]}${article[2] ? "" : "n"} ${after}`.trimEnd();
+      const between = text.slice(start, from);
+      pairs.push([after ? between : between.trimEnd(), null], [text.slice(from, (done = end)), after]);
     }
     return [...pairs, [text.slice(done), null]];
   };

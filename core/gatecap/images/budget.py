@@ -1,18 +1,19 @@
-"""One budget of memory for all the images that this process is decoding.
+"""One budget of memory for all the images that are being decoded.
 
-An eighth of it is kept for small images, so they never wait for a large one. Large images take
-turns in order of arrival.
+An eighth of it is kept for small images, so they never wait for a large one. Large ones take turns.
 """
 
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from gatecap.errors import ImageTooLargeError
 from gatecap.images.limits import Limits
+from gatecap.runtime.counter import SharedCounter
 
 _PARTS = 8
+_POLL_INTERVAL = 0.005  # Another process cannot wake this one.
 
 
 def small_share(limits: Limits) -> int:
@@ -33,56 +34,42 @@ def check_memory(need: int, limits: Limits) -> None:
 
 
 class Budget:
+    """A gateway's processes replace its three parts with ones that they share."""
+
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._queue: deque[object] = deque()  # the large images that wait
-        self._small = self._large = 0  # bytes held
-        # A gateway of several processes sets this, to wait for the others' images too.
-        self.between_processes: Callable[[int, Limits], AbstractContextManager[None]]
-        self.between_processes = lambda *_: nullcontext()
+        self.small, self.large = SharedCounter(), SharedCounter()  # bytes held
+        self.turn: AbstractContextManager[object] = threading.Lock()  # the next large image has it
 
     @contextmanager
     def hold(self, need: int, limits: Limits) -> Iterator[None]:
         """Wait until `need` bytes are free. A thread holds one amount at a time."""
         check_memory(need, limits)
-        small, large = (need, 0) if need <= small_share(limits) else (0, need)
-        with self._changed:
-            if large:
-                self._wait_in_turn(need, limits)
+
+        def all_fit() -> bool:
+            return self.small.total + self.large.total <= limits.max_memory
+
+        def take_small() -> bool:
+            self.small.add(need)  # before the check, or two could both take the last bytes
+            if not (fits := all_fit()):
+                self.small.add(-need)
+            return fits
+
+        with ExitStack() as release:
+            if need <= small_share(limits):
+                _wait_for(take_small)
+                release.callback(self.small.add, -need)
             else:
-                self._changed.wait_for(lambda: self._fits_small(need, limits))
-            self._small += small
-            self._large += large
-        try:
-            with self.between_processes(need, limits):
-                yield
-        finally:
-            with self._changed:
-                self._small -= small
-                self._large -= large
-                self._changed.notify_all()
+                with self.turn:
+                    _wait_for(lambda: self.large.total + need <= large_share(limits))
+                    self.large.add(need)  # from here on, small ones leave it room
+                    release.callback(self.large.add, -need)
+                _wait_for(all_fit)
+            yield
 
-    def _fits(self, need: int, limits: Limits) -> bool:
-        return self._small + self._large + need <= limits.max_memory
 
-    def _fits_small(self, need: int, limits: Limits) -> bool:
-        """Small images may use the whole budget, unless a large one is waiting for it."""
-        in_own_share = self._small + need <= small_share(limits)
-        return self._fits(need, limits) and (in_own_share or not self._queue)
-
-    def _wait_in_turn(self, need: int, limits: Limits) -> None:
-        self._queue.append(turn := object())
-        try:
-            self._changed.wait_for(
-                lambda: (
-                    self._queue[0] is turn
-                    and self._large + need <= large_share(limits)
-                    and self._fits(need, limits)
-                )
-            )
-        finally:
-            self._queue.remove(turn)
-            self._changed.notify_all()
+def _wait_for(condition: Callable[[], bool]) -> None:
+    while not condition():
+        time.sleep(_POLL_INTERVAL)
 
 
 BUDGET = Budget()

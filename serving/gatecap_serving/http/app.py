@@ -42,7 +42,7 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(_operations(service))
     app.include_router(page.router(service))
     app.add_exception_handler(HTTPException, answer_unknown_route)
-    app.add_middleware(Guard, service, (caption_api.ROUTE, page.PREVIEW_ROUTE, *openai_api.ROUTES))
+    app.add_middleware(Guard, service, (caption_api.ROUTE, page.ROUTE, *openai_api.ROUTES))
     if origins := service.settings.cors_origins:
         # Outside the guard: a preflight has no key, and a page must be able to read an error.
         app.add_middleware(

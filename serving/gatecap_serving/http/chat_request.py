@@ -2,11 +2,10 @@
 
 import binascii
 import re
-from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
 from gatecap import Options
 from gatecap.options import Detail
@@ -19,8 +18,6 @@ _MAX_MARKS = 100_000
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _ATTACHMENTS = ("image_url", "input_image", "image", "file", "input_file", "computer_screenshot")
 _DETAILS: dict[str | None, Detail] = {"low": "short", "medium": "normal", "high": "full"}
-
-_Verbosity = Literal["low", "medium", "high"]
 
 
 class ImageUrl(BaseModel):
@@ -37,7 +34,7 @@ class ToolPart(Part):
 
 
 class Message(ToolPart):
-    """Or another item of the Responses API, such as a tool's output."""
+    """A message, or another item of the Responses API, such as a tool's output."""
 
     role: str | None = None
     content: str | list[Part] | None = None
@@ -78,8 +75,10 @@ class Format(BaseModel):
 
 
 class Text(BaseModel):
+    """How to word the reply. Responses nest these under `text`."""
+
     format: Format | None = None
-    verbosity: _Verbosity | None = Field(
+    verbosity: Literal["low", "medium", "high"] | None = Field(
         default=None, description="Sets `detail`, unless that is given."
     )
 
@@ -89,12 +88,13 @@ class StreamOptions(BaseModel):
 
 
 class Body(OptionFields):
+    """Other fields, such as `model` and `temperature`, are accepted and have no effect."""
+
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     images: list[str] | None = Field(default=None, description="As in a message.")
-    tool_choice: Any = Field(
-        default=None, description="No tool is called, so none may be required."
-    )
+    tool_choice: Any = Field(default="auto", description="No tool may be required.")
+    n: int = Field(default=1, description="Must be 1.")
 
     @model_validator(mode="before")
     @classmethod
@@ -102,53 +102,22 @@ class Body(OptionFields):
         """Many clients write every field that they know of."""
         return {k: v for k, v in body.items() if v is not None} if isinstance(body, dict) else body
 
-    @abstractmethod
-    def history(self) -> list[Message]: ...
 
-    @abstractmethod
-    def token_limit(self) -> int | None: ...
-
-    @abstractmethod
-    def wishes(self) -> Text: ...
-
-
-class ChatBody(Body):
-    """Other fields, such as `model` and `temperature`, are accepted and have no effect."""
-
+class ChatBody(Body, Text):
     messages: list[Message]
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
-    n: int | None = None
-    response_format: Format | None = None
-    verbosity: _Verbosity | None = Field(
-        default=None, description="Sets `detail`, unless that is given."
+    format: Format | None = Field(default=None, alias="response_format")
+    max_tokens: int | None = Field(
+        default=None, validation_alias=AliasChoices("max_completion_tokens", "max_tokens")
     )
-
-    def history(self) -> list[Message]:
-        return self.messages
-
-    def token_limit(self) -> int | None:
-        return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
-
-    def wishes(self) -> Text:
-        return Text(format=self.response_format, verbosity=self.verbosity)
 
 
 class ResponsesBody(Body):
-    """Other fields, such as `model` and `instructions`, are accepted and have no effect."""
-
-    input: str | list[Message]
-    max_output_tokens: int | None = None
+    messages: str | list[Message] = Field(alias="input")
     text: Text = Text()
+    max_tokens: int | None = Field(default=None, alias="max_output_tokens")
 
-    def history(self) -> list[Message]:
-        return [] if isinstance(self.input, str) else self.input
 
-    def token_limit(self) -> int | None:
-        return self.max_output_tokens
-
-    def wishes(self) -> Text:
-        return self.text
+BodyShape = type[ChatBody | ResponsesBody]
 
 
 class ChatRequest(NamedTuple):
@@ -160,26 +129,24 @@ class ChatRequest(NamedTuple):
     include_usage: bool
 
 
-def parse_chat(body: bytes, shape: type[Body] = ChatBody) -> ChatRequest:
+def parse_chat(body: bytes, shape: BodyShape = ChatBody) -> ChatRequest:
     if sum(body.count(mark) for mark in (b",", b"[", b"{")) > _MAX_MARKS:
         raise BadRequestError(f"the body has over {_MAX_MARKS:,} values")
     try:
         chat = shape.model_validate_json(body)
     except ValidationError as error:
         raise BadRequestError(first_problem(error)) from None
-    if isinstance(chat, ChatBody) and chat.n not in (None, 1):
+    if chat.n != 1:
         raise BadRequestError("n must be 1: a photo always gets the same caption")
-    choice = chat.tool_choice
-    if (choice.get("mode") if isinstance(choice, dict) else choice or "auto") not in (
-        "auto",
-        "none",
-    ):
+    choice = chat.tool_choice or "auto"
+    if (choice.get("mode") if isinstance(choice, dict) else choice) not in ("auto", "none"):
         raise BadRequestError("tool_choice: a captioner calls no tool. Ask for a JSON schema.")
-
-    options, wishes, limit = chat.to_options(), chat.wishes(), chat.token_limit()
-    options = replace(options, detail=options.detail or _DETAILS.get(wishes.verbosity))
-    fields = wishes.format.json_fields() if wishes.format else None
-    url = _latest_image_url([*chat.history(), Message(images=chat.images)])
+    options, limit = chat.to_options(), chat.max_tokens
+    style = chat if isinstance(chat, ChatBody) else chat.text
+    options = replace(options, detail=options.detail or _DETAILS.get(style.verbosity))
+    fields = style.format.json_fields() if style.format else None
+    history = [] if isinstance(chat.messages, str) else chat.messages
+    url = _latest_image_url([*history, Message(images=chat.images)])
     if url is None and fields is not None:
         raise BadRequestError("there is no image to describe in JSON. Attach one as a data URL.")
     return ChatRequest(

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError
-from gatecap_serving.http import caption_api, openai_api
+from gatecap_serving.http import caption_api, openai_api, page
 from gatecap_serving.ops.request_log import REQUEST_ID_KEY, RequestLog
 from gatecap_serving.service import Service
 
@@ -69,6 +69,6 @@ async def answer_unknown_route(request: Request, error: Exception) -> JSONRespon
 
 def _error_body(path: str, status: int, code: str, message: str) -> dict[str, object]:
     """Whoever asks for a route that we lack is most likely a client of OpenAI's."""
-    if f"{path}/".startswith("/v1/") and path != caption_api.ROUTE:
+    if f"{path}/".startswith("/v1/") and path not in (caption_api.ROUTE, page.ROUTE):
         return openai_api.error_body(status, code, message)
     return {"error": message, "code": code}

@@ -12,7 +12,13 @@ from fastapi.responses import JSONResponse
 
 from gatecap import Caption
 from gatecap_serving.http import openai_replies as replies
-from gatecap_serving.http.chat_request import Body, ChatBody, ChatRequest, ResponsesBody, parse_chat
+from gatecap_serving.http.chat_request import (
+    BodyShape,
+    ChatBody,
+    ChatRequest,
+    ResponsesBody,
+    parse_chat,
+)
 from gatecap_serving.http.json_fields import fill
 from gatecap_serving.http.uploads import received, unless_hung_up
 from gatecap_serving.service import ENVELOPE_BYTES, Service
@@ -27,7 +33,7 @@ _IMAGE = (
     "AAAAL0lEQVR42mNgYGBgYGBgPsDA/4FJgIOJgYFJgYWJgQGKHvxhYmBg+vCD6csFiEIAjJcHm0+/FYMAAAAASUVORK"
     "5CYII="
 )
-_EXAMPLES: dict[type[Body], object] = {
+_EXAMPLES: dict[BodyShape, object] = {
     body: {"model": "gatecap", field: [{"role": "user", "content": [part]}]}
     for body, field, part in (
         (ChatBody, "messages", {"type": "image_url", "image_url": {"url": _IMAGE}}),
@@ -36,7 +42,7 @@ _EXAMPLES: dict[type[Body], object] = {
 }
 
 
-def _described(body: type[Body]) -> dict[str, Any]:
+def _described(body: BodyShape) -> dict[str, Any]:
     schema = body.model_json_schema(ref_template="#/components/schemas/{model}")
     SCHEMAS.update(schema.pop("$defs"))
     content = {"application/json": {"schema": schema, "example": _EXAMPLES[body]}}
@@ -71,16 +77,16 @@ def router(service: Service) -> APIRouter:
 
         The reply also has `caption`: the whole record, with a gate on every word.
         """
-        answer, stream, include_usage = await _answer(service, request, ChatBody)
-        if stream:
-            return _event_stream(replies.completion_events(answer, include_usage))
+        chat, answer = await _answer(service, request, ChatBody)
+        if chat.stream:
+            return _event_stream(replies.completion_events(answer, chat.include_usage))
         return JSONResponse(replies.completion(answer))
 
     @routes.post(_RESPONSES, openapi_extra=_described(ResponsesBody))
     async def responses(request: Request) -> Response:
-        """The same in the shape of the Responses API. Nothing is stored."""
-        answer, stream, _ = await _answer(service, request, ResponsesBody)
-        if stream:
+        """Caption the latest image, in the shape of the Responses API. Nothing is stored."""
+        chat, answer = await _answer(service, request, ResponsesBody)
+        if chat.stream:
             return _event_stream(replies.response_events(answer))
         return JSONResponse(replies.response(answer))
 
@@ -93,16 +99,15 @@ def error_body(status: int, code: str, message: str) -> dict[str, object]:
 
 
 async def _answer(
-    service: Service, request: Request, shape: type[Body]
-) -> tuple[replies.Answer, bool, bool]:
-    """The answer, whether to stream it, and whether a stream ends with its usage."""
+    service: Service, request: Request, shape: BodyShape
+) -> tuple[ChatRequest, replies.Answer]:
     most = service.settings.limits.max_bytes * 4 // 3 + ENVELOPE_BYTES
     async with received(request, service, most) as body:
         chat = await asyncio.to_thread(parse_chat, body, shape)
         answer = replies.Answer(service.manifest.model_id)
         if chat.image is not None:
             answer = await unless_hung_up(request, _describe(service, chat.image, chat))
-    return answer, chat.stream, chat.include_usage
+    return chat, answer
 
 
 async def _describe(service: Service, image: bytes, chat: ChatRequest) -> replies.Answer:

@@ -1,18 +1,20 @@
-"""The web page: its one file, and the picture of a photo as the model sees it."""
+"""The web page: its one file, and its own route for a caption with the picture that was seen."""
 
+import base64
 from io import BytesIO
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 
 from gatecap import Limits, display
 from gatecap.images import read_thumbnail
+from gatecap_serving.http.options import parse_options
 from gatecap_serving.http.uploads import received, unless_hung_up
 from gatecap_serving.inference.workers import Workers
 from gatecap_serving.service import Service
 
-PREVIEW_ROUTE = "/v1/preview"
+ROUTE = "/v1/caption-with-picture"
 _PREVIEW_SIDE = 800
 _FOLDER = Path(__file__).parents[1] / "page"
 _MODULES = ("gateway.js", "store.js", "options.js", "export.js", "uploads.js")
@@ -29,13 +31,15 @@ def router(service: Service) -> APIRouter:
     async def index() -> Response:
         return HTMLResponse(page, headers=_HEADERS)
 
-    @routes.post(PREVIEW_ROUTE)
-    async def preview(request: Request) -> Response:
+    @routes.post(ROUTE)
+    async def caption_with_picture(request: Request) -> Response:
         limits = service.settings.limits
         async with received(request, service, limits.max_bytes) as image:
+            options = parse_options(request.query_params.multi_items())
+            caption = await unless_hung_up(request, service.caption(image, options))
             with service.admission.photos.hold(1):
                 jpeg = await unless_hung_up(request, previewer.run(_preview, image, limits))
-        return Response(jpeg, media_type="image/jpeg")
+        return JSONResponse(caption.to_dict() | {"picture": base64.b64encode(jpeg).decode()})
 
     return routes
 

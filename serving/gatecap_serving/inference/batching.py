@@ -1,105 +1,106 @@
-"""Waiting requests share their decoder steps: one call for each word of the whole batch."""
+"""Requests share the calls of a stage, since a call costs little more for many than for one."""
 
 import asyncio
 import time
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Generic, Protocol, TypeVar
 
-from gatecap import Caption
-from gatecap.pipeline import Draft, Pipeline
-from gatecap_serving.inference.backends import ServedBackend
-from gatecap_serving.inference.gathering import Gathering
 from gatecap_serving.inference.workers import Workers
-from gatecap_serving.ops import metrics
 
-# Beams in one step. Well under the decoder's `max_batch_size` in Triton.
-MAX_ROWS = 256
-_ENOUGH_PHOTOS = 32
-
-
-class _Job(NamedTuple):
-    draft: Draft
-    finished: asyncio.Future[Caption]
-    perceived: float
-
-    @property
-    def rows(self) -> int:
-        return 0 if self.draft.caption else self.draft.search.constraints.widest_beam
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+_GATHER_TIMEOUT = 0.5
 
 
-class Batcher:
-    """Photos join and leave the batch between any two words."""
+class Capacity(Protocol):
+    """Read afresh for each call. `calls_at_once` may fall, but not rise."""
 
-    def __init__(self, pipeline: Pipeline, backend: ServedBackend) -> None:
-        self._pipeline = pipeline
-        self._backend = backend
-        self._worker = Workers("decoder_step", 1)
-        self._gathering: Gathering[tuple[Draft, float], Caption] = Gathering()
-        self.expecting = self._gathering.expecting
-        self._all_confirmed = self._decoder_confirmed = time.monotonic()
+    calls_at_once: int
+    max_photos: int  # in one call
+
+
+class Batcher(Generic[_Job, _Result]):
+    """Jobs wait only while more are expected than are waiting, so a lone one never does."""
+
+    def __init__(
+        self, stage: str, work: Callable[[list[_Job]], Sequence[_Result]], capacity: Capacity
+    ) -> None:
+        self.workers = Workers(stage, capacity.calls_at_once)
+        self._work, self._capacity = work, capacity
+        self._waiting: dict[asyncio.Future[_Result], _Job] = {}  # in order of arrival
+        self._since = 0.0
+        self._expected = 0
+        self._changed = asyncio.Event()
+        self._calls: set[asyncio.Task[None]] = set()
         self._loop = asyncio.create_task(self._run())
 
-    async def complete(self, draft: Draft) -> Caption:
-        return await self._gathering.join((draft, time.monotonic()))
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Announce a job that is at an earlier stage."""
+        self._expected += 1
+        try:
+            yield
+        finally:
+            self._expected -= 1
+            self._wake()
+
+    async def submit(self, job: _Job) -> _Result:
+        result: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
+        if not self._waiting:
+            self._since = time.monotonic()
+            self._changed.set()
+        self._waiting[result] = job
+        self._wake()
+        try:
+            return await result
+        finally:
+            self._waiting.pop(result, None)
+            del result  # or an error and this frame would keep each other, and the image, alive
 
     async def close(self, timeout: float) -> None:
         self._loop.cancel()
-        await self._worker.close(timeout)
+        await self.workers.close(timeout)
 
     async def _run(self) -> None:
-        batch: list[_Job] = []
         while True:
-            if not batch:
-                await self._gathering.until_due(_ENOUGH_PHOTOS)
-            # Were they to join one by one, the steps would never pause, and each would have few.
-            if not batch or self._gathering.is_due(_ENOUGH_PHOTOS):
-                self._fill(batch)
-            batch = await self._step(_still_wanted(batch))
+            while len(self._calls) >= self._capacity.calls_at_once:
+                await asyncio.wait(self._calls, return_when=asyncio.FIRST_COMPLETED)
+            while not self._is_due():
+                self._changed.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._time_left() if self._waiting else None):
+                        await self._changed.wait()
+            most = self._capacity.max_photos
+            batch = {x: self._waiting.pop(x) for x in list(islice(self._waiting, most))}
+            self._calls.add(call := asyncio.create_task(self._call(batch)))
+            call.add_done_callback(self._calls.discard)
 
-    def _fill(self, batch: list[_Job]) -> None:
-        waiting, rows = self._gathering.waiting, sum(job.rows for job in batch)
-        for finished, (draft, perceived) in list(waiting.items()):
-            job = _Job(draft, finished, perceived)
-            if (rows := rows + job.rows) > MAX_ROWS:
-                break
-            batch.append(job)
-            del waiting[finished]
-
-    async def _step(self, batch: list[_Job]) -> list[_Job]:
-        """Write one word for each job, and return those that need more, or a check."""
-        if not batch:
-            return []
+    async def _call(self, batch: dict[asyncio.Future[_Result], _Job]) -> None:
         try:
-            confirmed = await self._worker.run(self._advance, batch)
+            results = await self.workers.run(self._work, list(batch.values()))
+            for future, result in zip(batch, results, strict=True):
+                if not future.done():
+                    future.set_result(result)
         except Exception as error:
-            for job in _still_wanted(batch):
-                job.finished.set_exception(error)
-            return []
-        for job in _still_wanted(batch):
-            if confirmed and job.draft.caption:
-                job.finished.set_result(job.draft.caption)
-        return _still_wanted(batch)
+            _fail(batch, error)
+        finally:
+            batch.clear()  # or the error and its futures would keep each other alive
 
-    def _advance(self, batch: list[_Job]) -> bool:
-        """Whether the finished captions may go.
+    def _is_due(self) -> bool:
+        count, enough = len(self._waiting), min(self._expected, self._capacity.max_photos)
+        return count > 0 and (count >= enough or self._time_left() <= 0)
 
-        Had Triton changed bundles meanwhile, they would be nonsense. Asking it takes a call for
-        each graph, so while others are being written they wait a moment and share one check.
-        """
-        if unfinished := [job.draft for job in batch if not job.draft.caption]:
-            metrics.STEP_PHOTOS.observe(len(unfinished))
-            self._pipeline.advance(unfinished, self._backend)
-        finished, now = [job for job in batch if job.draft.caption], time.monotonic()
-        due = now - self._decoder_confirmed >= self._backend.confirm_interval
-        if not finished or (len(finished) < len(batch) and not due):
-            return False
-        # The graphs before the decoder matter only up to the time that a photo passed them.
-        decoder_only = all(job.perceived < self._all_confirmed for job in finished)
-        self._backend.confirm(decoder_only)
-        self._decoder_confirmed = time.monotonic()
-        if not decoder_only:
-            self._all_confirmed = now
-        return True
+    def _wake(self) -> None:
+        if self._is_due():
+            self._changed.set()
+
+    def _time_left(self) -> float:
+        return self._since + _GATHER_TIMEOUT - time.monotonic()
 
 
-def _still_wanted(jobs: list[_Job]) -> list[_Job]:
-    return [job for job in jobs if not job.finished.done()]
+def _fail(batch: dict[asyncio.Future[_Result], _Job], error: Exception) -> None:
+    for future in batch:
+        if not future.done():
+            future.set_exception(error)

@@ -9,18 +9,23 @@ from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.search import Constraints
 from gatecap.images import Decoded, read_image, read_small_image
-from gatecap.pipeline import Pipeline
+from gatecap.pipeline import Draft, Pipeline
 from gatecap.runtime.cores import core_count
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.inference.backends import ServedBackend
 from gatecap_serving.inference.batching import Batcher
-from gatecap_serving.inference.encoding import EncoderQueue
 from gatecap_serving.inference.workers import Workers
+from gatecap_serving.ops import metrics
 
 _READERS = min(max(core_count(), 4), 16)
 # Large images have threads of their own, so that no small one waits behind them.
 _LARGE_READERS = 4
 _CLOSING_TIMEOUT = 5.0
+
+
+class _DecoderCapacity:
+    calls_at_once = 2  # so that a batch of wide beams does not hold up the next
+    max_photos = 64  # whose widest beams fill the decoder's `max_batch_size` in Triton
 
 
 class Engine:
@@ -33,10 +38,9 @@ class Engine:
         self._limits = limits
         self._readers = Workers("read_image", _READERS)
         self._large_readers = Workers("read_image", _LARGE_READERS)
-        self._encoders = Workers("encoder", backend.calls_at_once)
-        self._encoder_queue = EncoderQueue(self._pipeline, backend, self._encoders)
+        self._encoder = Batcher("encoder", self._encode, backend)
+        self._decoder = Batcher("decoder", self._decode, _DecoderCapacity())
         self._prober = Workers("probe", 1)
-        self._batcher = Batcher(self._pipeline, backend)
         self._perception: Perception | None = None
         self._photos = 0
         self._captioned = 0
@@ -50,7 +54,7 @@ class Engine:
     async def caption(self, image: bytes, options: Options) -> Caption:
         self._photos += 1
         try:
-            with self._encoder_queue.expecting(), self._batcher.expecting():
+            with self._encoder.expecting(), self._decoder.expecting():
                 constraints, photo = await self._readers.run(self._read_if_small, image, options)
             photo = photo or await self._large_readers.run(self._read, image)
             return await self._infer(photo, constraints)
@@ -74,33 +78,50 @@ class Engine:
             self._idle.clear()
             await self._idle.wait()
         readers = (self._readers, self._large_readers)
-        stages = (*readers, self._encoder_queue, self._batcher, self._prober)
+        stages = (*readers, self._encoder, self._decoder, self._prober)
         await asyncio.gather(*(stage.close(_CLOSING_TIMEOUT) for stage in stages))
         await asyncio.to_thread(self._backend.close)
 
+    @metrics.timed("read_image")
     def _read_if_small(self, image: bytes, options: Options) -> tuple[Constraints, Decoded | None]:
         constraints = self._pipeline.constrain(options)
         return constraints, read_small_image(image, self.manifest.preprocessing, self._limits)
 
+    @metrics.timed("read_image")
     def _read(self, image: bytes) -> Decoded:
         return read_image(image, self.manifest.preprocessing, self._limits)
 
+    @metrics.timed("encoder")
+    def _encode(self, jobs: list[tuple[Decoded, Constraints]]) -> list[Draft | Caption]:
+        metrics.ENCODER_PHOTOS.observe(len(jobs))
+        photos, constraints = zip(*jobs, strict=True)
+        return self._pipeline.begin(photos, constraints, self._backend)
+
+    def _decode(self, drafts: list[Draft]) -> list[Caption]:
+        while unfinished := [draft for draft in drafts if not draft.caption]:
+            metrics.STEP_PHOTOS.observe(len(unfinished))
+            with metrics.timed("decoder_step"):
+                self._pipeline.advance(unfinished, self._backend)
+        self._backend.confirm()  # Had Triton changed bundles meanwhile, they would be nonsense.
+        return [draft.caption for draft in drafts if draft.caption]
+
     async def _infer(self, photo: Decoded, constraints: Constraints) -> Caption:
         try:
-            with self._batcher.expecting():
-                begun = await self._encoder_queue.begin(photo, constraints)
+            with self._decoder.expecting():
+                begun = await self._encoder.submit((photo, constraints))
             if isinstance(begun, Caption):
                 return begun
             # A busy client sends its next photo once it has this one's caption.
-            with self._encoder_queue.expecting():
-                caption = await self._batcher.complete(begun)
+            with self._encoder.expecting():
+                caption = await self._decoder.submit(begun)
             self._captioned += 1
             return caption
         except Exception:
             # Another bundle's graphs fail in any number of ways. Name that cause if it is the one.
-            await self._encoders.run(self._backend.confirm)
+            await self._encoder.workers.run(self._backend.confirm)
             raise
 
+    @metrics.timed("probe")
     def _probe(self, with_encoder: bool) -> None:
         try:
             if with_encoder or self._perception is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from gatecap import SetupError
 from gatecap.bundle.folder import DEFAULT_BUNDLE, MANIFEST, Bundle
 from gatecap.bundle.manifest import Manifest
-from gatecap_serving.inference.backends import BackendOpener, ServedBackend
+from gatecap_serving.inference.backends import ServedBackend, open_backend
 from gatecap_serving.inference.engine import Engine
 from gatecap_serving.ops import logs, metrics
 from gatecap_serving.settings import Settings
@@ -19,8 +19,7 @@ _POLL_INTERVAL = 1.0
 class BundleWatcher:
     """Opens a bundle outside the event loop, and hands it over inside."""
 
-    def __init__(self, settings: Settings, open_backend: BackendOpener) -> None:
-        self._open_backend = open_backend
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._folder = settings.model or DEFAULT_BUNDLE
         self._tried = self._fingerprint()
@@ -31,7 +30,7 @@ class BundleWatcher:
         """Open the bundle unless it is the last one again. A download can make this take long."""
         bundle = Bundle.open(self._settings.model)
         if bundle.manifest != self._manifest:
-            self._backend = self._open_backend(bundle, self._settings)
+            self._backend = open_backend(bundle, self._settings)
             self._manifest = bundle.manifest
 
     def take_engine(self) -> Engine:

@@ -1,14 +1,11 @@
 """Blocking work, run from the event loop."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
-from gatecap_serving.ops import metrics
-
-_P = ParamSpec("_P")
+_Arguments = TypeVarTuple("_Arguments")
 _T = TypeVar("_T")
 
 
@@ -23,20 +20,10 @@ class Workers:
         self._threads = ThreadPoolExecutor(count, stage)
         self._free = asyncio.Semaphore(count)
         self._running: set[asyncio.Future[object]] = set()
-        self._seconds = metrics.STAGE_SECONDS.labels(stage)
-        self._cpu_seconds = metrics.STAGE_CPU_SECONDS.labels(stage)
 
-    async def run(self, function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        def work() -> _T:
-            began, cpu_began = time.perf_counter(), time.thread_time()
-            try:
-                return function(*args, **kwargs)
-            finally:
-                self._seconds.observe(time.perf_counter() - began)
-                self._cpu_seconds.inc(time.thread_time() - cpu_began)
-
+    async def run(self, function: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
         await self._free.acquire()
-        call: asyncio.Future[Any] = asyncio.wrap_future(self._threads.submit(work))
+        call: asyncio.Future[Any] = asyncio.wrap_future(self._threads.submit(function, *arguments))
         self._running.add(call)
         call.add_done_callback(self._release)
         try:

@@ -1,6 +1,8 @@
 """The Prometheus metrics. docs/serving.md describes each."""
 
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from prometheus_client import Counter, Gauge, Histogram, Info, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -32,6 +34,17 @@ READY = Gauge("gatecap_ready", "1 while the gateway is ready.")
 RELOADS = Counter("gatecap_reloads", "Tries at loading a new bundle.", ["result"])
 PROCESS_RESTARTS = Counter("gatecap_process_restarts", "Processes started in place of dead ones.")
 MODEL = Info("gatecap_model", "The model being served.")
+
+
+@contextmanager
+def timed(stage: str) -> Iterator[None]:
+    """Count a block, or a function that it decorates, as one call of a stage."""
+    began, cpu_began = time.perf_counter(), time.thread_time()
+    try:
+        yield
+    finally:
+        STAGE_SECONDS.labels(stage).observe(time.perf_counter() - began)
+        STAGE_CPU_SECONDS.labels(stage).inc(time.thread_time() - cpu_began)
 
 
 class AllProcesses:

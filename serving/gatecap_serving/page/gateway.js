@@ -8,14 +8,14 @@ const TIMEOUT_MS = 30_000; // and a second for each 100 kB to upload
 /** `kind` is "photo", or one that would fail every photo: "outage", "key" or "option". */
 const failure = (kind, message) => Object.assign(new Error(message), { kind });
 
-export async function fetchCaption(file, options, signal) {
-  const record = await parse(await post(`v1/caption?${options}`, file, signal));
+/** `picture` is what the model saw. A browser cannot read every format, and would put a white logo on white. */
+export async function fetchCaption(photo, options, signal) {
+  const route = photo.picture ? "v1/caption" : "v1/caption-with-picture";
+  const { picture, ...record } = await parse(await post(`${route}?${options}`, photo.file, signal));
   if (!record.words) throw failure("outage", "something other than the gateway answered");
+  if (picture) photo.picture = new Blob([Uint8Array.from(atob(picture), (x) => x.charCodeAt(0))], { type: "image/jpeg" });
   return record;
 }
-
-/** What the model saw. A browser cannot read every format, and would put a white logo on white. */
-export const fetchPicture = (file, signal) => post("v1/preview", file, signal).catch(() => null);
 
 async function post(url, file, cancel) {
   const key = $("api-key").value.trim(); // never stored

@@ -5,7 +5,7 @@ import { remember } from "gatecap/display/editing.js";
 import { actions, go, notify, photos, refresh, show, start } from "gatecap/display/list.js";
 import { statusOf } from "gatecap/display/photo.js";
 import { count } from "gatecap/display/text.js";
-import { fetchCaption, fetchPicture } from "./gateway.js";
+import { fetchCaption } from "./gateway.js";
 import { form, readOptions, showRefusal } from "./options.js";
 import { forget, keep, keepFile, kept, otherTabs } from "./store.js";
 
@@ -78,8 +78,7 @@ function advance() {
 
 async function run(photo, request) {
   const { signal } = (request.controller = new AbortController());
-  const record = await fetchCaption(photo.file, request.options, signal).catch((error) => error);
-  if (!signal.aborted && record.words) photo.picture ??= await fetchPicture(photo.file, signal);
+  const record = await fetchCaption(photo, request.options, signal).catch((error) => error);
   if (signal.aborted) return;
   const { kind, message } = record;
   if (kind === "option") {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import tritonclient.grpc as triton
 from numpy.typing import NDArray
@@ -14,28 +14,33 @@ from gatecap.bundle.folder import DECODER, ENCODER
 from gatecap.bundle.manifest import ENSEMBLE, Manifest
 from gatecap.bundle.triton_configs import MODEL_PARAMETER
 from gatecap_serving.failures import NotReadyError, WrongBundleError
-from gatecap_serving.triton.connection import connect
 
 # A deadline that expires can crash Triton 2.51. This one only frees a thread that is lost anyway.
 _DEADLINE = 600.0
+_CHANNEL_OPTIONS = [
+    # Giving any option brings back gRPC's limit of 4 MiB, which a batch can pass.
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    # By default a restarted server goes unnoticed for many seconds.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.enable_http_proxy", 0),
+    # A connection of its own, so that closing one client touches no call of another.
+    ("grpc.use_local_subchannel_pool", 1),
+]
 
 
-class OwnTriton(Protocol):
-    address: str
-
-    def restart_soon(self) -> None: ...
-
-    def close(self) -> None: ...
+def connect(address: str) -> triton.InferenceServerClient:
+    return triton.InferenceServerClient(address, channel_args=_CHANNEL_OPTIONS)
 
 
 class TritonBackend:
     # The gateway sheds load itself: a queue that overflows in Triton can crash it.
     calls_at_once = 4
     probe_timeout: float | None = 10.0
-    confirm_interval = 0.1
 
     def __init__(self, address: str, manifest: Manifest) -> None:
-        self._address = address
+        self.address = address
         self._manifest = manifest
         self.max_photos = CPU_MAX_PHOTOS  # until `confirm` learns more
         self._client = connect(address)
@@ -51,14 +56,14 @@ class TritonBackend:
     def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
         return Step(**self._infer(DECODER, token=token, state=state, condition=condition))
 
-    def confirm(self, decoder_only: bool = False) -> None:
+    def confirm(self) -> None:
         ours = self._manifest.model_id
-        for name in [DECODER] if decoder_only else self._manifest.graph_names:
+        for name in self._manifest.graph_names:
             with self._calling():
                 config = self._client.get_model_config(name, client_timeout=_DEADLINE).config
             if (theirs := config.parameters[MODEL_PARAMETER].string_value) != ours:
                 raise WrongBundleError(
-                    f"Triton at {self._address} has the {name} of {theirs or 'an unnamed bundle'}, "
+                    f"Triton at {self.address} has the {name} of {theirs or 'an unnamed bundle'}, "
                     f"and this gateway has {ours}. Give both the same bundle."
                 )
             if name == ENCODER:
@@ -89,23 +94,7 @@ class TritonBackend:
             yield
         except InferenceServerException as error:
             self._notice(cause := error.message())
-            raise NotReadyError(f"Triton at {self._address} is unavailable: {cause}") from None
+            raise NotReadyError(f"Triton at {self.address} is unavailable: {cause}") from None
 
     def _notice(self, cause: str) -> None:
         """Somebody else's Triton is not ours to mend."""
-
-
-class OwnTritonBackend(TritonBackend):
-    """Its Triton goes when it does."""
-
-    def __init__(self, server: OwnTriton, manifest: Manifest) -> None:
-        super().__init__(server.address, manifest)
-        self._server = server
-
-    def close(self) -> None:
-        super().close()
-        self._server.close()
-
-    def _notice(self, cause: str) -> None:
-        if "is not healthy" in cause:  # a model's process has died, and Triton starts no other
-            self._server.restart_soon()

@@ -19,7 +19,7 @@ from gatecap import SetupError
 from gatecap.runtime.cores import onnx_threads
 from gatecap_serving.addresses import free_port
 from gatecap_serving.ops import logs
-from gatecap_serving.triton.connection import connect
+from gatecap_serving.triton.backend import connect
 from gatecap_serving.triton.install import install
 
 _KEEPER = Path(__file__).with_name("keeper.py")

@@ -11,14 +11,15 @@ from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import Precision
 from gatecap.repository import write_repository
 from gatecap_serving.ops import logs
+from gatecap_serving.triton.backend import TritonBackend
 from gatecap_serving.triton.launcher import LocalTriton
 
 _POLL_INTERVAL = 0.5
 _RESTART_DELAY = 5.0
 
 
-class SupervisedTriton:
-    """It is started again, at the same address, if it dies."""
+class SupervisedTriton(TritonBackend):
+    """Starts its own server, and starts it again at the same address if it dies."""
 
     def __init__(self, bundle: Bundle, precision: Precision, threads: int) -> None:
         self._closing, self._broken = threading.Event(), threading.Event()
@@ -27,18 +28,20 @@ class SupervisedTriton:
             folder = Path(undo.enter_context(TemporaryDirectory(prefix="gatecap-triton-")))
             write_repository(bundle, folder, precision)
             self._server = undo.enter_context(LocalTriton(folder, threads=threads, is_scratch=True))
-            self.address = self._server.address
+            super().__init__(self._server.address, bundle.manifest)
             self._restarter = threading.Thread(target=self._keep_running, daemon=True)
             self._restarter.start()
             self._undo = undo.pop_all()
 
-    def restart_soon(self) -> None:
-        self._broken.set()
-
     def close(self) -> None:
+        super().close()
         self._closing.set()
         self._restarter.join()
         self._undo.close()
+
+    def _notice(self, cause: str) -> None:
+        if "is not healthy" in cause:  # a model's process has died, and Triton starts no other
+            self._broken.set()
 
     def _keep_running(self) -> None:
         while not self._closing.wait(_POLL_INTERVAL):
