@@ -77,7 +77,7 @@ def _spaced(text: str) -> str:
 
 
 def _reworded(caption: Caption, text: str) -> Caption:
-    """After a word was replaced, in the text or the sentence. The other words keep their marks."""
+    """The caption with a word replaced in its text or sentence. The others keep their marks."""
 
     def likeness(form: str) -> float:
         return SequenceMatcher(None, form, text).ratio()
@@ -104,7 +104,7 @@ class Result:
     review: Review | None = None
 
     def reviewed(self) -> "Result":
-        """With the person's caption in place of the model's."""
+        """The result with the person's caption in place of the model's."""
         return replace(self, caption=self.review.apply(self.caption)) if self.review else self
 
     def to_dict(self) -> dict[str, Any]:

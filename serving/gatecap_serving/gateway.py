@@ -99,7 +99,7 @@ async def _serve_until_drained(
 
 @contextmanager
 def _on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
-    """Not `loop.add_signal_handler`, which Windows lacks."""
+    """Call `stop` at SIGTERM or SIGINT. Windows lacks `loop.add_signal_handler`."""
     loop = asyncio.get_running_loop()
     for number in (_TERMINATE, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))

@@ -76,12 +76,12 @@ class Settings:
 
     @property
     def ports(self) -> tuple[tuple[int, str], ...]:
-        """Each with the flag that chose it."""
+        """Both ports, each with the flag that chose it."""
         return (self.grpc_port, "--grpc-port"), (self.http_port, "--http-port")
 
 
 def _is_loopback(host: str) -> bool:
-    """Whether every address that it stands for is."""
+    """Whether every address that the name stands for is loopback."""
     try:
         found = socket.getaddrinfo(host, None)
     except (OSError, UnicodeError) as error:
@@ -90,7 +90,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _as_origin(url: str) -> str:
-    """As a browser sends it, since origins are compared letter for letter."""
+    """The origin as a browser sends it, since origins are compared letter for letter."""
     if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+/?", url.lower()):
         raise SetupError(
             f"--cors-origin takes an origin with no path, such as https://example.com:3000, "

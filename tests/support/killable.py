@@ -70,7 +70,7 @@ def caption(arm, model, version, *flags):
 def correct(arm, output, search, text):
     """The page says "saved" after the commit, so it is killed only from then on."""
     with suppress(file.EditError), Job.find(Path(output)).open() as job:
-        job.take_up_edits()
+        job.read_edits()
         captions = Captions(job)
         entries = map(captions.get, captions.order())
         entry = next((x for x in entries if search in (x.name, *x.text.split())), None)

@@ -19,13 +19,13 @@ from gatecap_client.commands import caption_flags as flags
 from gatecap_client.commands.prefixes import Prefixes
 from gatecap_client.escaping import printable
 from gatecap_client.job.engines import Engine, LocalModel, Remote, Task, threaded
-from gatecap_client.job.output import Policy
+from gatecap_client.job.output import RunFlags
 from gatecap_client.job.report import Report
 from gatecap_client.job.runner import (
-    Objection,
+    SkipReason,
     clear_write_errors,
+    list_job,
     photos_to_caption,
-    rehearse_job,
     run_job,
 )
 from gatecap_client.job.settings import MODEL, TRIGGER, Settings, is_a_default, with_columns
@@ -144,7 +144,7 @@ def caption(
         ),
         thumbnail_side=writer.thumbnail_side if isinstance(writer, Format) else None,
     )
-    policy = Policy(overwrite=overwrite, restart=restart, dry_run=dry_run)
+    run_flags = RunFlags(overwrite=overwrite, restart=restart, dry_run=dry_run)
     settings = destination.settings(
         Settings(fixed={TRIGGER: trigger}, keep_suffix=keep_suffix, min_confidence=min_confidence)
     )
@@ -160,12 +160,12 @@ def caption(
         job = Job.find(source, other_than=destination.job)
         if job == destination.job:
             # Only a photo that cannot be read reaches the engine.
-            failed = run(_unreadable, settings, replace(policy, imports=True, adopts=True))
+            failed = run(_unreadable, settings, replace(run_flags, imports=True, adopts=True))
         else:
             with open_source(job, destination.collection(), file_column, text_column) as other:
                 engine: Engine = partial(other.results, task)
-                policy = replace(policy, imports=True)
-                failed = run(engine, other.settings(settings), policy, other.objection)
+                run_flags = replace(run_flags, imports=True)
+                failed = run(engine, other.settings(settings), run_flags, other.objection)
         raise typer.Exit(SOME_FAILED if failed else 0)
 
     with ExitStack() as stack:
@@ -200,7 +200,7 @@ def caption(
             default_model=model is None and (server is None or is_a_default(model_id)),
             model_folder=str(model.absolute()) if model else None,
         )
-        failed = run(engine, settings, policy)
+        failed = run(engine, settings, run_flags)
     raise typer.Exit(SOME_FAILED if failed else 0)
 
 
@@ -255,40 +255,40 @@ def _run(
     destination: Destination,
     engine: Engine,
     settings: Settings,
-    policy: Policy,
-    objection: Objection | None = None,
+    run_flags: RunFlags,
+    objection: SkipReason | None = None,
     *,
     says_warnings: bool,
     prefixes: Prefixes | None,
 ) -> bool:
     """Whether any photo failed."""
     collection = destination.collection()
-    terminal = Terminal(progress=not policy.dry_run)
-    report = Report(terminal, dry_run=policy.dry_run, says_warnings=says_warnings)
+    terminal = Terminal(progress=not run_flags.dry_run)
+    report = Report(terminal, dry_run=run_flags.dry_run, says_warnings=says_warnings)
     try:
         with (
             clear_write_errors(str(destination)),
-            destination.open(settings, policy, terminal, report.notes) as output,
+            destination.open(settings, run_flags, terminal, report.notes) as output,
             terminal,
         ):
             with_prefix = prefixes.given_to if prefixes else None
             photos = photos_to_caption(collection, output, report, objection, with_prefix)
-            if policy.dry_run:
-                rehearse_job(photos, report)
+            if run_flags.dry_run:
+                list_job(photos, report)
                 if destination.file is not None:
                     report.will_write(destination.file)
             else:
                 if STDIN not in collection.paths:
                     terminal.count_meanwhile(destination.collection())
-                model_id = None if policy.imports else settings.fixed[MODEL]
+                model_id = None if run_flags.imports else settings.fixed[MODEL]
                 run_job(photos, engine, model_id, output, report)
     except BrokenPipeError:
         raise
     except BaseException:
         if report.has_begun:
             report.summarise(collection.passed_over)
-            if destination.resumes and not policy.dry_run:
-                same = "Without --restart, the same" if policy.restart else "The same"
+            if destination.resumes and not run_flags.dry_run:
+                same = "Without --restart, the same" if run_flags.restart else "The same"
                 terminal.message(f"Stopped early. {same} command goes on from here.")
         raise
     if prefixes:

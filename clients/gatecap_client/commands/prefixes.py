@@ -60,7 +60,7 @@ class Prefixes:
         return photo
 
     def report(self) -> None:
-        """After the walk."""
+        """Warn of the rows that the walk matched with no photo, or with several."""
         uses = [(row, self._uses[key]) for key, row in self._rows.items() if row.prefix]
         self._warn("no photo", [row for row, count in uses if count == 0])
         self._warn("several photos", [row for row, count in uses if count > 1])

@@ -74,7 +74,7 @@ def review(
             f"`gatecap caption` command that would write it, with {job.from_itself}"
         )
     with clear_write_errors(str(job)), job.open(copy=is_new and sentences) as stored:
-        stored.take_up_edits()
+        stored.read_edits()
         if sentences:
             lines = (f"{sentence}\n" for sentence in Captions(stored).sentences())
             sys.stdout.buffer.writelines(line.encode(errors="replace") for line in lines)
@@ -88,7 +88,7 @@ def _has_records(job: Job) -> bool:
     if implied_format(job.path) != "jsonl":
         return False
     with job.open(copy=True) as copy:
-        copy.take_up_edits()
+        copy.read_edits()
         return copy.state.exists("record != x'' OR status IN ('accepted', 'corrected')")
 
 

@@ -85,7 +85,7 @@ class LocalModel:
         return InProcess(self.pipeline, backend, limits)
 
 
-class Begun(NamedTuple):
+class StartedPhoto(NamedTuple):
     result: Result
     draft: Draft | None = None  # if the result still lacks its caption
 
@@ -98,27 +98,27 @@ class Task:
     limits: Limits
     thumbnail_side: int | None = None
 
-    def begin(self, model: Model, photo: Photo) -> Begun:
+    def begin(self, model: Model, photo: Photo) -> StartedPhoto:
         if photo.problem:
-            return Begun(Result(photo, error=photo.problem))
+            return StartedPhoto(Result(photo, error=photo.problem))
         try:
             with open_file(photo.path, self.limits) as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
                 begun = model.begin(file, self._options_for(photo))
                 result = Result(photo, thumbnail=self.thumbnail(file), digest=digest)
         except OSError as error:
-            return Begun(Result(photo, error=str(unreadable(error))))
+            return StartedPhoto(Result(photo, error=str(unreadable(error))))
         except UnavailableError:
             raise  # No photo would fare better, so the job stops and can be resumed.
         except (ImageError, ServerError) as error:
-            return Begun(Result(photo, error=str(error)))
+            return StartedPhoto(Result(photo, error=str(error)))
         except OptionError as error:
             if not photo.prefix:
                 raise  # It is the same for every photo.
-            return Begun(Result(photo, error=str(error)))
+            return StartedPhoto(Result(photo, error=str(error)))
         if isinstance(begun, Draft):
-            return Begun(result, begun)
-        return Begun(replace(result, caption=begun))
+            return StartedPhoto(result, begun)
+        return StartedPhoto(replace(result, caption=begun))
 
     def _options_for(self, photo: Photo) -> Options:
         return replace(self.options, prefix=photo.prefix) if photo.prefix else self.options
@@ -131,7 +131,7 @@ class Task:
         return encoded.getvalue()
 
 
-def complete(model: Model, batch: Sequence[Begun]) -> list[Result]:
+def complete(model: Model, batch: Sequence[StartedPhoto]) -> list[Result]:
     captions = iter(model.complete([draft for _, draft in batch if draft]))
     return [replace(result, caption=next(captions)) if draft else result for result, draft in batch]
 
@@ -151,8 +151,8 @@ def threaded(
     return run
 
 
-def _batches(photos: Iterable[Begun], size: int) -> Iterator[list[Begun]]:
-    batch: list[Begun] = []
+def _batches(photos: Iterable[StartedPhoto], size: int) -> Iterator[list[StartedPhoto]]:
+    batch: list[StartedPhoto] = []
     due = 0.0
     for photo in photos:
         batch.append(photo)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import unicodedata
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -105,7 +104,3 @@ def size_in(stamp: str) -> int | None:
 
 def base_of(name: str) -> bytes:
     return os.fsencode(name.rpartition("/")[2])
-
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

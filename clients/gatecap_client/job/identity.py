@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from gatecap.files import absolute, sha256
-from gatecap_client.job.entry import Entry, Place, base_of, fold, size_in
+from gatecap.images.names import folded
+from gatecap_client.job.entry import Entry, Place, base_of, size_in
 from gatecap_client.job.state import State
 from gatecap_client.results import Photo
 
@@ -54,7 +55,7 @@ class Content:
         """Whether the entry's name is only another spelling of this photo's."""
         path, photo = origin / entry.name, self.photo
         # Windows and macOS still find a file under its old letter case.
-        is_respelt = fold(entry.name) == fold(photo.name) and stamp_of(path) == photo.stamp
+        is_respelt = folded(entry.name) == folded(photo.name) and stamp_of(path) == photo.stamp
         return is_respelt or absolute(path) == absolute(photo.path)
 
     @property
@@ -82,7 +83,7 @@ def is_same_collection(state: State, origin: Path, photos: Iterable[Photo]) -> b
 
 
 def stamp_of(path: Path) -> str:
-    """Empty if there is no file. A copying tool can set the first time, but not the second."""
+    """A file's size, mtime and ctime, or empty if it is gone. No copying tool can set the last."""
     try:
         status = path.stat()
     except (OSError, ValueError):

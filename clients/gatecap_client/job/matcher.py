@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from gatecap.files import absolute
-from gatecap_client.job.entry import fold
+from gatecap.images.names import folded
 from gatecap_client.results import Photo
 
 Key = tuple[str, ...]  # the parts of a path, case-folded
@@ -37,11 +37,11 @@ class Matcher:
 
 
 def as_key(cell: str) -> Key:
-    return tuple(x for x in re.split(r"[\\/]", fold(cell.strip())) if x not in ("", ".", ".."))
+    return tuple(x for x in re.split(r"[\\/]", folded(cell.strip())) if x not in ("", ".", ".."))
 
 
 def _entries(folder: Path) -> dict[str, str]:
     try:
-        return {fold(path.name): path.name for path in folder.iterdir()}
+        return {folded(path.name): path.name for path in folder.iterdir()}
     except OSError:
         return {}

@@ -16,7 +16,7 @@ HELD_BACK = "held back by --min-confidence"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class RunFlags:
     overwrite: bool = False  # replace what people wrote in the output
     restart: bool = False  # reuse none of the model's captions
     dry_run: bool = False
@@ -25,7 +25,7 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Outcome:
     """What is to become of a photo, or what became of it. Empty when all goes as usual."""
 
     skip: str | None = None
@@ -37,22 +37,22 @@ class Verdict:
 
 
 class Output(Protocol):
-    def plan(self, photo: Photo) -> Verdict:
-        """Asked before a photo is captioned, which a skip or an error prevents."""
+    def plan(self, photo: Photo) -> Outcome:
+        """Decide on a photo before it is captioned, which a skip or an error prevents."""
 
-    def write(self, result: Result) -> Verdict: ...
+    def write(self, result: Result) -> Outcome: ...
 
     def finish(self) -> None:
-        """Called only if every photo had its turn."""
+        """Complete the output, once every photo has had its turn."""
 
 
-def held_back(result: Result, min_confidence: float | None) -> Verdict | None:
+def held_back(result: Result, min_confidence: float | None) -> Outcome | None:
     caption, review = result.caption, result.review
     is_vouched_for = review and (review.state != "kept" or review.is_from_file)
     if min_confidence is None or is_vouched_for or not caption or caption.confidence is None:
         return None
     remark = f"held back, with a confidence of {caption.confidence:.2f}: {caption.text}"
-    return Verdict(skip=HELD_BACK, remark=remark) if caption.confidence < min_confidence else None
+    return Outcome(skip=HELD_BACK, remark=remark) if caption.confidence < min_confidence else None
 
 
 def require_confidence(caption: Caption | None) -> None:

@@ -57,7 +57,7 @@ def _decoded(stream: BufferedIOBase) -> Iterator[str]:
 
 
 def _tidied(line: str) -> str:
-    """Without the padding or quotes of a pasted path, unless they are part of a real name."""
+    """A pasted path without its padding or quotes, unless they are part of a real name."""
     if os.path.lexists(line):
         return line
     line = line.strip().lstrip("\ufeff")

@@ -11,13 +11,13 @@ from gatecap import SetupError
 from gatecap.images.walk import describe
 from gatecap_client.escaping import printable
 from gatecap_client.job.engines import Engine
-from gatecap_client.job.output import Output, Verdict
+from gatecap_client.job.output import Outcome, Output
 from gatecap_client.job.report import Report
 from gatecap_client.job.walk import STDIN, Collection
 from gatecap_client.results import Photo, Result
 
 # Why a photo is to be left out of the job altogether.
-Objection = Callable[[Photo], str | None]
+SkipReason = Callable[[Photo], str | None]
 
 
 def run_job(
@@ -29,14 +29,14 @@ def run_job(
                 raise SetupError(
                     f"the model changed from {model} to {result.caption.model} during the job"
                 )
-            verdict = output.write(result)
-            _tell(report, result.photo, verdict)
-            if not verdict.skip:
-                report.finished(replace(result.reviewed(), error=verdict.error or result.error))
+            outcome = output.write(result)
+            _report(report, result.photo, outcome)
+            if not outcome.skip:
+                report.finished(replace(result.reviewed(), error=outcome.error or result.error))
     output.finish()
 
 
-def rehearse_job(photos: Iterable[Photo], report: Report) -> None:
+def list_job(photos: Iterable[Photo], report: Report) -> None:
     for photo in photos:
         if photo.problem:
             report.finished(Result(photo, error=photo.problem))
@@ -48,7 +48,7 @@ def photos_to_caption(
     collection: Collection,
     output: Output,
     report: Report,
-    objection: Objection | None = None,
+    objection: SkipReason | None = None,
     with_prefix: Callable[[Photo, Path | None], Photo] | None = None,
 ) -> Iterator[Photo]:
     later: list[Photo] = []
@@ -58,26 +58,26 @@ def photos_to_caption(
     for photo in chain(photos, later):
         found = True
         reason = objection and objection(photo)
-        verdict = Verdict(skip=reason) if reason else output.plan(photo)
-        _tell(report, photo, verdict)
-        if verdict.target:
-            report.will_write(verdict.target)
-        if verdict.later:
+        outcome = Outcome(skip=reason) if reason else output.plan(photo)
+        _report(report, photo, outcome)
+        if outcome.target:
+            report.will_write(outcome.target)
+        if outcome.later:
             later.append(photo)
-        elif not verdict.skip:
-            yield replace(photo, problem=photo.problem or verdict.error)
+        elif not outcome.skip:
+            yield replace(photo, problem=photo.problem or outcome.error)
     if not found and STDIN not in collection.paths:
         where = ", ".join(collection.paths) + describe(collection.passed_over)
         raise SetupError(f"there are no photos in {printable(where)}")
 
 
-def _tell(report: Report, photo: Photo, verdict: Verdict) -> None:
-    if verdict.warning:
-        report.warn(photo, verdict.warning)
-    if verdict.remark:
-        report.say(photo, verdict.remark)
-    if verdict.skip:
-        report.skipped(verdict.skip)
+def _report(report: Report, photo: Photo, outcome: Outcome) -> None:
+    if outcome.warning:
+        report.warn(photo, outcome.warning)
+    if outcome.remark:
+        report.say(photo, outcome.remark)
+    if outcome.skip:
+        report.skipped(outcome.skip)
 
 
 @contextmanager

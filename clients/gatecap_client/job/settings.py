@@ -30,7 +30,7 @@ class Settings:
 
     @property
     def columns(self) -> tuple[str, str] | None:
-        """Those of the photos and of the text, if the output is the user's own sheet."""
+        """The headings of the photos and of the text, if the output is the user's own sheet."""
         fixed = self.fixed
         return (fixed[FILE_COLUMN], fixed[TEXT_COLUMN]) if fixed.get(TEXT_COLUMN) else None
 

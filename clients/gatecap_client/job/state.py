@@ -17,7 +17,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gatecap import SetupError
-from gatecap_client.job.entry import Entry, Place, base_of, fold, size_in
+from gatecap.images.names import folded
+from gatecap_client.job.entry import Entry, Place, base_of, size_in
 from gatecap_client.results import Review, sureness
 
 STATE_VERSION = 3
@@ -107,7 +108,7 @@ class State:
             self.database.execute("REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
 
     def select(self, condition: str = "1", *values: object) -> Iterator[Entry]:
-        """In the order they were made. The caller may change entries on the way."""
+        """The entries that meet a condition, oldest first. The caller may change them meanwhile."""
         ids = self.database.execute(f"SELECT id FROM entries WHERE {condition}", values)
         return filter(None, (self.get(id) for (id,) in sorted(ids)))
 
@@ -129,19 +130,19 @@ class State:
         return int(self.database.execute(f"SELECT max({column}) FROM entries").fetchone()[0] or 0)
 
     def listed(self) -> Iterator[Entry]:
-        """In the order of a gallery."""
+        """The entries that belong in the output, in the order of a gallery."""
         return map(_entry, self.database.execute(f"{_SELECT} WHERE listed ORDER BY rank, id"))
 
     def put(self, entry: Entry) -> Entry:
         values = [_TO_SQL.get(name, _same)(getattr(entry, name)) for name in _FIELDS]
         rank = 1 if entry.stamp and not entry.record else sureness(entry.caption)  # a person's own
-        names = base_of(entry.name), os.fsencode(fold(entry.sidecar))
+        names = base_of(entry.name), os.fsencode(folded(entry.sidecar))
         derived = size_in(entry.stamp), *names, status(entry), rank
         cursor = self.database.execute(_REPLACE, (*values, *derived))
         return entry if entry.id else replace(entry, id=cursor.lastrowid)
 
     def update(self, condition: str, *values: object, **changes: object) -> None:
-        """For flags and numbers that nothing is derived from."""
+        """Set flags and numbers that nothing is derived from."""
         columns = ", ".join(f"{column} = ?" for column in changes)
         query = f"UPDATE entries SET {columns} WHERE {condition}"
         self.database.execute(query, (*changes.values(), *values))
@@ -159,13 +160,13 @@ class State:
         self.database.execute(query, (entry.id, _dump_review(entry.review), _dump_review(after)))
 
     def earlier_reviews(self, entry: Entry) -> list[Review]:
-        """The newest first."""
+        """The reviews that the entry has had, newest first."""
         query = "SELECT before FROM history WHERE entry = ? ORDER BY id DESC"
         rows = self.database.execute(query, (entry.id,))
         return [review for (before,) in rows if (review := _load_review(before))]
 
     def review_before(self, entry: Entry) -> Review | None:
-        """The one that its present review replaced."""
+        """The review that its present review replaced."""
         query = "SELECT before, max(id) FROM history WHERE entry = ?"
         return _load_review(self.database.execute(query, (entry.id,)).fetchone()[0])
 

@@ -14,7 +14,7 @@ from rich.text import Text
 from gatecap import Caption, Word
 from gatecap.display import DOUBTFUL_BELOW, is_doubtful
 from gatecap_client.escaping import printable
-from gatecap_client.job.output import Verdict
+from gatecap_client.job.output import Outcome
 from gatecap_client.results import Photo, Result
 
 # From a gate of 0 to a gate of 1. Both ends can be read on a dark or a light background.
@@ -84,10 +84,10 @@ class ShadedOutput:
         self._terminal = terminal
         self._explained = False
 
-    def plan(self, photo: Photo) -> Verdict:
-        return Verdict()
+    def plan(self, photo: Photo) -> Outcome:
+        return Outcome()
 
-    def write(self, result: Result) -> Verdict:
+    def write(self, result: Result) -> Outcome:
         result = result.reviewed()
         if (caption := result.caption) is not None:
             if not self._explained and (legend := _legend(caption)):
@@ -95,7 +95,7 @@ class ShadedOutput:
                 self._explained = True
             name = printable(result.photo.name)
             self._terminal.result(Text.assemble(name, "  ", _marked(caption)))
-        return Verdict()
+        return Outcome()
 
     def finish(self) -> None:
         pass

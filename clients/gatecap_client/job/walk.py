@@ -12,11 +12,11 @@ from typing import cast
 from gatecap import SetupError
 from gatecap.files import absolute, cause_of
 from gatecap.images.walk import Walk, is_folder
+from gatecap_client.disk_counter import DiskCounter
 from gatecap_client.escaping import printable
 from gatecap_client.job.identity import stamp_of
 from gatecap_client.job.path_list import read_paths
 from gatecap_client.results import Photo
-from gatecap_client.tally import Tally
 
 STDIN = "-"
 
@@ -52,7 +52,7 @@ class Collection:
 
     def __iter__(self) -> Iterator[Photo]:
         """Each photo once, however many ways lead to it."""
-        with closing(Tally()) as seen:
+        with closing(DiskCounter()) as seen:
             self._walk = Walk(self._exclude, lambda key: seen.add(key) == 1)
             for given in self._given():
                 for path, problem in self._walk.photos(given):

@@ -1,4 +1,4 @@
-"""From --format and --output to where the results go."""
+"""Where the results go, given --format and --output."""
 
 import sys
 from collections import Counter
@@ -12,7 +12,7 @@ from gatecap import SetupError
 from gatecap.files import absolute
 from gatecap.images.walk import is_folder
 from gatecap_client.escaping import printable
-from gatecap_client.job.output import Output, Policy
+from gatecap_client.job.output import Output, RunFlags
 from gatecap_client.job.settings import FOLDER, FORMAT, Settings
 from gatecap_client.job.terminal import ShadedOutput, Terminal
 from gatecap_client.job.walk import STDIN, Collection
@@ -24,7 +24,7 @@ STDOUT = Path("-")
 
 
 class Destination:
-    """Also settles what the photos' names are relative to, which depends on the format."""
+    """The output of a run, and the folder that its format names photos from."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Destination:
 
     @property
     def job(self) -> Job | None:
-        """None for a stream."""
+        """The job that can be resumed here, or None for a stream."""
         if isinstance(self._format, SidecarFormat):
             return Job((self._base or Path()).resolve(), self._format.suffix)
         if self.file is None or not self.resumes or self.file.parent == Path("/dev"):
@@ -75,7 +75,7 @@ class Destination:
         return Job(self.file.resolve())
 
     def settings(self, own: Settings) -> Settings:
-        """With what must stay the same about the output itself."""
+        """`own`, and what must stay the same about the output itself."""
         fixed: dict[str, object] = {FORMAT: self._name}
         if (job := self.job) and not job.suffix:
             fixed[FOLDER] = job.name_folder(self.collection().origin)
@@ -83,11 +83,11 @@ class Destination:
 
     @contextmanager
     def open(
-        self, settings: Settings, policy: Policy, terminal: Terminal, notes: Counter[str]
+        self, settings: Settings, flags: RunFlags, terminal: Terminal, notes: Counter[str]
     ) -> Iterator[Output]:
         format, output = cast(Format, self._format), self.file
         if job := self.job:
-            with job.start(settings, policy, self.collection(), notes) as stored:
+            with job.start(settings, flags, self.collection(), notes) as stored:
                 yield stored
         elif output is None and self._name == "text" and sys.stdout.isatty():
             yield ShadedOutput(terminal)

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from copy import copy
@@ -13,13 +12,11 @@ from gatecap import SetupError
 from gatecap.files import absolute, sha256
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place
-from gatecap_client.job.output import Policy, Verdict, replacing
-from gatecap_client.job.settings import Settings
-from gatecap_client.job.state import State
+from gatecap_client.job.output import Outcome, replacing
 from gatecap_client.job.walk import STDIN, Collection
 from gatecap_client.outputs.formats import Format
 from gatecap_client.outputs.formats.base import Contents
-from gatecap_client.outputs.stored import Pause, StoredOutput
+from gatecap_client.outputs.stored import Pause, Run, StoredOutput
 from gatecap_client.results import Photo
 
 # An editor may save in several writes, so a file that has just changed is left alone for a while.
@@ -41,17 +38,8 @@ class _SavedMeanwhile(Exception):
 class FileOutput(StoredOutput):
     """The file is a view of the state, written whole. This one, a gallery, cannot be edited."""
 
-    def __init__(
-        self,
-        path: Path,
-        format: Format,
-        state: State,
-        origin: Path,
-        settings: Settings,
-        policy: Policy,
-        notes: Counter[str],
-    ) -> None:
-        super().__init__(state, origin, settings, policy, notes)
+    def __init__(self, path: Path, format: Format, run: Run) -> None:
+        super().__init__(run)
         self._path, self._format = path, format
         self._appendable = False  # whether this run wrote the file, which ends as the format does
         self._retry_at = 0.0
@@ -63,13 +51,13 @@ class FileOutput(StoredOutput):
 
     def begin(self, collection: Collection) -> None:
         super().begin(collection)
-        if self._policy.overwrite:
+        if self._flags.overwrite:
             self._discard_edits()
         else:
-            self.take_up_edits()
+            self.read_edits()
 
-    def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
-        """Without `entries`, it does not trust the file's size and time."""
+    def read_edits(self, entries: Iterable[Entry] | None = None) -> None:
+        """Read the file if it has changed. Without `entries`, its size and time are no proof."""
         if entries is None and not self.collection:
             self.follow_photos()
         state, stamp = self.state, _stamp(self._path)
@@ -81,7 +69,7 @@ class FileOutput(StoredOutput):
         if digest not in (state.fact("digests") or []):
             self._appendable = False
             if stamp and stamp[0]:
-                self._read_edits()
+                self._read_file()
             else:
                 state.set_fact("incomplete", True)
             state.set_fact("digests", [digest])
@@ -97,16 +85,16 @@ class FileOutput(StoredOutput):
 
     def flush(self, pause: Pause = nullcontext) -> None:
         while True:
-            self.take_up_edits(())
+            self.read_edits(())
             if not (self.state.fact("incomplete") or self.state.exists("pending")):
                 return
             with suppress(_SavedMeanwhile):
                 return self._publish(pause)
 
     def finish(self) -> None:
-        self._litter.look_in(self._path.parent)
+        self._folders.add(self._path.parent)
         super().finish()
-        self.take_up_edits(())
+        self.read_edits(())
         for entry in self._not_found():
             self.save(entry, replace(entry, place=Place.AWAY))
         self.flush()
@@ -114,17 +102,17 @@ class FileOutput(StoredOutput):
             self.state.set_fact("digests", [sha256(self._path)])
         self.state.commit()
 
-    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
+    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Outcome:
         if objection := self._format.objection(photo):
-            return Verdict(error=objection)
+            return Outcome(error=objection)
         return replace(self._skip_if_done(photo, entry, done), warning=self._format.remark(photo))
 
-    def _deliver(self, old: Entry, new: Entry) -> Verdict:
+    def _deliver(self, old: Entry, new: Entry) -> Outcome:
         entry = self.save(old, new)
         self.state.commit()
         if self._format.appends and entry.listed and not old.listed:
             self._show(entry)
-        return Verdict()
+        return Outcome()
 
     def _show(self, entry: Entry) -> None:
         """The state has it, so a file that is being edited, or is locked by Excel, can wait."""
@@ -209,7 +197,7 @@ class FileOutput(StoredOutput):
         self.state.set_fact("incomplete", True)
         super()._forget(entry)
 
-    def _read_edits(self) -> None:
+    def _read_file(self) -> None:
         raise not_ours(self._path, "has been changed since gatecap wrote it")
 
     def _discard_edits(self) -> None:

@@ -15,7 +15,7 @@ from gatecap.files import STATE_FOLDER, absolute, cause_of
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Place
 from gatecap_client.job.identity import is_same_collection
-from gatecap_client.job.output import Policy
+from gatecap_client.job.output import RunFlags
 from gatecap_client.job.settings import (
     FILE_COLUMN,
     FOLDER,
@@ -30,15 +30,15 @@ from gatecap_client.job.settings import (
 )
 from gatecap_client.job.state import State, has_state, open_state, scratch_state
 from gatecap_client.job.walk import STDIN, Collection
-from gatecap_client.outputs.catalogue import CatalogueOutput
+from gatecap_client.older.states import migrate
 from gatecap_client.outputs.file import FileOutput, not_ours
 from gatecap_client.outputs.formats import SidecarFormat, implied_format, make_format
 from gatecap_client.outputs.formats.base import RowFormat
 from gatecap_client.outputs.formats.sheet import Sheet
-from gatecap_client.outputs.migration import migrate
-from gatecap_client.outputs.rows import RowOutput
-from gatecap_client.outputs.sidecar import SidecarOutput
-from gatecap_client.outputs.stored import StoredOutput
+from gatecap_client.outputs.rows.catalogue import CatalogueOutput
+from gatecap_client.outputs.rows.edits import RowOutput
+from gatecap_client.outputs.sidecars.output import SidecarOutput
+from gatecap_client.outputs.stored import Run, StoredOutput
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Job:
 
     @classmethod
     def find(cls, output: Path, other_than: "Job | None" = None) -> "Job":
-        """From a file that a job wrote, the folder of its sidecars, or its state's folder."""
+        """The job that wrote this file, this folder's sidecars, or this state's folder."""
         try:
             path = output.resolve(strict=True)
         except OSError as error:
@@ -97,7 +97,7 @@ class Job:
         return printable(f"--from {shlex.quote(str(self.path))}")
 
     def name_folder(self, origin: Path | None) -> str | None:
-        """Relative if it can be, so that photos and output can move together."""
+        """The photos' folder, relative to the output if it can be, so both can move together."""
         if origin is None:
             return None
         try:
@@ -107,42 +107,42 @@ class Job:
 
     @contextmanager
     def open(self, *, copy: bool = False, guess: Settings | None = None) -> Iterator[StoredOutput]:
-        """With the settings that it has, or `guess` if it has none. A copy writes nothing."""
-        policy = Policy(dry_run=copy)
-        with self._state(policy) as state:
+        """Open the output with its own settings, or else `guess`. A copy writes nothing."""
+        flags = RunFlags(dry_run=copy)
+        with self._state(flags) as state:
             if copy and guess and guess.columns not in (None, Settings.stored(state).columns):
                 state.clear()
             settings = Settings.stored(state)
-            yield self._output(state, settings if settings.fixed else guess or settings, policy)
+            yield self._output(state, settings if settings.fixed else guess or settings, flags)
 
     @contextmanager
     def start(
-        self, settings: Settings, policy: Policy, collection: Collection, notes: Counter[str]
+        self, settings: Settings, flags: RunFlags, collection: Collection, notes: Counter[str]
     ) -> Iterator[StoredOutput]:
-        """For a run with these settings, after taking up what people have changed."""
+        """Open the output for a run with these settings, after reading people's edits."""
         exists = not self.suffix and self.path.exists()
         is_foreign = exists and self.path.stat().st_size and not has_state(self.state_folder)
-        if is_foreign and not (policy.overwrite or policy.adopts or settings.columns):
+        if is_foreign and not (flags.overwrite or flags.adopts or settings.columns):
             raise not_ours(
                 self.path,
                 "already exists, and gatecap has no record of writing it. To fill one of its "
                 "columns, pass --file-column and --text-column. To keep its rows, first run with "
                 + self.from_itself,
             )
-        with self._state(policy) as state:
+        with self._state(flags) as state:
             earlier = Settings.stored(state)
             columns = settings.columns or earlier.columns
             if columns:
-                if policy.overwrite or STDIN in collection.paths:
+                if flags.overwrite or STDIN in collection.paths:
                     raise SetupError(
                         f"{self} is your own sheet, so --overwrite and `-` are refused"
                     )
                 settings = replace(settings, fixed={**settings.fixed, FORMAT: "csv"})
                 settings = with_columns(settings, *columns)
             deleted = not exists and bool(state.fact("stamp") or state.fact("digests"))
-            differences = _differences(state, settings, collection, policy.restart)
+            differences = _differences(state, settings, collection, flags.restart)
             has_captions = state.exists("(record != x'' AND NOT outdated) OR review IS NOT NULL")
-            if differences and has_captions and not (policy.restart or policy.overwrite or deleted):
+            if differences and has_captions and not (flags.restart or flags.overwrite or deleted):
                 raise mismatch(differences)
             if columns and differences.keys() & {FOLDER, FILE_COLUMN, TEXT_COLUMN}:
                 state.clear()  # The sheet holds all that is worth keeping.
@@ -151,10 +151,10 @@ class Job:
             rewritten = differences.keys() & {FOLDER, FORMAT, TRIGGER}
             # What people changed is read as it was written.
             as_written = {key: x for key, x in earlier.fixed.items() if key in rewritten}
-            (replace(earlier, fixed=settings.fixed) if policy.adopts else settings).store(state)
+            (replace(earlier, fixed=settings.fixed) if flags.adopts else settings).store(state)
             now = Settings.stored(state)
             then = replace(now, fixed={**now.fixed, **as_written})
-            output = self._output(state, then, policy, notes)
+            output = self._output(state, then, flags, notes)
             if FOLDER in differences:
                 output.begin(Collection([STDIN]))  # The earlier folder is not walked.
                 # The same names now mean other photos.
@@ -162,7 +162,7 @@ class Job:
                     output.save(entry, replace(entry, place=Place.DISPLACED))
             else:
                 output.begin(collection)
-            if differences or policy.restart:
+            if differences or flags.restart:
                 state.update("1", outdated=True)
             if FORMAT in differences:
                 state.set_fact("layout", None)
@@ -170,30 +170,30 @@ class Job:
                 state.database.execute("DELETE FROM rows")
                 state.update("1", known=None)
             if rewritten:
-                output = self._output(state, now, policy, notes)
+                output = self._output(state, now, flags, notes)
                 output.collection = collection
             if rewritten or settings.min_confidence != earlier.min_confidence:
                 for entry in state.select():
                     output.save(entry, entry, afresh=TRIGGER in differences)
-            if policy.adopts:
+            if flags.adopts:
                 settings_of(output, settings).store(state)
             state.commit()
             yield output
 
     @contextmanager
-    def _state(self, policy: Policy) -> Iterator[State]:
+    def _state(self, flags: RunFlags) -> Iterator[State]:
         if self.suffix:
             advice = "run the same command again: the sidecars then count as yours, and are kept"
         else:
             advice = f"run once with {self.from_itself}, which keeps every row of that file"
-        opener = scratch_state if policy.dry_run else open_state
+        opener = scratch_state if flags.dry_run else open_state
         with opener(
             self.state_folder, partial(migrate, sidecar_suffix=self.suffix), advice
         ) as state:
             yield state
 
     def _output(
-        self, state: State, settings: Settings, policy: Policy, notes: Counter[str] | None = None
+        self, state: State, settings: Settings, flags: RunFlags, notes: Counter[str] | None = None
     ) -> StoredOutput:
         name = settings.fixed.get(FORMAT) or implied_format(self.path)
         if self.suffix:
@@ -205,18 +205,19 @@ class Job:
         notes = Counter() if notes is None else notes
         if isinstance(format, SidecarFormat):
             aside = self.state_folder / "set-aside"
-            return SidecarOutput(format, aside, state, self.path, settings, policy, notes)
+            return SidecarOutput(format, aside, Run(state, self.path, settings, flags, notes))
         origin = absolute(self.path.parent / (settings.fixed.get(FOLDER) or ""))
+        run = Run(state, origin, settings, flags, notes)
         format = Sheet(*settings.columns) if settings.columns else format
         if isinstance(format, RowFormat):
             format.layout = state.fact("layout") or format.layout
             kind = CatalogueOutput if settings.columns else RowOutput
-            return kind(self.path, format, state, origin, settings, policy, notes)
-        return FileOutput(self.path, format, state, origin, settings, policy, notes)
+            return kind(self.path, format, run)
+        return FileOutput(self.path, format, run)
 
 
 def settings_of(source: StoredOutput, own: Settings) -> Settings:
-    """With the model and wording of these captions, so that a later run can go on from them."""
+    """`own` with the source's model and wording, so that a later run can go on from them."""
     theirs = source.settings
     about_the_file = FOLDER, FORMAT, TRIGGER, FILE_COLUMN, TEXT_COLUMN
     fixed = {key: value for key, value in theirs.fixed.items() if key not in about_the_file}
@@ -231,7 +232,7 @@ def settings_of(source: StoredOutput, own: Settings) -> Settings:
 def _differences(
     state: State, settings: Settings, collection: Collection, restart: bool
 ) -> dict[str, str]:
-    """Those from the earlier settings that keep a run from reusing any caption."""
+    """The changes of settings that keep a run from reusing any caption."""
     earlier = Settings.stored(state)
     if earlier.fixed:
         earlier = replace(earlier, fixed={FILE_COLUMN: None, TEXT_COLUMN: None, **earlier.fixed})

@@ -79,7 +79,7 @@ def open_source(
     with job.open(copy=True, guess=guess) as output:
         if output.origin.resolve() == (collection.origin or Path()).resolve():
             output.begin(collection)
-        output.take_up_edits()
+        output.read_edits()
         if not output.state.exists(HAS_CAPTION):
             raise SetupError(
                 f"there are no captions in {job}. To fill it, give it as --output too, with "

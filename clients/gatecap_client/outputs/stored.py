@@ -2,21 +2,23 @@
 
 import logging
 import os
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from gatecap import GatecapError
 from gatecap.display import as_sentence
+from gatecap.files import DRAFT_PATTERN
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place, as_record
 from gatecap_client.job.identity import Content, stamp_of
-from gatecap_client.job.litter import Litter
-from gatecap_client.job.output import ALREADY_DONE, Policy, Verdict, held_back, require_confidence
+from gatecap_client.job.output import ALREADY_DONE, Outcome, RunFlags, held_back, require_confidence
 from gatecap_client.job.settings import MODEL, Settings
 from gatecap_client.job.state import HAS_CAPTION, State
 from gatecap_client.job.walk import STDIN, Collection
@@ -37,23 +39,29 @@ _ELSEWHERE = [place for place in Place if place != Place.HERE]
 Pause = Callable[[], AbstractContextManager[object]]
 
 
+class Run(NamedTuple):
+    state: State
+    origin: Path  # the folder that photos' names start from
+    settings: Settings
+    flags: RunFlags
+    notes: Counter[str]  # for the closing summary
+
+
 class StoredOutput(ABC):
-    def __init__(
-        self, state: State, origin: Path, settings: Settings, policy: Policy, notes: Counter[str]
-    ) -> None:
-        self.state, self.origin, self.settings = state, origin, settings
+    def __init__(self, run: Run) -> None:
+        self.state, self.origin, self.settings, self._flags, self._notes = run
         self.collection: Collection | None = None  # the photos of this run, if it is one
-        self._policy, self._notes = policy, notes
         # Copies within one run are all captioned, so that the counts do not depend on timing.
-        self._last_id = state.highest("id")
+        self._last_id = self.state.highest("id")
         self._moved: set[int | None] = set()
         self._unsettled: set[int] = set()  # entries that have just moved or lost their place
         self._put_off: set[str] = set()
         self._failed_now: set[str] = set()
-        self._litter = Litter()
+        self._started = time.time()
+        self._folders: set[Path] = set()  # those that this run may write in
 
     @abstractmethod
-    def take_up_edits(self, entries: Iterable[Entry] | None = None) -> None:
+    def read_edits(self, entries: Iterable[Entry] | None = None) -> None:
         """Make reviews of what people changed in the output, for these entries at least."""
 
     @abstractmethod
@@ -65,11 +73,11 @@ class StoredOutput(ABC):
         """Bring the output up to date with the state."""
 
     @abstractmethod
-    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
+    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Outcome:
         """`done` is the reason to give for skipping a photo that has its caption."""
 
     @abstractmethod
-    def _deliver(self, old: Entry, new: Entry) -> Verdict:
+    def _deliver(self, old: Entry, new: Entry) -> Outcome:
         """Commit a new result, and write it if that can be done now."""
 
     @property
@@ -124,25 +132,25 @@ class StoredOutput(ABC):
             )
         return replace(content.photo, prefix=entry.prefix)
 
-    def plan(self, photo: Photo) -> Verdict:
+    def plan(self, photo: Photo) -> Outcome:
         if not photo.stamp:
-            return Verdict()  # There is no such photo, as reading it will report.
-        self._litter.look_in(photo.path.parent)
+            return Outcome()  # There is no such photo, as reading it will report.
+        self._folders.add(photo.path.parent)
         content = Content(photo)
         entry = self._recognise(content) or self._copy(content)
         if self._unsettled:
             self._settle_moves()
             entry = self.state.named(photo.name)
-        if entry and not entry.stamp and (entry.has_caption or self._policy.adopts):
-            entry = self._seat(entry, content)
+        if entry and not entry.stamp and (entry.has_caption or self._flags.adopts):
+            entry = self._bind(entry, content)
         if entry and entry.place == Place.MISSING and photo.name not in self._put_off:
             # It is a retouch only if the entry's photo does not turn up under a later name.
             self._put_off.add(photo.name)
-            return Verdict(later=True)
+            return Outcome(later=True)
         done = MOVED if entry and entry.id in self._moved else ALREADY_DONE
         return self._plan(photo, entry, done)
 
-    def write(self, result: Result) -> Verdict:
+    def write(self, result: Result) -> Outcome:
         photo = result.photo
         old = self.state.named(photo.name) or Entry(photo.name)
         if result.error:
@@ -172,17 +180,22 @@ class StoredOutput(ABC):
             new = self.with_review(new, replace(result.review, source="import"))
         elif result.review and result.review.text != old.text:
             warning = OWN_REVIEW
-        verdict = self._deliver(old, new)
-        unchanged = Verdict(skip=ALREADY_DONE) if new == old else Verdict()
-        outcome = verdict if verdict.skip or verdict.error else self.held_back(new) or unchanged
-        return replace(outcome, warning=warning or verdict.warning)
+        outcome = self._deliver(old, new)
+        unchanged = Outcome(skip=ALREADY_DONE) if new == old else Outcome()
+        final = outcome if outcome.skip or outcome.error else self.held_back(new) or unchanged
+        return replace(final, warning=warning or outcome.warning)
 
     def finish(self) -> None:
         for entry in self.state.select(f"error IS NOT NULL AND NOT {HAS_CAPTION}"):
             # The file has gone, or the folder that could not be read now can.
             if entry.name not in self._failed_now and not (self.origin / entry.name).is_file():
                 self._forget(entry)
-        self._litter.remove()
+        # A draft that has outlasted this run unchanged is a killed job's, and not a running one's.
+        for folder in self._folders:
+            with suppress(OSError):
+                for draft in folder.glob(DRAFT_PATTERN):
+                    if draft.stat().st_mtime < self._started:
+                        draft.unlink()
 
     def with_review(self, entry: Entry, review: Review | None) -> Entry:
         """The one way that a review is replaced, so that none is ever lost."""
@@ -190,7 +203,7 @@ class StoredOutput(ABC):
             self.state.remember(entry, review)
         return replace(entry, review=review)
 
-    def held_back(self, entry: Entry) -> Verdict | None:
+    def held_back(self, entry: Entry) -> Outcome | None:
         least = self.settings.min_confidence
         return None if least is None else held_back(entry.result(self.origin), least)
 
@@ -205,7 +218,7 @@ class StoredOutput(ABC):
         return self.with_review(entry, review)
 
     def _without_edits(self, entry: Entry) -> Entry:
-        """For --overwrite. An edit that is made again counts as new."""
+        """The entry as --overwrite leaves it. An edit that is made again counts as new."""
         if entry.review and entry.review.is_from_file:
             return replace(self.with_review(entry, None), known=())
         return entry
@@ -219,20 +232,20 @@ class StoredOutput(ABC):
                 printable(entry.name),
             )
 
-    def _skip_if_done(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
+    def _skip_if_done(self, photo: Photo, entry: Entry | None, done: str) -> Outcome:
         is_current = entry and entry.has_caption and entry.stamp == photo.stamp
-        if self._policy.adopts:
-            return Verdict(skip=done if is_current else UNCAPTIONED)
-        if not (entry and is_current) or self._policy.imports:
-            return Verdict()
+        if self._flags.adopts:
+            return Outcome(skip=done if is_current else UNCAPTIONED)
+        if not (entry and is_current) or self._flags.imports:
+            return Outcome()
         if (entry.outdated or entry.prefix != photo.prefix) and not entry.review:
-            return Verdict()
+            return Outcome()
         if self.settings.min_confidence is not None and not entry.review and entry.caption:
             if entry.caption.model == self.settings.fixed.get(MODEL):
                 require_confidence(entry.caption)
             if entry.caption.text and entry.caption.confidence is None:
-                return Verdict(skip=UNCHECKED)
-        return self.held_back(entry) or Verdict(skip=done)
+                return Outcome(skip=UNCHECKED)
+        return self.held_back(entry) or Outcome(skip=done)
 
     def _followed(self, entry: Entry) -> Entry:
         """The entry as it stands, should another of the job's photos have taken its name."""
@@ -248,30 +261,30 @@ class StoredOutput(ABC):
         if not content.photo.stamp or (entry and entry.has_caption and not entry.stamp):
             return entry
         if entry and content.matches(entry):
-            return self._seat(entry, content)
+            return self._bind(entry, content)
         while (twin := content.twin(state, _ELSEWHERE)) and twin.has_name:
             home = Content.at(self.origin, twin.name)
             if content.is_file_of(twin, self.origin) or not home.matches(twin):
                 break
-            self._seat(twin, home)  # It is back, so this one is only a copy.
+            self._bind(twin, home)  # It is back, so this one is only a copy.
         if entry and entry.id and (twin or entry.place == Place.AWAY):
             state.update("id = ?", entry.id, place=Place.DISPLACED)
             self._unsettled.add(entry.id)
             entry = None
-        return self._seat(twin, content) if twin else entry
+        return self._bind(twin, content) if twin else entry
 
     def _copy(self, content: Content) -> Entry | None:
         """A copy has its original's caption, but a row or sidecar of its own."""
         twin = content.twin(self.state, [Place.HERE], f"id <= {self._last_id} AND {HAS_CAPTION}")
         if twin and not content.is_file_of(twin, self.origin):
             twin = _unfiled(self._as_edited(twin))
-        return twin and self._seat(twin, content)
+        return twin and self._bind(twin, content)
 
     def _as_edited(self, entry: Entry) -> Entry:
-        """With any edit of it that has yet to be taken up."""
+        """The entry, with any edit of it that has yet to be read."""
         return entry
 
-    def _seat(self, old: Entry, content: Content) -> Entry:
+    def _bind(self, old: Entry, content: Content) -> Entry:
         """Record that the entry's photo is this file."""
         photo = content.photo
         if (old.name, old.stamp, old.place) == (photo.name, photo.stamp, Place.HERE) and old.id:

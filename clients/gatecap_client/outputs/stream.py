@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from gatecap_client.job.output import Verdict, held_back, require_confidence
+from gatecap_client.job.output import Outcome, held_back, require_confidence
 from gatecap_client.outputs.formats import Format
 from gatecap_client.results import Photo, Result
 
@@ -17,14 +17,14 @@ class StreamOutput:
         self._waiting = sqlite3.connect("")
         self._waiting.execute("CREATE TABLE contents (rank, content)")
 
-    def plan(self, photo: Photo) -> Verdict:
-        return Verdict(error=self._format.objection(photo), warning=self._format.remark(photo))
+    def plan(self, photo: Photo) -> Outcome:
+        return Outcome(error=self._format.objection(photo), warning=self._format.remark(photo))
 
-    def write(self, result: Result) -> Verdict:
+    def write(self, result: Result) -> Outcome:
         if self._min_confidence is not None and not result.review:
             require_confidence(result.caption)
-        if verdict := held_back(result, self._min_confidence):
-            return verdict
+        if outcome := held_back(result, self._min_confidence):
+            return outcome
         result = result.reviewed()
         content = self._format.render(result)
         if self._format.appends:
@@ -34,7 +34,7 @@ class StreamOutput:
         else:
             values = self._format.rank(result), content
             self._waiting.execute("INSERT INTO contents VALUES (?, ?)", values)
-        return Verdict()
+        return Outcome()
 
     def finish(self) -> None:
         if not self._format.appends:

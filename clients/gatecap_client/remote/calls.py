@@ -77,7 +77,7 @@ class Target:
 class Attempts:
     """The tries at one call. They share one deadline.
 
-    Not gRPC's retry policy, which stops at five tries and goes by status alone: it would send an
+    Not gRPC's retry flags, which stops at five tries and goes by status alone: it would send an
     image that is too large again, as if the queue were full.
     """
 

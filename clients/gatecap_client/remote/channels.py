@@ -7,23 +7,23 @@ from typing import Generic, TypeVar
 
 import grpc
 
-_Channel = TypeVar("_Channel", grpc.Channel, grpc.aio.Channel)
+Channel = TypeVar("Channel", grpc.Channel, grpc.aio.Channel)
 
 _CALLS_PER_CHANNEL = 8
 _MAX_CHANNELS = 16
 
 
-class Channels(Generic[_Channel]):
-    """None is opened until a call needs it: an async one binds to the loop that is running."""
+class Channels(Generic[Channel]):
+    """A client's connections. Each opens on first need, as an async one binds to its loop."""
 
-    def __init__(self, connect: Callable[[], _Channel]) -> None:
-        self._connect: Callable[[], _Channel] = connect
-        self.opened: list[_Channel] = []
+    def __init__(self, connect: Callable[[], Channel]) -> None:
+        self._connect: Callable[[], Channel] = connect
+        self.opened: list[Channel] = []
         self._calls: list[int] = []
         self._lock = threading.Lock()
 
     @contextmanager
-    def least_busy(self) -> Iterator[_Channel]:
+    def least_busy(self) -> Iterator[Channel]:
         with self._lock:
             is_full = min(self._calls, default=_CALLS_PER_CHANNEL) >= _CALLS_PER_CHANNEL
             if is_full and len(self.opened) < _MAX_CHANNELS:

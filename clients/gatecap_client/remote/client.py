@@ -3,9 +3,10 @@
 import asyncio
 import os
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import Literal, Self, TypeVar, overload
+from typing import Generic, Literal, Self, TypeVar, overload
 
 import grpc
 
@@ -14,7 +15,7 @@ from gatecap.images import ImageSource
 from gatecap.runtime.batches import failure_at, refuse_single
 from gatecap.runtime.parallel import in_order
 from gatecap_client.remote.calls import Attempts, Target, caption_request
-from gatecap_client.remote.channels import Channels
+from gatecap_client.remote.channels import Channel, Channels
 from gatecap_protos.messages import caption_from_message
 from gatecap_protos.v1 import caption_pb2 as pb
 from gatecap_protos.v1.caption_pb2_grpc import CaptionServiceStub
@@ -27,7 +28,26 @@ _Response = TypeVar("_Response")
 _LEAST_IN_FLIGHT = 8
 
 
-class Client:
+class _Caller(ABC, Generic[Channel]):
+    def __init__(
+        self,
+        address: str,
+        *,
+        timeout: float = 120.0,
+        retries: int = 3,
+        api_key: str | None = None,
+        tls: bool | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._target = Target(address, timeout, retries, api_key, tls, ca_file)
+        self._channels: Channels[Channel] = Channels(self._connect)
+        self._in_flight = 0  # until the gateway has said
+
+    @abstractmethod
+    def _connect(self) -> Channel: ...
+
+
+class Client(_Caller[grpc.Channel]):
     """Captions photos through a gateway. It is safe to share between threads.
 
     A bad image or option raises ImageError or OptionError, as in the library. Anything else
@@ -43,25 +63,11 @@ class Client:
         ca_file: Trust the PEM certificates in this file instead. Implies `tls`.
     """
 
-    def __init__(
-        self,
-        address: str,
-        *,
-        timeout: float = 120.0,
-        retries: int = 3,
-        api_key: str | None = None,
-        tls: bool | None = None,
-        ca_file: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self._target = target = Target(address, timeout, retries, api_key, tls, ca_file)
-        self._channels = Channels(
-            lambda: (
-                grpc.secure_channel(address, target.credentials, target.options)
-                if target.credentials
-                else grpc.insecure_channel(address, target.options)
-            )
-        )
-        self._in_flight = 0  # until the gateway has said
+    def _connect(self) -> grpc.Channel:
+        target = self._target
+        if target.credentials:
+            return grpc.secure_channel(target.address, target.credentials, target.options)
+        return grpc.insecure_channel(target.address, target.options)
 
     @property
     def model(self) -> str:
@@ -146,28 +152,14 @@ def photos_in_flight(client: Client) -> int:
     return client._in_flight
 
 
-class AsyncClient:
+class AsyncClient(_Caller[grpc.aio.Channel]):
     """`Client` for asyncio. It belongs to the event loop in which it is first used."""
 
-    def __init__(
-        self,
-        address: str,
-        *,
-        timeout: float = 120.0,
-        retries: int = 3,
-        api_key: str | None = None,
-        tls: bool | None = None,
-        ca_file: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self._target = target = Target(address, timeout, retries, api_key, tls, ca_file)
-        self._channels = Channels(
-            lambda: (
-                grpc.aio.secure_channel(address, target.credentials, target.options)
-                if target.credentials
-                else grpc.aio.insecure_channel(address, target.options)
-            )
-        )
-        self._in_flight = 0  # until the gateway has said
+    def _connect(self) -> grpc.aio.Channel:
+        target = self._target
+        if target.credentials:
+            return grpc.aio.secure_channel(target.address, target.credentials, target.options)
+        return grpc.aio.insecure_channel(target.address, target.options)
 
     async def model(self) -> str:
         """The id of the model that the gateway serves now."""

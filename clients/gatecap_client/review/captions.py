@@ -34,8 +34,8 @@ class Captions:
         self._output, self._state = output, output.state
 
     def order(self) -> list[int]:
-        """Doubtful first. A review does not change that."""
-        self._take_up(())
+        """The entries' ids, doubtful first. A review does not change the order."""
+        self._read_edits(())
         query = "SELECT id FROM entries WHERE status IS NOT NULL ORDER BY sureness, id"
         return [id for (id,) in self._state.database.execute(query)]
 
@@ -52,13 +52,13 @@ class Captions:
         return self.text(replace(entry, review=None))
 
     def describe(self, ids: Sequence[int], *, brief: bool = False) -> list[Json]:
-        """Each as photo.js has it. A brief one has only what searching and sorting need."""
-        self._take_up(() if brief else self._entries(ids))
+        """The entries as photo.js has them. A brief one has only what search and sorting need."""
+        self._read_edits(() if brief else self._entries(ids))
         return [self._brief(x) if brief else self._whole(x) for x in self._entries(ids)]
 
     def apply(self, changes: Sequence[Change]) -> dict[int, str]:
-        """Gives the reason for each that was refused. To send a change twice does no harm."""
-        self._take_up(self._entries(change.id for change in changes))
+        """Make the changes, and give the reason for each refusal. A repeated one does no harm."""
+        self._read_edits(self._entries(change.id for change in changes))
         return {change.id: why for change in changes if (why := self._apply(change))}
 
     def sentences(self) -> Iterator[str]:
@@ -117,9 +117,9 @@ class Captions:
     def _entries(self, ids: Iterable[int]) -> Iterator[Entry]:
         return filter(None, map(self._state.get, ids))
 
-    def _take_up(self, entries: Iterable[Entry]) -> None:
+    def _read_edits(self, entries: Iterable[Entry]) -> None:
         with suppress(EditError):  # The review goes on, and writing the output names the cause.
-            self._output.take_up_edits(entries)
+            self._output.read_edits(entries)
 
 
 def _gist(review: Review | None) -> Review | None:

@@ -47,7 +47,7 @@ class Session:
 
     @contextmanager
     def output(self) -> Iterator[StoredOutput]:
-        """For one transaction."""
+        """The job's output, open for one transaction."""
         with self._lock, clear_write_errors(str(self.job)):
             output = self._output = self._output or self._stack.enter_context(self.job.open())
             self._users += 1

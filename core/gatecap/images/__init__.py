@@ -19,7 +19,7 @@ from gatecap.images.geometry import Picture
 from gatecap.images.limits import LOCAL_LIMITS, Limits, open_file
 from gatecap.images.opening import checked, decode, inspect
 from gatecap.images.rasters import array_raster
-from gatecap.images.readers import Plan
+from gatecap.images.readers import LazyImage
 
 __all__ = [
     "LOCAL_LIMITS",
@@ -76,10 +76,10 @@ def read_small_image(data: bytes, preprocessing: Preprocessing, limits: Limits) 
     """As `read_image`, but None for a file that may take long, or wait long for memory."""
     if len(data) > small_share(limits):
         return None
-    name, plan = inspect(BytesIO(data), _side(preprocessing), limits)
-    if plan.memory > small_share(limits) or plan.size[0] * plan.size[1] > _LARGE_PIXELS:
+    name, lazy = inspect(BytesIO(data), _side(preprocessing), limits)
+    if lazy.memory > small_share(limits) or lazy.size[0] * lazy.size[1] > _LARGE_PIXELS:
         return None
-    return Decoded(*decode(name, plan, limits, partial(_as_pixels, preprocessing=preprocessing)))
+    return Decoded(*decode(name, lazy, limits, partial(_as_pixels, preprocessing=preprocessing)))
 
 
 def is_blank(pixels: Pixels) -> bool:
@@ -108,19 +108,19 @@ def _rendered(
         except ImageError as error:
             raise type(error)(f"{os.fsdecode(source)}: {error}") from error.__cause__
     if isinstance(source, bytes | bytearray | memoryview):
-        name, plan = inspect(BytesIO(source), side, limits)
+        name, lazy = inspect(BytesIO(source), side, limits)
     elif isinstance(source, BufferedIOBase) and source.seekable():
-        name, plan = inspect(cast(BinaryIO, source), side, limits)
+        name, lazy = inspect(cast(BinaryIO, source), side, limits)
     # The caller's own pixels are the caller's memory.
     elif isinstance(image := source, Image.Image):
         name = image.format or "image"
-        plan = checked(Plan(image.size, 0, lambda: Picture.of(image)), limits)
+        lazy = checked(LazyImage(image.size, 0, lambda: Picture.of(image)), limits)
     elif isinstance(source, np.ndarray):
         raster = array_raster(source)
-        name, plan = "image", checked(Plan(raster.size, 0, lambda: Picture(raster)), limits)
+        name, lazy = "image", checked(LazyImage(raster.size, 0, lambda: Picture(raster)), limits)
     else:
         raise TypeError(
             "an image is a path, bytes, a binary file, a PIL image or a NumPy array, "
             f"not {type(source).__name__}"
         )
-    return decode(name, plan, limits, render)
+    return decode(name, lazy, limits, render)

@@ -45,7 +45,7 @@ def _darkness(image: Image.Image) -> float:
 
 @lru_cache(maxsize=8)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is sRGB already, or damaged, or made for another mode."""
+    """The way to sRGB, or None if the profile is sRGB, damaged, or made for another mode."""
     try:
         source = ImageCms.ImageCmsProfile(BytesIO(profile))
         transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")

@@ -37,7 +37,7 @@ def _table(scale: Scale) -> Pixels:
 
 
 def infer_scale(bands: Iterable[NDArray[Any]]) -> Scale:
-    """From all of a picture's samples: the usual range that fits, or else the picture's own."""
+    """The usual range that fits all of a picture's samples, or else their own range."""
     low, high = math.inf, -math.inf
     fractional, whole, widened = False, True, True
     for band in bands:

@@ -16,7 +16,7 @@ from gatecap.images import readers
 from gatecap.images.budget import BUDGET, check_memory
 from gatecap.images.geometry import Picture
 from gatecap.images.limits import Limits, check_pixels, unreadable
-from gatecap.images.readers import Encoded, Plan
+from gatecap.images.readers import EncodedImage, LazyImage
 
 _T = TypeVar("_T")
 
@@ -30,32 +30,34 @@ _UNSUPPORTED = re.compile(r"unsupported|not supported|cannot handle|no decoding 
 Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))  # type: ignore[attr-defined]
 
 
-def inspect(stream: BinaryIO, side: int, limits: Limits) -> tuple[str, Plan]:
-    """The format's name, and a plan within the limits for a picture of `side` pixels."""
+def inspect(stream: BinaryIO, side: int, limits: Limits) -> tuple[str, LazyImage]:
+    """The format's name, and the undecoded image for a picture of `side` pixels, within limits."""
     with _clear_errors("image"):
-        file = Encoded(stream, side, limits)
-    read: Callable[[Encoded], Plan] = resolve_name(f"{readers.__name__}.{file.format.reader}")
+        file = EncodedImage(stream, side, limits)
+    read: Callable[[EncodedImage], LazyImage] = resolve_name(
+        f"{readers.__name__}.{file.format.reader}"
+    )
     with _clear_errors(file.format.name):
         return file.format.name, checked(read(file), limits)
 
 
-def checked(plan: Plan, limits: Limits) -> Plan:
-    check_pixels(plan.size, limits)
-    rendering = _RENDERING_BYTES * min(plan.size[0] * plan.size[1], _RENDERING_PIXELS)
-    check_memory(plan.memory + rendering, limits)
-    return plan._replace(memory=plan.memory + rendering)
+def checked(lazy: LazyImage, limits: Limits) -> LazyImage:
+    check_pixels(lazy.size, limits)
+    rendering = _RENDERING_BYTES * min(lazy.size[0] * lazy.size[1], _RENDERING_PIXELS)
+    check_memory(lazy.memory + rendering, limits)
+    return lazy._replace(memory=lazy.memory + rendering)
 
 
 def decode(
-    name: str, plan: Plan, limits: Limits, render: Callable[[Picture], _T]
+    name: str, lazy: LazyImage, limits: Limits, render: Callable[[Picture], _T]
 ) -> tuple[_T, tuple[str, ...]]:
     """What `render` makes of the picture, and the warnings. The picture goes with its memory."""
 
     def use(picture: Picture) -> tuple[_T, tuple[str, ...]]:
-        return render(picture), plan.warnings + picture.warnings
+        return render(picture), lazy.warnings + picture.warnings
 
-    with BUDGET.hold(plan.memory, limits), _PILLOW_LIMIT.raised(plan.size), _clear_errors(name):
-        return use(plan.decode())
+    with BUDGET.hold(lazy.memory, limits), _PILLOW_LIMIT.raised(lazy.size), _clear_errors(name):
+        return use(lazy.decode())
 
 
 class _PillowLimit:

@@ -71,7 +71,7 @@ class PillowRaster:
 
 
 def _scale_of(image: Image.Image) -> Scale | None:
-    """For more than eight bits."""
+    """The range of an image's samples, if they have more than eight bits."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return None
     tiff_tags = getattr(image, "tag_v2", {})
@@ -141,7 +141,7 @@ class ArrayRaster:
 
 
 def array_raster(array: NDArray[Any], profile: object = None) -> ArrayRaster:
-    """Grey, grey and alpha, RGB or RGBA, with the channels last."""
+    """The raster of an array of grey, grey and alpha, RGB or RGBA, with the channels last."""
     samples = array[..., None] if array.ndim == 2 else array
     if (
         samples.ndim != 3

@@ -37,7 +37,7 @@ class Walk:
 
     @property
     def passed_over(self) -> Counter[str]:
-        """Such as {"videos (.mov, .mp4)": 12}."""
+        """How many files were passed over for each reason, such as {"videos (.mov, .mp4)": 12}."""
         return Counter({self._described(reason): n for reason, n in self._reasons.items()})
 
     def photos(self, path: Path) -> Iterator[Found]:
@@ -50,7 +50,7 @@ class Walk:
             yield Found(path)
 
     def _under(self, root: Path) -> Iterator[Found]:
-        """In order of name: a folder's own photos, then its sub-folders."""
+        """A folder's own photos and then its sub-folders', in order of name."""
         real_root, waiting = _real(root), [root]
         while waiting:
             folder = waiting.pop()
@@ -162,7 +162,7 @@ def _why_not_entered(folder: Path) -> str | None:
 
 
 def _is_hidden(entry: Path | os.DirEntry[str]) -> bool:
-    """By its name, or by the flag that Windows and macOS also have."""
+    """Whether it is hidden by its name, or by the flag that Windows and macOS also have."""
     if entry.name.startswith("."):
         return True
     try:
@@ -174,7 +174,7 @@ def _is_hidden(entry: Path | os.DirEntry[str]) -> bool:
 
 
 def _real(path: Path) -> Path:
-    """With links and Windows junctions followed."""
+    """The path with links and Windows junctions followed."""
     try:
         return Path(os.path.realpath(path))
     except (OSError, ValueError):  # A drive that cannot say, or a NUL in a listed path.

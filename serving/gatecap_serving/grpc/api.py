@@ -55,15 +55,15 @@ class CaptionApi:
 
         async def answer(_requests: object, context: _Context) -> bytes | None:
             metadata = {k: v for k, v in context.invocation_metadata() or () if isinstance(v, str)}
-            with RequestLog(name, metadata.get(REQUEST_ID_KEY)) as visit:
-                trailers = [(REQUEST_ID_KEY, visit.id)]
+            with RequestLog(name, metadata.get(REQUEST_ID_KEY)) as request_log:
+                trailers = [(REQUEST_ID_KEY, request_log.id)]
                 context.set_trailing_metadata(trailers)
                 self.calls += 1
                 try:
                     self._service.authenticate(metadata.get("authorization"))
-                    return await method(context, visit)
+                    return await method(context, request_log)
                 except Exception as error:
-                    failure = visit.fail(error)
+                    failure = request_log.fail(error)
                     # Not `abort`, whose exception stays on the call and keeps the image alive.
                     context.set_code(failure.grpc_status)
                     context.set_details(failure.message)
@@ -97,10 +97,10 @@ class CaptionApi:
             photos_in_flight=self._service.photos_in_flight(self._service.settings.processes),
         ).SerializeToString()
 
-    async def _caption_stream(self, context: _Context, visit: RequestLog) -> None:
+    async def _caption_stream(self, context: _Context, request_log: RequestLog) -> None:
         self._service.check_room()
         with self._service.admission.grpc_uploads.hold(1):
-            await self._pump(context, visit.id)
+            await self._pump(context, request_log.id)
 
     async def _pump(self, context: _Context, request_id: str) -> None:
         """Read ahead of the results, but only into room that single requests can spare."""
@@ -140,14 +140,14 @@ class CaptionApi:
 
     async def _stream_item(self, data: bytes, request_id: str) -> pb.CaptionStreamResponse:
         file_name = ""
-        with RequestLog("CaptionStream.photo", request_id) as visit:
+        with RequestLog("CaptionStream.photo", request_id) as request_log:
             try:
                 request = _parse(data)
                 del data
                 file_name = request.file_name
                 return pb.CaptionStreamResponse(caption=await self._caption_one(request))
             except Exception as error:
-                failure = visit.fail(error)
+                failure = request_log.fail(error)
                 return pb.CaptionStreamResponse(
                     error=pb.Error(file_name=file_name, code=failure.code, message=failure.message)
                 )

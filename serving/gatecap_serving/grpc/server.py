@@ -43,7 +43,7 @@ class GrpcServer:
         self.port = self._bind()
 
     async def serve(self) -> None:
-        """Until the service drains and the calls under way have ended."""
+        """Serve until the service drains and the calls under way have ended."""
         await self._publish_health()
         await self._server.start()
         while not self._service.draining.is_set():

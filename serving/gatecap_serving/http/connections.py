@@ -75,7 +75,7 @@ class Connections:
         tls: ssl.SSLContext | None,
         stop: asyncio.Event,
     ) -> None:
-        """Until `stop`. Past the limit, a newcomer takes the place of the longest silent."""
+        """Accept until `stop`. Past the limit, a newcomer replaces the longest silent."""
         async for accepted in _arrivals(listener, stop):
             now = time.monotonic()
             self._open.add(new := _Connection(accepted, now, now + self._limits.header_timeout))
@@ -93,7 +93,7 @@ class Connections:
         return bool(self._open)
 
     async def time_out(self) -> None:
-        """Until cancelled."""
+        """Drop each connection at its deadline, until cancelled."""
         while True:
             await asyncio.sleep(_LOOK_EVERY)
             self._forget_closed()
@@ -105,7 +105,7 @@ class Connections:
         self._open = {x for x in self._open if x.socket.fileno() >= 0}
 
     def _drop(self, connection: _Connection, reason: str) -> None:
-        """Its transport then sees the end and closes it, even within a TLS handshake."""
+        """Shut the socket down, so that its transport closes it even within a TLS handshake."""
         self._open.remove(connection)
         metrics.DROPPED_CONNECTIONS.labels(reason).inc()
         with suppress(OSError):  # the client was quicker

@@ -34,16 +34,16 @@ class Guard:
             return await self._app(scope, receive, send)
         # A caller must not be able to make up metric labels.
         route = path if path in self._routes else "other"
-        with RequestLog(route, headers.get(REQUEST_ID_KEY)) as visit:
+        with RequestLog(route, headers.get(REQUEST_ID_KEY)) as request_log:
             started = False
 
             async def send_with_id(message: Message) -> None:
                 nonlocal started
                 if message["type"] == "http.response.start":
                     started = True
-                    MutableHeaders(scope=message)[REQUEST_ID_KEY] = visit.id
-                    if message["status"] >= 400 and visit.code == "ok":
-                        visit.code = "bad_request"
+                    MutableHeaders(scope=message)[REQUEST_ID_KEY] = request_log.id
+                    if message["status"] >= 400 and request_log.code == "ok":
+                        request_log.code = "bad_request"
                 await send(message)
 
             try:
@@ -52,7 +52,7 @@ class Guard:
             except (Exception, asyncio.CancelledError) as error:
                 # uvicorn cancels a request only when the drain's time is up.
                 cause = error if isinstance(error, Exception) else NotReadyError(SHUTTING_DOWN)
-                code, status, _, message = visit.fail(cause)
+                code, status, _, message = request_log.fail(cause)
                 del cause  # or the error and this frame would keep each other, and the image, alive
                 if not started:
                     body = _error_body(path, status, code, message)

@@ -93,7 +93,7 @@ async def fill(field: JsonField, caption: Caption, shorten: Shorten) -> str | li
 
 
 async def _phrase(field: JsonField, caption: Caption, shorten: Shorten) -> str:
-    """One that is too long is written again, since cutting it would leave half a phrase."""
+    """A field's text. One too long is written again, since a cut would leave half a phrase."""
     if field.meaning == "title" and len(caption.words) > _TITLE_WORDS:
         with suppress(OptionError):  # the prefix alone is longer
             caption = await shorten(_TITLE_WORDS)

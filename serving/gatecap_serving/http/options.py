@@ -10,7 +10,7 @@ from gatecap.options import MAX_BANNED, MAX_PHRASE_LENGTH, MAX_WORDS, WIDEST_BEA
 
 
 class OptionFields(BaseModel):
-    """Types only. `Options` checks the values, so that every interface words its errors alike."""
+    """The options' types. `Options` checks the values, so all interfaces word errors alike."""
 
     max_words: int | None = Field(
         default=None, description=f"The most words in the caption, from 1 to {MAX_WORDS}."
@@ -53,7 +53,7 @@ def parse_options(pairs: Iterable[tuple[str, str]]) -> Options:
 
 
 def first_problem(error: ValidationError) -> str:
-    """The deepest one: of a union's branches, that is the one that the caller meant."""
+    """The deepest problem: of a union's branches, that is the one that the caller meant."""
     problem = max(error.errors(include_input=False), key=lambda found: len(found["loc"]))
     place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
     return f"{place or 'the body'}: {problem['msg'][:1].lower()}{problem['msg'][1:]}"

@@ -53,7 +53,7 @@ class HttpServer:
         self._server = _Uvicorn(config)
 
     async def serve(self) -> None:
-        """Until the service drains and the requests under way have ended."""
+        """Serve until the service drains and the requests under way have ended."""
         server, connections = self._server, self._connections
         async with asyncio.TaskGroup() as tasks:
             serving = tasks.create_task(server.serve(sockets=[]))

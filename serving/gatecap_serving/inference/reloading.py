@@ -39,7 +39,7 @@ class BundleWatcher:
         return Engine(self._manifest, backend, self._settings.limits)
 
     async def watch(self, offer: Callable[[Engine], None], stop: asyncio.Event) -> None:
-        """Not to be cancelled: an opening that is under way may have started a Triton."""
+        """Offer each new bundle until `stop`. Cancelling this could leave a Triton running."""
         while not await _is_set_within(stop, _POLL_INTERVAL):
             await asyncio.to_thread(self._open_if_changed)
             if self._backend:

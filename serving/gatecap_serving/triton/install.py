@@ -53,7 +53,7 @@ class Installation:
 
 
 def install() -> Installation:
-    """Download on the first call only, even if several processes ask together."""
+    """Install Triton unless it is there, and only once if several processes ask together."""
     if sys.platform != "linux":
         raise SetupError(f"Triton runs on Linux only, not {platform.system()}. {_OTHER_WAY}")
     python = _find_python()

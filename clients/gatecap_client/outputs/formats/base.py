@@ -43,7 +43,7 @@ class Format(ABC):
         """One result's content, which is empty if the format has no place for it."""
 
     def rank(self, result: Result) -> float:
-        """Lower comes first. Only a format that does not append can reorder."""
+        """A result's place, lowest first. Only a format that does not append can reorder."""
         return 0
 
     def objection(self, photo: Photo) -> str | None:
@@ -80,7 +80,7 @@ class RowFormat(Format):
         return {NAME: result.photo.name, **text}
 
     def encode(self, content: bytes, tag: str = "") -> bytes:
-        """From a row's JSON to the row as the file has it."""
+        """A row as the file has it, from its JSON."""
         if tag and self.tag_key:
             return content.removesuffix(b"}\n") + f', "{self.tag_key}": "{tag}"}}\n'.encode()
         return content
@@ -100,14 +100,14 @@ class RowFormat(Format):
 
     @abstractmethod
     def read(self, data: bytes) -> Iterator[Row]:
-        """Takes on the file's layout too, or raises RowError."""
+        """Give a file's rows and take on its layout, or raise RowError."""
 
     def as_before(self, row: Row, stored: Row) -> Row:
         """The row that was read, without the differences that come only from reading it."""
         return row
 
     def name(self, row: Row) -> str:
-        """Empty if the row names no photo."""
+        """The name of the row's photo, or empty if it has none."""
         return name if isinstance(name := row.get(self.name_key), str) and name.strip() else ""
 
     def text(self, row: Row) -> str | None:
@@ -115,7 +115,7 @@ class RowFormat(Format):
         return str(row[self.text_key] or "").strip() if self.text_key in row else None
 
     def plain(self, text: str) -> str:
-        """Without what the format adds to a caption."""
+        """The text without what the format adds to a caption."""
         return " ".join(text.split())
 
     def caption(self, row: Row) -> Caption | None:
@@ -177,11 +177,11 @@ class SidecarFormat(ABC):
         return self.text(content)
 
     def plain(self, text: str) -> str:
-        """Without what the format adds to a caption."""
+        """The text without what the format adds to a caption."""
         return " ".join(text.split())
 
     def keywords(self, existing: bytes) -> set[str]:
-        """Case-folded."""
+        """The sidecar's keywords, case-folded."""
         return set()
 
     @abstractmethod

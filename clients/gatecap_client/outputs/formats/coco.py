@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import PurePosixPath
 
+from gatecap_client.disk_counter import DiskCounter
 from gatecap_client.escaping import json_line
 from gatecap_client.outputs.formats.base import NAME, Contents, Row, RowFormat
 from gatecap_client.outputs.formats.reading import json_rows
 from gatecap_client.results import Result
-from gatecap_client.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Coco(RowFormat):
 
     def document(self, contents: Contents) -> Iterator[bytes]:
         """Ids are given last, so that they do not depend on the order of the photos."""
-        with closing(Tally()) as wanted:
+        with closing(DiskCounter()) as wanted:
             for entry in _entries(contents):
                 for choice in set(_ids(entry.get(NAME, ""))):
                     wanted.add(repr(choice))
@@ -58,7 +58,7 @@ def _entries(contents: Contents) -> Iterator[dict[str, str]]:
 
 
 def _ids(name: str) -> list[int | str]:
-    """Best first: the number that ends the stem, the stem, the whole name."""
+    """A photo's possible ids, best first: the number that ends the stem, the stem, the name."""
     stem = PurePosixPath(name).stem
     number = re.search(r"[0-9]+\Z", stem)
     return [int(number[0]), stem, name] if number else [stem, name]

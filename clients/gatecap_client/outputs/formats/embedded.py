@@ -38,7 +38,7 @@ _STOCK_TEXT = re.compile(
 
 @dataclass(frozen=True)
 class Embedded:
-    """By XMP field. A camera's stock text is left out."""
+    """A photo's own texts and keywords, by XMP field. A camera's stock text is left out."""
 
     texts: dict[str, dict[str, str]] = field(default_factory=dict)  # in each language
     keywords: dict[str, list[str]] = field(default_factory=dict)

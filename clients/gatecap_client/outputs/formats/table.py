@@ -11,11 +11,11 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from gatecap import Caption, DetectedObject, Word
+from gatecap.images.names import folded
 from gatecap.text.encoding import detect_encoding
 from gatecap.text.spreadsheets import FORMULA, as_text
 from gatecap.text.tokenizer import SCRIPT_TOKENIZER, spaced_out
 from gatecap_client.escaping import printable
-from gatecap_client.job.entry import fold
 from gatecap_client.outputs.formats.base import (
     NAME,
     REVIEW_STATE,
@@ -165,7 +165,7 @@ class Csv(RowFormat):
         return [column.rpartition("\0")[0] or column for column in self.layout["columns"]]
 
     def _columns(self, headings: Sequence[str]) -> list[str]:
-        """Each is its key, then a NUL and the heading if that differs. Headings may be repeated."""
+        """A unique key for each column, followed by a NUL and its heading if that differs."""
         known = {
             _heading(key): key
             for key in (self.name_key, self.text_key, self.tag_key, *self.other_keys)
@@ -206,7 +206,7 @@ class Csv(RowFormat):
 
 def _heading(heading: str) -> str:
     """The same for "file_name" and "File Name"."""
-    return re.sub(r"[\s_]", "", fold(heading))
+    return re.sub(r"[\s_]", "", folded(heading))
 
 
 def _numbers(cell: Any) -> list[float]:

@@ -52,7 +52,7 @@ class Packet:
         return dict(self._items(field))
 
     def set_text(self, field: str, text: str, language: str = DEFAULT_LANGUAGE) -> None:
-        """Text in other languages stays."""
+        """Set a field's text in one language, and leave the others."""
         if self.texts(field).get(language, "") == text:
             return
         self.changed = True
@@ -66,7 +66,7 @@ class Packet:
         item.text = text
 
     def set_value(self, field: str, text: str) -> None:
-        """For a field that is plain text. An empty one is removed."""
+        """Set a field that is plain text, or remove it if `text` is empty."""
         if "".join(self.values(field)) != text:
             self.changed = True
             (element := self._field(field)).text = text
@@ -93,7 +93,7 @@ class Packet:
         return bytes(etree.tostring(self._root.getroottree(), encoding="UTF-8")) + b"\n"
 
     def _items(self, field: str) -> Iterator[tuple[str, str]]:
-        """Each with its language, whether written as a list, as plain text or as an attribute."""
+        """A field's values with their languages, from a list, plain text or an attribute."""
         for description in self._descriptions():
             if text := description.get(_tag(field), "").strip():
                 yield DEFAULT_LANGUAGE, text

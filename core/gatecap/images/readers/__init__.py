@@ -1,4 +1,4 @@
-"""A reader for each format. It sees only the header, and gives a plan for the rest.
+"""A reader for each format. It sees only the header, and gives a `LazyImage` for the rest.
 
 A reader raises NotImplementedError for a sound file that it cannot read, and EOFError for one that
 is cut short.
@@ -19,7 +19,7 @@ from gatecap.images.limits import Limits, check_bytes
 MORE_FRAMES_WARNING = "the file has more pages or frames, and only the first is described"
 
 
-class Encoded:
+class EncodedImage:
     """A file that is wanted with enough detail to be rendered at `side` pixels."""
 
     def __init__(self, file: BinaryIO, side: int, limits: Limits) -> None:
@@ -30,7 +30,7 @@ class Encoded:
 
     @property
     def least_side(self) -> int:
-        """For a decoder that can shrink as it goes."""
+        """The least that a decoder may shrink the shorter side to."""
         return self.side * OVERSAMPLING
 
     def rewound(self) -> BinaryIO:
@@ -42,13 +42,13 @@ class Encoded:
 
     @contextmanager
     def in_memory(self) -> Iterator[None]:
-        """Room for reading a header that needs the whole file."""
+        """Hold memory for reading a header that needs the whole file."""
         with BUDGET.hold(self.length, self.limits):
             yield
 
 
-class Plan(NamedTuple):
-    """`decode` takes about `memory` bytes at its peak. Until then a plan holds next to none."""
+class LazyImage(NamedTuple):
+    """An image that holds next to no memory until `decode`, which peaks at about `memory` bytes."""
 
     size: tuple[int, int]
     memory: int

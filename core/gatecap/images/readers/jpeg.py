@@ -12,7 +12,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from gatecap.errors import ImageError
 from gatecap.images.geometry import Picture
-from gatecap.images.readers import Encoded, Plan, pillow_memory
+from gatecap.images.readers import EncodedImage, LazyImage, pillow_memory
 
 _START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
 _FRAMES = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
@@ -35,7 +35,7 @@ class _Frame(NamedTuple):
     one_scan: bool
 
 
-def read(file: Encoded) -> Plan:
+def read(file: EncodedImage) -> LazyImage:
     with file.in_memory():
         frame = _frame(file.rewound().read())
         image = JpegImageFile(file.rewound())
@@ -45,7 +45,7 @@ def read(file: Encoded) -> Plan:
     # With several scans, libjpeg keeps every coefficient until the last.
     coefficients = 0 if frame.one_scan else 2 * size[0] * size[1] * frame.samples_per_pixel
     memory = 2 * pillow_memory(image) + int(coefficients) + 3 * file.length
-    return Plan(size, memory, lambda: _decode(file.rewound().read(), frame, side))
+    return LazyImage(size, memory, lambda: _decode(file.rewound().read(), frame, side))
 
 
 def _decode(data: bytes, frame: _Frame, side: int) -> Picture:

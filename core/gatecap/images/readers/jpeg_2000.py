@@ -6,7 +6,7 @@ import re
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from gatecap.images.geometry import Picture
-from gatecap.images.readers import Encoded, Plan
+from gatecap.images.readers import EncodedImage, LazyImage
 
 _HEADER_BYTES = 4 * 2**20
 # The codestream's start, and then its COD segment: levels, and a code block's width and height.
@@ -15,7 +15,7 @@ _PROFILE_BOX = re.compile(rb"(....)colr[\x02\x03]..", re.DOTALL)
 _BLOCK_BYTES = 400  # OpenJPEG's record of each code block, decoded or not
 
 
-def read(file: Encoded) -> Plan:
+def read(file: EncodedImage) -> LazyImage:
     image = Jpeg2KImageFile(file.rewound())
     (width, height), channels = image.size, len(image.getbands())
     header = file.rewound().read(_HEADER_BYTES)
@@ -36,4 +36,4 @@ def read(file: Encoded) -> Plan:
 
     blocks = width * height * channels >> (block_width + block_height + 4)
     memory = width * height // step**2 * (4 + 6 * channels) + blocks * _BLOCK_BYTES + file.length
-    return Plan((width, height), memory, decode)
+    return LazyImage((width, height), memory, decode)

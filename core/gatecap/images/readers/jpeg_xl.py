@@ -4,7 +4,7 @@ from imagecodecs import jpegxl_decode
 
 from gatecap.images.geometry import Picture
 from gatecap.images.rasters import array_raster
-from gatecap.images.readers import Encoded, Plan
+from gatecap.images.readers import EncodedImage, LazyImage
 
 _PIXEL_BYTES = 24
 _SIGNATURE = b"\xff\x0a"
@@ -12,17 +12,17 @@ _CODESTREAM_BOXES = {b"jxlc": 0, b"jxlp": 4}  # and the bytes before the codestr
 _RATIOS = ((1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 
 
-def read(file: Encoded) -> Plan:
+def read(file: EncodedImage) -> LazyImage:
     width, height = _size(_codestream_start(file))
 
     def decode() -> Picture:
         samples = jpegxl_decode(file.rewound().read(), index=0, numthreads=1)
         return Picture(array_raster(samples))  # It comes upright.
 
-    return Plan((width, height), width * height * _PIXEL_BYTES + file.length, decode)
+    return LazyImage((width, height), width * height * _PIXEL_BYTES + file.length, decode)
 
 
-def _codestream_start(file: Encoded) -> bytes:
+def _codestream_start(file: EncodedImage) -> bytes:
     stream, at = file.rewound(), 0
     while len(box := stream.read(32)) >= 12 and not box.startswith(_SIGNATURE):
         length, kind, content = int.from_bytes(box[:4]), box[4:8], box[8:]

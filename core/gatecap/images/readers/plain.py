@@ -7,31 +7,31 @@ from contextlib import suppress
 from PIL import Image
 
 from gatecap.images.geometry import Picture
-from gatecap.images.readers import MORE_FRAMES_WARNING, Encoded, Plan
+from gatecap.images.readers import MORE_FRAMES_WARNING, EncodedImage, LazyImage
 
 # A GIF's frame may overhang the size that its header gives.
 _GIF_OVERHANG = 2**22
 
 
-def read_bmp(file: Encoded) -> Plan:
+def read_bmp(file: EncodedImage) -> LazyImage:
     size = file.open().size
-    return Plan(size, size[0] * size[1] * 4, lambda: Picture.of(file.open()))
+    return LazyImage(size, size[0] * size[1] * 4, lambda: Picture.of(file.open()))
 
 
-def read_heic(file: Encoded) -> Plan:
-    """Its other images are no frames: the file says which is the photo."""
+def read_heic(file: EncodedImage) -> LazyImage:
+    """A HEIC says which of its images is the photo, so the others count as no frames."""
     with file.in_memory():
         size = file.open().size
-    return Plan(size, _memory(file, size, 9), lambda: Picture.of(file.open()))
+    return LazyImage(size, _memory(file, size, 9), lambda: Picture.of(file.open()))
 
 
-def read_avif(file: Encoded) -> Plan:
+def read_avif(file: EncodedImage) -> LazyImage:
     with file.in_memory():
         size = file.open().size
-    return Plan(size, _memory(file, size, 14), lambda: _first_frame(file.open))
+    return LazyImage(size, _memory(file, size, 14), lambda: _first_frame(file.open))
 
 
-def read_gif(file: Encoded) -> Plan:
+def read_gif(file: EncodedImage) -> LazyImage:
     """Pillow takes memory for the picture as it opens a GIF or a WebP, so that has to wait."""
     width, height = struct.unpack("<6xHH", file.rewound().read(10))
 
@@ -42,10 +42,10 @@ def read_gif(file: Encoded) -> Plan:
         return image
 
     size = width or 1, height or 1
-    return Plan(size, width * height * 3, lambda: _first_frame(opened))
+    return LazyImage(size, width * height * 3, lambda: _first_frame(opened))
 
 
-def read_webp(file: Encoded) -> Plan:
+def read_webp(file: EncodedImage) -> LazyImage:
     kind, header = struct.unpack("12x4s4x10s", file.rewound().read(30).ljust(30, b"\0"))
     if kind == b"VP8X":
         size = int.from_bytes(header[4:7], "little") + 1, int.from_bytes(header[7:], "little") + 1
@@ -55,11 +55,11 @@ def read_webp(file: Encoded) -> Plan:
     else:
         width, height = struct.unpack("<6xHH", header)
         size = width & 0x3FFF or 1, height & 0x3FFF or 1
-    return Plan(size, _memory(file, size, 16), lambda: _first_frame(file.open))
+    return LazyImage(size, _memory(file, size, 16), lambda: _first_frame(file.open))
 
 
-def _memory(file: Encoded, size: tuple[int, int], pixel_bytes: int) -> int:
-    """These decoders hold the file twice."""
+def _memory(file: EncodedImage, size: tuple[int, int], pixel_bytes: int) -> int:
+    """The peak of a decoder that holds the file twice."""
     return size[0] * size[1] * pixel_bytes + 2 * file.length
 
 

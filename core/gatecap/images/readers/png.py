@@ -11,7 +11,7 @@ from gatecap.images.budget import check_memory, large_share
 from gatecap.images.colour import MAX_PROFILE_BYTES
 from gatecap.images.geometry import Picture, orientation_of
 from gatecap.images.rasters import array_raster
-from gatecap.images.readers import MORE_FRAMES_WARNING, Encoded, Plan, pillow_memory
+from gatecap.images.readers import MORE_FRAMES_WARNING, EncodedImage, LazyImage, pillow_memory
 
 _TEXT, _PROFILE, _ANIMATION = (b"tEXt", b"zTXt", b"iTXt"), b"iCCP", (b"acTL", b"fcTL", b"fdAT")
 _MAY_HOLD_ORIENTATION = (b"exif", b"Raw profile type exif", b"XML:com.adobe.xmp")
@@ -24,7 +24,8 @@ class _Chunks(PngStream):
     """Reads only the metadata that a picture needs.
 
     Pillow's settings cannot serve. They are the whole process's, and either refuse a sound file
-    with over 1 MB of metadata, inflate all of it, or accept files that are cut short.
+    with over 1 MB of metadata, inflate all of it, or accept files that are cut short. Even by
+    default, 1 MB of repeated profiles costs it 2.8 s.
     """
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -68,7 +69,7 @@ class PngFile(PngImageFile):
         self._chunks = _Chunks(chunks.fp) if chunks and chunks.fp else None
 
 
-def read(file: Encoded) -> Plan:
+def read(file: EncodedImage) -> LazyImage:
     image = PngFile(file.rewound())
     memory = pillow_memory(image)
     # Pillow keeps only the high byte of deep colour, which loses a picture of 10 to 14 bits.
@@ -90,7 +91,7 @@ def read(file: Encoded) -> Plan:
     if deep and in_full <= large_share(file.limits):
         memory = in_full
     warnings = (MORE_FRAMES_WARNING,) if image.info.get("moves") else ()
-    return Plan(image.size, memory, decode, warnings)
+    return LazyImage(image.size, memory, decode, warnings)
 
 
 def _is_dim(image: Image.Image) -> bool:

@@ -5,13 +5,13 @@ from io import BytesIO
 from gatecap.errors import ImageError
 from gatecap.images.geometry import Picture
 from gatecap.images.rasters import array_raster
-from gatecap.images.readers import Encoded, Plan, jpeg
+from gatecap.images.readers import EncodedImage, LazyImage, jpeg
 
 PREVIEW_WARNING = "this is a camera raw file, so its embedded preview is described"
 _NO_PREVIEW = "the raw file holds no preview that gatecap can read. Export it as a JPEG."
 
 
-def read(file: Encoded, orientation: object = None) -> Plan:
+def read(file: EncodedImage, orientation: object = None) -> LazyImage:
     import rawpy
 
     with file.in_memory():
@@ -25,8 +25,8 @@ def read(file: Encoded, orientation: object = None) -> Plan:
         except rawpy.LibRawFileUnsupportedError as error:
             raise NotImplementedError("a camera's raw format that LibRaw does not know") from error
     if isinstance(preview, bytes):  # LibRaw gives a JPEG the camera's orientation.
-        plan = jpeg.read(Encoded(BytesIO(preview), file.side, file.limits))
+        lazy = jpeg.read(EncodedImage(BytesIO(preview), file.side, file.limits))
     else:
         raster = array_raster(preview)
-        plan = Plan(raster.size, preview.nbytes, lambda: Picture(raster, orientation))
-    return plan._replace(warnings=(PREVIEW_WARNING,))
+        lazy = LazyImage(raster.size, preview.nbytes, lambda: Picture(raster, orientation))
+    return lazy._replace(warnings=(PREVIEW_WARNING,))

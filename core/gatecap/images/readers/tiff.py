@@ -14,7 +14,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 from gatecap.images.depth import Scale
 from gatecap.images.geometry import Picture
 from gatecap.images.rasters import ArrayRaster
-from gatecap.images.readers import MORE_FRAMES_WARNING, Encoded, Plan, pillow_memory, raw
+from gatecap.images.readers import MORE_FRAMES_WARNING, EncodedImage, LazyImage, pillow_memory, raw
 
 # Its remarks name no file, and what matters becomes an error.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -46,7 +46,7 @@ _PAGES_LOOKED_AT = 16
 _READ_AHEAD = 4 * 2**20
 
 
-def read(file: Encoded) -> Plan:
+def read(file: EncodedImage) -> LazyImage:
     # These microscope formats would have every page read at once.
     with TiffFile(file.rewound(), is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:
         pages = [page.aspage() for page in islice(tiff.pages, _PAGES_LOOKED_AT)]
@@ -58,12 +58,12 @@ def read(file: Encoded) -> Plan:
     _check_whole(page, file.length)
     compressed_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression != 1
     if page.compression in _LOSSLESS and not compressed_ycbcr:
-        plan = _by_tifffile(page)
+        lazy = _by_tifffile(page)
     elif page.compression in _LOSSLESS | _PICTURE_CODECS:
-        plan = _by_libtiff(file, page)
+        lazy = _by_libtiff(file, page)
     else:
         raise NotImplementedError(f"compression {_named(page.compression)}")
-    return plan._replace(warnings=(MORE_FRAMES_WARNING,) if others else ())
+    return lazy._replace(warnings=(MORE_FRAMES_WARNING,) if others else ())
 
 
 def _is_camera_raw(first: TiffPage) -> bool:
@@ -85,7 +85,7 @@ def _check_whole(page: TiffPage, length: int) -> None:
         raise EOFError
 
 
-def _by_libtiff(file: Encoded, page: TiffPage) -> Plan:
+def _by_libtiff(file: EncodedImage, page: TiffPage) -> LazyImage:
     def opened() -> TiffImageFile:
         try:
             image = TiffImageFile(file.rewound())
@@ -99,10 +99,10 @@ def _by_libtiff(file: Encoded, page: TiffPage) -> Plan:
     copies = 1 if page.tags.valueof(ExifTags.Base.Orientation, 1) == 1 else 2
     strip = math.prod(page.chunks) * (4 if page.bitspersample != 1 else 1 / 8)
     memory = copies * pillow_memory(image) + int(strip) + file.length
-    return Plan(image.size, memory, lambda: Picture.of(opened()))
+    return LazyImage(image.size, memory, lambda: Picture.of(opened()))
 
 
-def _by_tifffile(page: TiffPage) -> Plan:
+def _by_tifffile(page: TiffPage) -> LazyImage:
     mode, channels = _MODES.get(page.photometric, ("", 0))
     dtype, bits = page.dtype, page.bitspersample
     if (
@@ -121,7 +121,7 @@ def _by_tifffile(page: TiffPage) -> Plan:
 
     strip = math.prod(page.chunks) * dtype.itemsize
     in_passing = 0 if page.is_contiguous else 2 * strip + max(page.databytecounts) + _READ_AHEAD
-    return Plan((page.imagewidth, page.imagelength), page.nbytes + in_passing, decode)
+    return LazyImage((page.imagewidth, page.imagelength), page.nbytes + in_passing, decode)
 
 
 def _raster(page: TiffPage, samples: NDArray[Any], mode: str, channels: int) -> ArrayRaster:

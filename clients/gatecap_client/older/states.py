@@ -1,4 +1,4 @@
-"""From the states of earlier releases."""
+"""Upgrading a job's state of version 1 or 2."""
 
 import base64
 import csv
@@ -18,7 +18,7 @@ from gatecap_client.job.state import State, utf8
 from gatecap_client.outputs.formats import Format, FormatName, make_format
 from gatecap_client.outputs.formats.base import NAME, Row, RowFormat, SidecarFormat
 from gatecap_client.outputs.formats.table import FORMAT_1_COLUMNS, Csv
-from gatecap_client.outputs.rows import marks
+from gatecap_client.outputs.rows.table import checksums
 from gatecap_client.results import sureness
 
 _OLDER_COLUMNS = (
@@ -82,13 +82,13 @@ def _with_rows_apart(state: State, entry: Entry, format: RowFormat, filed_as: st
         state.database.execute("REPLACE INTO row_names VALUES (?, ?)", (name, entry.id))
     models = format.row(replace(entry, review=None).result(Path()))
     earlier = [text for text in [format.text(models)] if text and text not in entry.known]
-    written = marks(format, models) | marks(format, rows[0]) if rows else frozenset()
+    written = checksums(format, models) | checksums(format, rows[0]) if rows else frozenset()
     known = (*earlier, *entry.known) if entry.known else (*earlier, "")
     return replace(entry, contents=(), known=known, written=written)
 
 
 def _from_version_1(state: State, format: Format | SidecarFormat, model: str) -> None:
-    """It kept only what it had rendered for each photo."""
+    """Version 1 kept only what it had rendered for each photo."""
     sidecars = dict(state.database.execute("SELECT name, sidecar FROM claims"))
     query = "SELECT name, id, stamp, content, failed, live, written FROM older"
     rows = state.database.execute(f"{query} ORDER BY name, live, id")

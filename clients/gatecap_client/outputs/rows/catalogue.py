@@ -10,12 +10,14 @@ from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry
 from gatecap_client.job.identity import Content
 from gatecap_client.job.matcher import Key, Matcher, as_key
-from gatecap_client.job.output import Verdict
+from gatecap_client.job.output import Outcome
 from gatecap_client.job.walk import Collection
 from gatecap_client.outputs.file import some_of
 from gatecap_client.outputs.formats.base import Row, RowError
 from gatecap_client.outputs.owners import Owner
-from gatecap_client.outputs.rows import Line, RowOutput
+from gatecap_client.outputs.rows.edits import RowOutput
+from gatecap_client.outputs.rows.owners import RowOwners
+from gatecap_client.outputs.rows.table import Line
 from gatecap_client.results import Photo
 
 log = logging.getLogger(__name__)
@@ -40,22 +42,22 @@ class CatalogueOutput(RowOutput):
             log.warning("%s", printable(line))
         self._notes[NO_PHOTO] += len(self._unmatched)
 
-    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Verdict:
+    def _plan(self, photo: Photo, entry: Entry | None, done: str) -> Outcome:
         if not (entry and entry.listed):
-            return Verdict(skip=NO_ROW, remark=NO_ROW)
+            return Outcome(skip=NO_ROW, remark=NO_ROW)
         return super()._plan(photo, entry, done)
 
     def _copy(self, content: Content) -> None:
         """A photo gets its entry from its row."""
 
-    def _deliver(self, old: Entry, new: Entry) -> Verdict:
-        return super()._deliver(old, new) if old.listed else Verdict()
+    def _deliver(self, old: Entry, new: Entry) -> Outcome:
+        return super()._deliver(old, new) if old.listed else Outcome()
 
     def _belongs(self, entry: Entry, rows: Sequence[Row]) -> bool:
         return not (entry.review and entry.review.source == "deletion")
 
     def _forget(self, entry: Entry) -> None:
-        """Its row stays."""
+        """Keep the entry, as its row stays."""
 
     def _owners(self, lines: Sequence[Line]) -> list[Owner | None]:
         found: dict[Key, list[str]] = defaultdict(list)
@@ -68,6 +70,7 @@ class CatalogueOutput(RowOutput):
             raise RowError(f'no photo has a name that "{self._rows.name_key}" holds: {keys}')
 
         owners: list[Owner | None] = []
+        rows = RowOwners(self._table, self.origin)
         self._unmatched, doubtful = [], []
         for line in lines:
             names, exact = found[as_key(line.name)], PureWindowsPath(line.name.strip()).as_posix()
@@ -76,12 +79,14 @@ class CatalogueOutput(RowOutput):
                 what = f"several photos, {some_of(names)}" if names else "no photo"
                 self._unmatched.append(f"{line.name}: its row names {what}")
             owner = (
-                self._named(names[0]) if len(names) == 1 else next(iter(self._filed(line)), None)
+                rows.named(names[0])
+                if len(names) == 1
+                else next(iter(self._table.filed_under(line)), None)
             )
             owners.append(owner)
-        for index, former in enumerate(self._formers(lines, owners)):
+        for index, former in enumerate(rows.former_owners(lines, owners)):
             line, owner = lines[index], owners[index]
-            if owner and (tagged := self._tagged(line, owner)):
+            if owner and (tagged := rows.tagged(line, owner)):
                 owners[index] = self._handed_over(line, tagged, owner) or (
                     None if former else owner
                 )

@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 
-class Tally:
+class DiskCounter:
     def __init__(self) -> None:
         # With no name, SQLite makes a temporary file once its small cache is full.
         self._database = sqlite3.connect("", check_same_thread=False)

@@ -1,0 +1,1 @@
+"""What opens the job states of earlier releases."""
