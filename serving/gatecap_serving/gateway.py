@@ -1,6 +1,7 @@
 """The gateway's life: start, serve, drain."""
 
 import asyncio
+import gc
 import logging
 import signal
 import ssl
@@ -53,6 +54,7 @@ def serve(settings: Settings, admission: Admission, announce: _Announce) -> None
     """Load the model and serve it in this process."""
     memory.return_large_blocks()
     signal.signal(_TERMINATE, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
+    gc.freeze()  # Modules are never garbage. A model may be, after a reload.
     watcher = BundleWatcher(settings)
     watcher.open()
     asyncio.run(_serve(settings, admission, watcher, announce))

@@ -75,13 +75,11 @@ def test_junk_fills_no_log(impatient):
     assert any("muted" in line.get("repeats", "") for line in lines)
 
 
-def test_a_muted_warning_is_heard_again_the_next_minute():
-    throttle = logs._Throttle()
-
-    def heard(second):
-        return throttle.filter(logging.makeLogRecord({"name": "asyncio", "created": second}))
-
-    assert sum(map(heard, range(120))) == 20
+def test_a_muted_warning_is_heard_again_the_next_minute(capsys):
+    handler = logs._LibraryLogs()
+    for second in range(120):
+        handler.emit(logging.makeLogRecord({"levelno": logging.WARNING, "created": second}))
+    assert capsys.readouterr().err.count("\n") == 20
 
 
 def test_a_quiet_stream_ends_only_when_its_place_is_needed(impatient):

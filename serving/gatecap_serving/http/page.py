@@ -11,7 +11,7 @@ from gatecap import Limits, display
 from gatecap.images import read_thumbnail
 from gatecap_serving.http.options import parse_options
 from gatecap_serving.http.uploads import received, unless_hung_up
-from gatecap_serving.inference.workers import Workers
+from gatecap_serving.inference.stages import FixedCapacity, Stage, Stages
 from gatecap_serving.service import Service
 
 ROUTE = "/v1/caption-with-picture"
@@ -25,7 +25,8 @@ def router(service: Service) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     header, *modules = ((_FOLDER / name).read_text("utf-8") for name in ("header.html", *_MODULES))
     page = display.list_page("uploads", "gatecap", header, modules)
-    previewer = Workers("preview", 1)
+    limits = service.settings.limits
+    stages = Stages(preview=Stage(lambda jobs: [_preview(jobs[0], limits)], FixedCapacity(1)))
 
     @routes.get("/")
     async def index() -> Response:
@@ -33,12 +34,11 @@ def router(service: Service) -> APIRouter:
 
     @routes.post(ROUTE)
     async def caption_with_picture(request: Request) -> Response:
-        limits = service.settings.limits
         async with received(request, service, limits.max_bytes) as image:
             options = parse_options(request.query_params.multi_items())
             caption = await unless_hung_up(request, service.caption(image, options))
             with service.admission.photos.hold(1):
-                jpeg = await unless_hung_up(request, previewer.run(_preview, image, limits))
+                jpeg = await unless_hung_up(request, stages.run("preview", image))
         return JSONResponse(caption.to_dict() | {"picture": base64.b64encode(jpeg).decode()})
 
     return routes

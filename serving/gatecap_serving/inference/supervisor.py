@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 
 from gatecap import Caption, ImageError, OptionError, Options
 from gatecap_serving.failures import SHUTTING_DOWN, NotReadyError, WrongBundleError
@@ -28,8 +27,7 @@ class Supervisor:
         self._encoder_probed = 0.0
         self._changeover_deadline = 0.0
         self._settled = asyncio.Event()
-        self._under_way: set[asyncio.Timeout] = set()
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._retiring: dict[asyncio.Task[None], Engine] = {}
         metrics.MODEL.info({"id": engine.manifest.model_id})
 
     def check(self) -> None:
@@ -46,8 +44,7 @@ class Supervisor:
                         await self._settled.wait()
             engine = self.engine
             try:
-                async with self._until_outage():
-                    return await engine.caption(image, options)
+                return await engine.caption(image, options)
             except WrongBundleError as error:
                 if engine is self.engine:
                     self._report(error)
@@ -109,8 +106,9 @@ class Supervisor:
             self._changeover_deadline = 0.0
             self._settled.set()
             if error is not None:
-                while self._under_way:
-                    self._under_way.pop().reschedule(0)
+                # Calls to Triton have no deadline to speak of, so its silence must end them here.
+                for engine in (self.engine, *self._retiring.values()):
+                    engine.stages.abandon(str(error))
         problem = None if error is None else str(error)
         if problem is None and self.problem is not None:
             logs.event("ready", model=self.engine.manifest.model_id)
@@ -118,23 +116,10 @@ class Supervisor:
             logs.event("not ready", level, reason=problem)
         self.problem = problem
 
-    @asynccontextmanager
-    async def _until_outage(self) -> AsyncIterator[None]:
-        """Calls to Triton have no deadline to speak of, so its silence must end the wait here."""
-        try:
-            async with asyncio.timeout(None) as wait:
-                self._under_way.add(wait)
-                try:
-                    yield
-                finally:
-                    self._under_way.discard(wait)
-        except TimeoutError:
-            raise NotReadyError(self.problem or "the model stopped answering") from None
-
     def _retire(self, engine: Engine) -> None:
         task = asyncio.create_task(engine.close())
-        self._retiring.add(task)
-        task.add_done_callback(self._retiring.discard)
+        self._retiring[task] = engine
+        task.add_done_callback(self._retiring.pop)
 
 
 async def _probe(engine: Engine, with_encoder: bool) -> NotReadyError | None:

@@ -3,41 +3,39 @@
 import json
 import logging
 import sys
+import traceback
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 
-_log = logging.getLogger("gatecap_serving")
 _LINES_A_MINUTE = 10
+_common: dict[str, object] = {}
 
 
 def event(
     message: str, level: int = logging.INFO, error: BaseException | None = None, **fields: object
 ) -> None:
     """Log `fields` as data. None of them may come from an image, its name or its caption."""
-    _log.log(level, message, exc_info=error, extra={"fields": fields})
+    if level < logging.INFO:
+        return
+    now, name = datetime.now(UTC), logging.getLevelName(level).lower()
+    trace = {"traceback": "".join(traceback.format_exception(error))} if error else {}
+    if _is_terminal():
+        pairs = (f"{key}={json.dumps(value)}" for key, value in (fields | _common).items())
+        line = " ".join([f"{now.astimezone():%X} {name:7}", message, *pairs])
+        line = "\n".join([line, *trace.values()])
+    else:
+        head = {"time": now.isoformat(timespec="milliseconds"), "level": name, "message": message}
+        line = json.dumps(head | fields | _common | trace)
+    with suppress(OSError):  # A full disk or a closed pipe must not fail a request.
+        sys.stderr.write(f"{line}\n")
 
 
-class _Formatter(logging.Formatter):
-    def __init__(self, for_terminal: bool, common: dict[str, object]) -> None:
-        super().__init__()
-        self._for_terminal = for_terminal
-        self._common = common
-
-    def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC)
-        level, fields = record.levelname.lower(), getattr(record, "fields", {}) | self._common
-        trace = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
-        if self._for_terminal:
-            pairs = (f"{name}={json.dumps(value)}" for name, value in fields.items())
-            line = " ".join([f"{time.astimezone():%X} {level:7}", record.getMessage(), *pairs])
-            return "\n".join([line, *trace.values()])
-        stamp = time.isoformat(timespec="milliseconds")
-        return json.dumps(
-            {"time": stamp, "level": level, "message": record.getMessage(), **fields, **trace}
-        )
+_is_terminal = cache(lambda: sys.stderr.isatty())
 
 
-class _Throttle(logging.Filter):
+class _LibraryLogs(logging.Handler):
     """Bounds what libraries log, since a client can make them warn once for each connection."""
 
     def __init__(self) -> None:
@@ -45,30 +43,28 @@ class _Throttle(logging.Filter):
         self._minute = 0.0
         self._lines: Counter[tuple[str, int]] = Counter()
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.name == _log.name:  # an `event`
-            return True
+    def emit(self, record: logging.LogRecord) -> None:
         if record.created // 60 != self._minute:
             self._minute = record.created // 60
             self._lines.clear()
         self._lines[source := (record.pathname, record.lineno)] += 1
-        if self._lines[source] == _LINES_A_MINUTE:
-            record.fields = {"repeats": "muted for the rest of this minute"}
-        return self._lines[source] <= _LINES_A_MINUTE
+        if (count := self._lines[source]) <= _LINES_A_MINUTE:
+            last = (
+                {"repeats": "muted for the rest of this minute"} if count == _LINES_A_MINUTE else {}
+            )
+            error = record.exc_info[1] if record.exc_info else None
+            event(record.getMessage(), record.levelno, error, **last)
 
 
 def configure(**common: object) -> None:
     """Every line gets the `common` fields."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(sys.stderr.isatty(), common))
-    handler.addFilter(_Throttle())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _common.update(common)
+    logging.basicConfig(handlers=[_LibraryLogs()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    for name in ("gatecap", "gatecap_serving"):
-        logger = logging.getLogger(name)
-        logger.handlers.clear()
-        logger.setLevel(logging.INFO)
-        logger.propagate = True
+    core = logging.getLogger("gatecap")
+    core.handlers.clear()
+    core.setLevel(logging.INFO)
+    core.propagate = True
     # These quote what they could not parse, which is the content of an upload.
     for name in ("python_multipart", "PIL"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
