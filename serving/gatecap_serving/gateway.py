@@ -6,10 +6,10 @@ import logging
 import signal
 import ssl
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from gatecap import SetupError
+from gatecap.bundle.folder import Bundle
 from gatecap_serving.addresses import join_address, listen
 from gatecap_serving.admission import Admission
 from gatecap_serving.connection_limits import claim_limits
@@ -56,20 +56,18 @@ def serve(settings: Settings, admission: Admission, announce: _Announce) -> None
     signal.signal(_TERMINATE, lambda *_: sys.exit(0))  # unwinds, so that loading cleans up
     gc.freeze()  # Modules are never garbage. A model may be, after a reload.
     watcher = BundleWatcher(settings)
-    watcher.open()
-    asyncio.run(_serve(settings, admission, watcher, announce))
-
-
-async def _serve(
-    settings: Settings, admission: Admission, watcher: BundleWatcher, announce: _Announce
-) -> None:
-    supervisor = Supervisor(watcher.take_engine())
+    supervisor = Supervisor(watcher.load(Bundle.open(settings.model)))
     service = Service(settings, supervisor, admission)
-    with _on_stop_signal(service.leaving.set):
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        for number in (_TERMINATE, signal.SIGINT):  # Windows lacks `loop.add_signal_handler`
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.leaving.set))
         try:
-            await _serve_until_drained(service, supervisor, watcher, announce)
+            runner.run(_serve_until_drained(service, supervisor, watcher, announce))
         finally:
-            await supervisor.close()
+            runner.run(supervisor.close())
+            for number in (_TERMINATE, signal.SIGINT):
+                signal.signal(number, signal.SIG_DFL)
 
 
 async def _serve_until_drained(
@@ -97,19 +95,6 @@ async def _serve_until_drained(
         await asyncio.wait(serving)
         for chore in chores:
             chore.cancel()
-
-
-@contextmanager
-def _on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
-    """Call `stop` at SIGTERM or SIGINT. Windows lacks `loop.add_signal_handler`."""
-    loop = asyncio.get_running_loop()
-    for number in (_TERMINATE, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
-    try:
-        yield
-    finally:
-        for number in (_TERMINATE, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _check_tls(settings: Settings) -> None:

@@ -86,8 +86,9 @@ def program():
     return find
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
+    """No editor is still saving when a test runs its next job."""
     monkeypatch.setattr(file, "_QUIET_SECONDS", 0)
 
 

@@ -12,7 +12,6 @@ from gatecap_client.outputs.jobs import Job
 from gatecap_client.results import Review
 from support.outputs import MINE, captions
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
 SHEET, COLUMNS = Path("objects.csv"), ("Object no", "Alt text")
 FLAGS = ("--file-column", COLUMNS[0], "--text-column", COLUMNS[1])
 ADDED = [f"Alt text {x}" for x in ("keywords", "confidence", "warnings", "review", "id")]

@@ -267,9 +267,7 @@ def rename(old, new):
 
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("SEEDS", "1").split(","))))
 @pytest.mark.parametrize("kind", ["out.csv", "out.jsonl", "sidecar", "xmp"])
-def test_a_persons_words_stay_with_their_photo(
-    kind, toy_bundle, tmp_path, monkeypatch, seed, no_waiting
-):
+def test_a_persons_words_stay_with_their_photo(kind, toy_bundle, tmp_path, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(LocalModel, "load", None)  # so that the stand-in is taken away again
     story = (RowStory if kind.startswith("out") else SidecarStory)(kind, seed, toy_bundle)

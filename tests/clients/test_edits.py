@@ -15,9 +15,6 @@ from support.outputs import FLAGS, METADATA, MINE, captions, edit
 ROWS = ["out.csv", "out.jsonl", "out.json", "out.txt", "metadata"]
 
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
-
-
 @pytest.fixture
 def meanwhile(monkeypatch, one_by_one):
     """Has something done while the model is at work on its nth photo from now."""

@@ -7,8 +7,6 @@ import pytest
 from gatecap_client.job.engines import LocalModel
 from support.outputs import FLAGS, METADATA, MINE, captions, edit
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
-
 
 @pytest.mark.parametrize(
     ("source", "target"),

@@ -9,8 +9,6 @@ import pytest
 from gatecap_client.job.engines import InProcess
 from support.outputs import FLAGS, MINE, captions, edit
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
-
 
 @pytest.fixture
 def confident(monkeypatch, one_by_one):

@@ -18,7 +18,6 @@ from support.outputs import FLAGS, METADATA, MINE, captions, edit, read_rows, wr
 from support.pictures import picture
 from support.toy_bundle import make_toy_bundle
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
 ROWS, SIDECARS = ["out.csv", "out.jsonl", "out.json", "metadata"], {"sidecar": "txt", "xmp": "xmp"}
 OUTPUTS = {"metadata": METADATA, "sidecar": "photos", "xmp": "photos"}
 

@@ -8,7 +8,6 @@ import pytest
 from support.gateway import running_gateway
 from support.outputs import FLAGS, captions, edit
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
 TABLE = "file,prefix\na.jpg,H&M\ntrip/b.jpg,Émile’s\n"
 FROM_TABLE = ("--prefixes", "prefixes.csv")
 

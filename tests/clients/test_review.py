@@ -11,7 +11,6 @@ from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from gatecap_client.commands import review as command
-from gatecap_client.outputs import file
 from gatecap_client.outputs.jobs import Job
 from gatecap_client.review import session as session_module
 from gatecap_client.review.alternatives import Alternatives
@@ -53,7 +52,6 @@ def models_text(item):
 @pytest.fixture
 def review(caption, add_photos, monkeypatch):
     """Runs a job, and gives a way to open its review."""
-    monkeypatch.setattr(file, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(session_module, "_QUICK_SECONDS", 60)
     add_photos(*NAMES)
 

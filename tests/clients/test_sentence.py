@@ -8,7 +8,6 @@ import pytest
 from gatecap import Captioner
 from support.outputs import FLAGS, captions, edit
 
-pytestmark = pytest.mark.usefixtures("no_waiting")
 ROWS = ["out.csv", "out.jsonl"]
 
 

@@ -309,3 +309,16 @@ def test_arrays(convert):
 def test_an_array_of_the_wrong_shape_is_named(shape):
     with pytest.raises(ImageError, match=r"\(height, width.*this one is uint8"):
         read_pixels(np.zeros(shape, np.uint8), SQUASH)
+
+
+@pytest.mark.parametrize("format", ["AVIF", "HEIF"])
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored"),
+    # sRGB's (200, 100, 50) in Display P3, and in BT.2100's PQ and HLG.
+    [(12, 13, (187, 105, 62)), (9, 16, (125, 102, 76)), (9, 18, (152, 105, 65))],
+)
+def test_hdr_and_a_wide_gamut_that_have_no_profile(format, primaries, transfer, stored):
+    data = encoded(Image.new("RGB", (64, 64), stored), format, quality=100)
+    at = data.index(b"colrnclx") + 8
+    data = data[:at] + bytes([0, primaries, 0, transfer]) + data[at + 4 :]
+    assert colour_of(data) == pytest.approx((200, 100, 50), abs=6)

@@ -45,7 +45,7 @@ def stub(channel):
     return CaptionServiceStub(channel)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def triton(triton_installed, toy_bundle):
     with LocalTriton(toy_bundle) as server:
         yield server

@@ -84,7 +84,7 @@ def test_one_of_two_gateways_stops_under_load(toy_bundle, library, tmp_path):
         assert_same(caption, expected[number % 7])
 
 
-def test_the_api_docs_work_under_a_path_and_follow_dark_mode(gateway, page, tmp_path):
+def test_the_api_docs_work_offline_under_a_path_and_follow_dark_mode(gateway, page, tmp_path):
     with nginx(tmp_path, gateway, gateway, "/tools/gatecap/") as (url, _):
         page.goto(f"{url}/tools/gatecap/docs")
         page.get_by_text("/v1/chat/completions").first.click()

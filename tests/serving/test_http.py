@@ -73,3 +73,10 @@ def test_the_openapi_document_is_whole_and_true(gateway):
     assert set(schemas["Caption"]["properties"]) == set(gateway.post(photo()).json())
     options = [parameter["name"] for parameter in paths["/v1/caption"]["post"]["parameters"]]
     assert options == ["max_words", "unique", "banned", "prefix", "beam_width", "detail"]
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/responses"])
+def test_the_documents_examples_run(gateway, path):
+    described = gateway.get("/openapi.json").json()["paths"][path]["post"]
+    body = described["requestBody"]["content"]["application/json"]["example"]
+    assert gateway.post(path=path, json=body).json()["caption"]["text"]

@@ -65,9 +65,10 @@ def test_each_option_acts_as_in_the_library(gateway, library, send, options):
     assert_same(send(gateway, image, options), library.caption(image, options))
 
 
-@every_interface
-def test_a_photo_of_20_megabytes(gateway, library, send):
-    assert_same(send(gateway, large_photo(), Options()), library.caption(large_photo()))
+def test_a_photo_of_20_megabytes(gateway, library):
+    expected = library.caption(large_photo())
+    for send in INTERFACES:
+        assert_same(send(gateway, large_photo(), Options()), expected)
 
 
 @every_interface

@@ -17,7 +17,7 @@ from support.gateway import assert_same, photo
 STRING = {"type": "string"}
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def api(gateway):
     with openai.OpenAI(base_url=f"{gateway.http}/v1", api_key="unused", max_retries=0) as client:
         yield client

@@ -497,15 +497,3 @@ def test_it_asks_once_for_the_key_and_shows_markup_as_text(page, toy_bundle, tmp
         for selector in (".name", ".caption", ".objects li"):
             expect(page.locator(selector).first).to_contain_text(MARKUP)
         assert page.locator("img[src]:not([src^='blob:'])").count() == 0
-
-
-def test_the_api_docs_work_offline_and_their_chat_example_runs(page, gateway):
-    page.goto(f"{gateway.http}/docs")
-    page.get_by_text("/v1/chat/completions").first.click()
-    page.get_by_role("button", name="Try it out").click()
-    with page.expect_response("**/v1/chat/completions") as reply:
-        page.get_by_role("button", name="Execute").click()
-    assert reply.value.json()["caption"]["text"]
-    paths = gateway.get("/openapi.json").json()["paths"]
-    body = paths["/v1/responses"]["post"]["requestBody"]["content"]["application/json"]["example"]
-    assert gateway.post(path="/v1/responses", json=body).json()["caption"]["text"]

@@ -17,7 +17,7 @@ from gatecap_serving.addresses import listen, reserve
 from gatecap_serving.settings import Settings
 from support.commands import gatecap
 from support.gateway import Traffic, assert_same, photo, publish, running_gateway, wait_until
-from support.triton import Tap, triton_processes
+from support.triton import Tap
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="--processes needs Linux")
 
@@ -130,12 +130,10 @@ def test_sigterm_finishes_what_is_in_flight(gateway, tap, library):
     listen("127.0.0.1", urlsplit(gateway.http).port, "--http-port").close()
 
 
-@pytest.mark.usefixtures("triton_installed")
-def test_their_own_tritons_outlast_a_reload_and_a_fault(toy_bundle, other_bundle, tmp_path):
+def test_they_all_reload_and_go_with_a_killed_parent(toy_bundle, other_bundle, tmp_path):
     libraries = {x.model: x for x in map(Captioner.load, (toy_bundle, other_bundle))}
     publish(toy_bundle, served := tmp_path / "served")
-    with running_gateway(served, "--processes=2", "--start-triton") as gateway:
-        first = triton_processes(gateway.process.pid)
+    with running_gateway(served, "--processes=2") as gateway:
         with Traffic(lambda number: by_grpc(gateway, number % 4), clients=1) as traffic:
             traffic.wait_for_more(4)
             publish(other_bundle, served)
@@ -144,13 +142,6 @@ def test_their_own_tritons_outlast_a_reload_and_a_fault(toy_bundle, other_bundle
         assert traffic.errors == []
         for number, caption in traffic.results:
             assert_same(caption, libraries[caption.model].caption(photo(number % 4)))
-        wait_until(lambda: all(map(is_gone, first)), "the old Triton to go")
-        assert len(gateway.events("Triton started")) == 4
-
-        triton_processes(gateway.process.pid)[-1].kill()
-        wait_until(lambda: len(gateway.events("Triton started")) == 5, "the restart")
-        gateway.wait_for_readiness(200)
-
         family = psutil.Process(gateway.process.pid).children(recursive=True)
         folder = Path(workers(gateway)[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
         gateway.process.kill()

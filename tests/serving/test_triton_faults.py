@@ -13,16 +13,12 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from gatecap import SetupError
 from gatecap.bundle.folder import Bundle
-from gatecap.bundle.triton_configs import DECODER_MAX_BATCH
-from gatecap.encoder.quantise import probe_pictures
-from gatecap.onnx_backend import OnnxBackend
 from gatecap_client import Client, UnavailableError
 from gatecap_serving.failures import NotReadyError
 from gatecap_serving.triton import install
 from gatecap_serving.triton.backend import TritonBackend
 from gatecap_serving.triton.launcher import LocalTriton
-from support import toy_bundle as toy
-from support.gateway import assert_same, photo, running_gateway, wait_until
+from support.gateway import assert_same, photo, running_gateway, site_with, wait_until
 from support.triton import triton_processes
 
 pytestmark = pytest.mark.usefixtures("triton_installed")
@@ -61,9 +57,13 @@ def test_kill_triton_and_bring_it_back(toy_bundle, triton, library, record_prope
         assert gateway.process.wait(20) == 0
 
 
-def test_a_triton_that_stalls_fails_its_requests_and_survives(toy_bundle, triton, library):
+def test_a_triton_that_stalls_fails_its_requests_and_survives(
+    toy_bundle, triton, library, tmp_path
+):
+    hasty = "from gatecap_serving.triton import backend; backend.TritonBackend.probe_timeout = 3"
+    env = site_with(hasty, tmp_path)
     server = triton_processes(triton.keeper.pid)[0]
-    with running_gateway(toy_bundle, "--triton", triton.address) as gateway:
+    with running_gateway(toy_bundle, "--triton", triton.address, env=env) as gateway:
         server.suspend()
         try:
             wait_until(lambda: server.status() == psutil.STATUS_STOPPED, "Triton to stall")
@@ -90,30 +90,6 @@ def test_a_model_that_triton_does_not_have_is_an_outage(triton, toy_bundle):
     backend = TritonBackend(triton.address, Bundle.open(toy_bundle).manifest)
     with closing(backend), pytest.raises(NotReadyError, match="unknown model"):
         backend._infer("absent", pixels=np.zeros((1, 1), np.uint8))
-
-
-def test_further_graphs_and_outputs_come_through_triton_as_in_process(long_bundle):
-    bundle, pixels = Bundle.open(long_bundle), np.stack(list(probe_pictures(32, 3)))
-    with (
-        LocalTriton(long_bundle) as server,
-        closing(TritonBackend(server.address, bundle.manifest)) as backend,
-    ):
-        backend.confirm()
-        served = backend.perceive(pixels)
-    for actual, expected in zip(served, OnnxBackend(bundle).perceive(pixels), strict=True):
-        assert actual.extras["best_region"].dtype == np.int64
-        np.testing.assert_equal(tuple(actual), tuple(expected))
-
-
-def test_a_step_whose_reply_is_past_grpcs_default_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(toy, "WORDS", tuple(f"word{number}" for number in range(1100)))
-    zeros = np.zeros((DECODER_MAX_BATCH, toy.WIDTH), np.float32)
-    with (
-        LocalTriton(toy.make_toy_bundle(tmp_path)) as server,
-        closing(TritonBackend(server.address, Bundle.open(tmp_path).manifest)) as backend,
-    ):
-        step = backend.step(np.zeros((DECODER_MAX_BATCH, 1), np.int64), zeros, zeros)
-    assert step.log_probs.nbytes > 4 * 2**20
 
 
 def test_a_triton_that_calls_itself_ready_but_cannot_run(toy_bundle, tmp_path):

@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -56,6 +57,11 @@ def site_with(code, folder) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 
+def _no_certificates():
+    """Loading the usual ones takes longer than most tests."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 class Gateway:
     """`grpc` is HOST:PORT, and `http` a URL with no slash at its end."""
 
@@ -63,7 +69,9 @@ class Gateway:
         self.process = process
         self._log_file = log_file
         self.grpc = self.http = ""
-        self.web = httpx.Client(timeout=120, limits=httpx.Limits(max_connections=None))
+        self.web = httpx.Client(
+            timeout=120, limits=httpx.Limits(max_connections=None), verify=_no_certificates()
+        )
 
     def get(self, path, **options) -> httpx.Response:
         return self.web.get(self.http + path, **options)
@@ -115,7 +123,7 @@ class Gateway:
 
 @contextmanager
 def running_gateway(bundle, *flags, env=None) -> Iterator[Gateway]:
-    """Serve `bundle` on free loopback ports. On the way out, stop it with SIGTERM."""
+    """Serve `bundle` on free loopback ports. On the way out, end it and all that it started."""
     command = [GATECAP, "serve", "--model", bundle, "--grpc-port", 0, "--http-port", 0, *flags]
     with tempfile.NamedTemporaryFile(suffix=".log") as log:
         process = subprocess.Popen(
@@ -131,7 +139,8 @@ def running_gateway(bundle, *flags, env=None) -> Iterator[Gateway]:
             raise
         finally:
             gateway.web.close()
-            process.terminate()
+            has_children = any(str(x).startswith(("--start-triton", "--processes")) for x in flags)
+            process.terminate() if has_children else process.kill()  # A drain takes a second.
             try:
                 process.wait(60)
             finally:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageCms, ImageStat
 
 from gatecap.images.rasters import Band
+from gatecap.images.signalling import Signalling
 
 MAX_PROFILE_BYTES = 8 * 2**20  # twice the largest that printers use
 # How far from white, as a share of black, still shows as next to nothing on white.
@@ -14,8 +15,11 @@ _FAINT = 0.1
 
 
 def to_srgb(band: Band, profile: object, backdrop: str) -> Image.Image:
-    colour, transform = band.colour, None
-    if isinstance(profile, bytes) and len(profile) <= MAX_PROFILE_BYTES:
+    colour = band.colour
+    transform: Signalling | ImageCms.ImageCmsTransform | None = None
+    if isinstance(profile, Signalling):
+        transform = profile
+    elif isinstance(profile, bytes) and len(profile) <= MAX_PROFILE_BYTES:
         transform = _transform(profile, colour.mode)
     colour = transform.apply(colour) if transform else colour
     if band.alpha is None:

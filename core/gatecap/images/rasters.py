@@ -25,7 +25,7 @@ class Band(NamedTuple):
 
 class Raster(Protocol):
     size: tuple[int, int]
-    profile: object  # an ICC profile, if it is bytes
+    profile: object  # an ICC profile, if it is bytes, or a `Signalling`
     has_alpha: bool
 
     def crop(self, box: Box) -> Band: ...

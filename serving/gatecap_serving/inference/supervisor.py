@@ -77,9 +77,9 @@ class Supervisor:
         self._report(await _probe(self.engine, with_encoder))
 
     async def close(self) -> None:
-        self._report(NotReadyError(SHUTTING_DOWN), logging.DEBUG)
         for engine in filter(None, (self.engine, self._next)):
             self._retire(engine)
+        self._abandon(SHUTTING_DOWN)
         await asyncio.gather(*self._retiring)
 
     async def _change_to(self, candidate: Engine) -> bool:
@@ -97,7 +97,7 @@ class Supervisor:
         self._report(None)
         return True
 
-    def _report(self, error: NotReadyError | None, level: int = logging.WARNING) -> None:
+    def _report(self, error: NotReadyError | None) -> None:
         if isinstance(error, WrongBundleError):
             if self.problem is None:
                 self._changeover_deadline = time.monotonic() + _CHANGEOVER_TIMEOUT
@@ -106,15 +106,18 @@ class Supervisor:
             self._changeover_deadline = 0.0
             self._settled.set()
             if error is not None:
-                # Calls to Triton have no deadline to speak of, so its silence must end them here.
-                for engine in (self.engine, *self._retiring.values()):
-                    engine.stages.abandon(str(error))
+                self._abandon(str(error))
         problem = None if error is None else str(error)
         if problem is None and self.problem is not None:
             logs.event("ready", model=self.engine.manifest.model_id)
         elif problem != self.problem:
-            logs.event("not ready", level, reason=problem)
+            logs.event("not ready", logging.WARNING, reason=problem)
         self.problem = problem
+
+    def _abandon(self, reason: str) -> None:
+        """Calls to Triton have no deadline to speak of, so the wait for them must end here."""
+        for engine in (self.engine, *self._retiring.values()):
+            engine.stages.abandon(reason)
 
     def _retire(self, engine: Engine) -> None:
         task = asyncio.create_task(engine.close())

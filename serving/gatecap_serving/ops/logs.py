@@ -17,8 +17,6 @@ def event(
     message: str, level: int = logging.INFO, error: BaseException | None = None, **fields: object
 ) -> None:
     """Log `fields` as data. None of them may come from an image, its name or its caption."""
-    if level < logging.INFO:
-        return
     now, name = datetime.now(UTC), logging.getLevelName(level).lower()
     trace = {"traceback": "".join(traceback.format_exception(error))} if error else {}
     if _is_terminal():

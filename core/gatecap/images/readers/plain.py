@@ -8,9 +8,11 @@ from PIL import Image
 
 from gatecap.images.geometry import Picture
 from gatecap.images.readers import MORE_FRAMES_WARNING, EncodedImage, LazyImage
+from gatecap.images.signalling import read_signalling
 
 # A GIF's frame may overhang the size that its header gives.
 _GIF_OVERHANG = 2**22
+_HEIF_HEADER_BYTES = 2**16
 
 
 def read_bmp(file: EncodedImage) -> LazyImage:
@@ -22,13 +24,13 @@ def read_heic(file: EncodedImage) -> LazyImage:
     """A HEIC says which of its images is the photo, so the others count as no frames."""
     with file.in_memory():
         size = file.open().size
-    return LazyImage(size, _memory(file, size, 9), lambda: Picture.of(file.open()))
+    return LazyImage(size, _memory(file, size, 9), lambda: Picture.of(_open_heif(file)))
 
 
 def read_avif(file: EncodedImage) -> LazyImage:
     with file.in_memory():
         size = file.open().size
-    return LazyImage(size, _memory(file, size, 14), lambda: _first_frame(file.open))
+    return LazyImage(size, _memory(file, size, 14), lambda: _first_frame(lambda: _open_heif(file)))
 
 
 def read_gif(file: EncodedImage) -> LazyImage:
@@ -56,6 +58,13 @@ def read_webp(file: EncodedImage) -> LazyImage:
         width, height = struct.unpack("<6xHH", header)
         size = width & 0x3FFF or 1, height & 0x3FFF or 1
     return LazyImage(size, _memory(file, size, 16), lambda: _first_frame(file.open))
+
+
+def _open_heif(file: EncodedImage) -> Image.Image:
+    signalling = read_signalling(file.rewound().read(_HEIF_HEADER_BYTES))
+    image = file.open()
+    image.info["icc_profile"] = image.info.get("icc_profile") or signalling
+    return image
 
 
 def _memory(file: EncodedImage, size: tuple[int, int], pixel_bytes: int) -> int:
