@@ -60,10 +60,10 @@ def _check_widths(bundle: Bundle, sessions: list[Session]) -> None:
     shapes = {name: shape for session in sessions for name, shape in session.shapes.items()}
     manifest = bundle.manifest
     slots = manifest.lexicon.slots if manifest.lexicon else 0
-    widths = [len(x.vocabulary) + x.lexicon.slots - slots for x in manifest.fields]
+    widths = [len(x.vocabulary) - slots for x in manifest.fields]
     words = max([len(manifest.widest_vocabulary), *widths])
     checks = [("vocabulary", words, "log_probs", len(SPECIAL_TOKENS) + slots)]
-    checks += [] if slots else [("labels", len(manifest.labels), "scores", 0)]
+    checks += [] if slots or manifest.wording else [("labels", len(manifest.labels), "scores", 0)]
     for field, listed, output, own in checks:
         width = shapes.get(output, [None])[-1]
         if isinstance(width, int) and width != listed + own:

@@ -39,12 +39,12 @@ class Pipeline:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         self.decoding: RuledDecoding | RoutedDecoding | PlannedDecoding
-        if not manifest.lexicon:
-            self.decoding = RuledDecoding(manifest)
-        elif manifest.names or manifest.fields:
+        if manifest.names or manifest.fields or manifest.wording:
             self.decoding = RoutedDecoding(manifest)
-        else:
+        elif manifest.lexicon:
             self.decoding = PlannedDecoding(manifest, manifest.lexicon)
+        else:
+            self.decoding = RuledDecoding(manifest)
 
     def constrain(self, options: Options | None = None) -> Constraints:
         """Resolve options against this model, raising OptionError before any costly work."""

@@ -11,8 +11,7 @@ import typer
 from gatecap import Captioner, Options
 from gatecap.bundle.folder import Bundle
 from gatecap.files import draft_for
-from gatecap.text.labels import Label, LabelTable
-from gatecap.text.tokenizer import SCRIPT_TOKENIZER
+from gatecap.text.labels import Label
 from gatecap_client import cli
 from gatecap_trainer.captioner.field.unseen import seen_words
 from gatecap_trainer.captioner.field.words import as_terms
@@ -59,7 +58,7 @@ def test_characters_that_stand_together_are_one_term():
         list(f"{x}在{y}")
         for x, y in product(["咖啡", "摩托", "狗", "猫"], "家街山海田园湖河门桥车船楼村城岛林")
     ]
-    terms = as_terms(rows, LabelTable([], SCRIPT_TOKENIZER))
+    terms = as_terms(rows)
     assert terms[0][0][:2] == ("咖", "啡") and ("家",) in terms[0]
 
 

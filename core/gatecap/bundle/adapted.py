@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.sections import Spelling
 from gatecap.text.labels import Label
 
@@ -15,8 +14,19 @@ class OwnName:
     label: Label
     plural: str  # empty if it has none
     is_counted: bool  # it takes an article
-    like: int  # the model's nearest label, or -1 if it has none
+    like: int  # the model's nearest label
     is_kind_of: bool  # it is that label, or a kind of it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """How a model writes in the words of its own text."""
+
+    joiners: int  # so many words begin the vocabulary. The others must be in the photo's plan.
+    slots: int  # the words in a plan
+    repeatable: tuple[str, ...]  # a caption may have these twice
+    length_spread: float  # how far a caption's length may be from that which the planner expects
+    warn_below: float  # a less confident caption gets a warning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +36,9 @@ class OwnField:
     tokenizer: str
     vocabulary: tuple[str, ...]
     labels: tuple[Label, ...]
-    lexicon: Lexicon
+    wording: Wording
+    max_words: int
+    beam_width: int
     spelling: Spelling | None
     # The model that it was added to captions a less familiar photo. At 0 it captions none.
     least_familiarity: float

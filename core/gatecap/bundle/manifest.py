@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from gatecap.bundle.adapted import OwnField, OwnName
+from gatecap.bundle.adapted import OwnField, OwnName, Wording
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.sections import Field, Grammar, Spelling, Verification
 from gatecap.errors import SetupError
@@ -108,7 +108,9 @@ class Manifest:
     own_fields: tuple[Field, ...] = field(default=(), metadata=_SECTION)
     # Only a model that plans has one.
     lexicon: Lexicon | None = field(default=None, metadata=_SECTION)
-    # What `adapt` added to it: the user's names, and the fields, oldest first.
+    # A model that writes in its text's own words has this instead.
+    wording: Wording | None = field(default=None, metadata=_SECTION)
+    # What `adapt` added to either: the user's names, and the fields, oldest first.
     names: tuple[OwnName, ...] = field(default=(), metadata=_SECTION)
     fields: tuple[OwnField, ...] = field(default=(), metadata=_SECTION)
     encoder_source: WeightSource | None = None

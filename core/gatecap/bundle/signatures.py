@@ -41,7 +41,8 @@ def read_signatures(bundle: Bundle) -> dict[str, Signature]:
         if any(x.name == "pixels" for x in outputs):
             raise SetupError(f'the graph {name} gives "pixels", which is the name of the photo.')
         given |= {tensor.name: tensor for tensor in outputs}
-    needed = ["condition"] * (not manifest.lexicon) + ["scores", *manifest.extra_outputs]
+    has_plan = manifest.lexicon or manifest.wording
+    needed = ["condition"] * (not has_plan) + ["scores", *manifest.extra_outputs]
     if missing := [name for name in needed if name not in given]:
         raise SetupError(f'no graph of {manifest.name} gives "{missing[0]}".')
     perceived = [x for x in given.values() if x.name in (*needed, "familiarity")]

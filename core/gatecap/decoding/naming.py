@@ -58,7 +58,7 @@ class NamedDecoding(PlannedDecoding):
         concepts = seen.extras["concepts"]
         moved = concepts + len(self._added) * (concepts >= self._first)
         seen = seen._replace(extras={**seen.extras, "concepts": moved})
-        stand_ins = {at: max(x.like, 0) for at, x in enumerate(self._added, self._first)}
+        stand_ins = {at: x.like for at, x in enumerate(self._added, self._first)}
         if (name := self.shown(seen)) is not None:
             concept = self._concepts[name]
             seen, stand_ins[concept] = self._with_name(seen, concept, self._names[name].like)
@@ -80,7 +80,7 @@ class NamedDecoding(PlannedDecoding):
         """With the name as its subject. The number is of the concept to write it as."""
         planning, concepts = self.planning, seen.extras["concepts"].tolist()
         is_sure = seen.scores >= planning.lexicon.least_true
-        root = planning.lineage(like)[-1] if like >= 0 else -1
+        root = planning.lineage(like)[-1]
         alike = (
             at for at, x in enumerate(concepts) if is_sure[at] and planning.lineage(x)[-1] == root
         )
@@ -91,15 +91,15 @@ class NamedDecoding(PlannedDecoding):
         is_added = planning.is_a(stand_in, Class.PERSON) and not planning.is_a(like, Class.PERSON)
         place = len(concepts) - 1 if is_added else place
         if is_added or (planning.is_counted(concept) and not planning.is_counted(stand_in)):
-            stand_in = max(like, 0)
+            stand_in = like
         order = [place, *(at for at in range(len(concepts)) if at != place)]
-        own = {x: seen.extras[x][order] for x in _OF_EACH_CHOICE if x in seen.extras}
+        own = {x: seen.extras[x][order] for x in _OF_EACH_CHOICE}
         scores = seen.scores[order]
         own["concepts"][0], own["mentions"][0], scores[0] = concept, 1, seen.extras["own_score"][0]
         if is_added or not is_sure[place]:
             own["boxes"][0] = seen.extras["own_box"]
         is_proper = not planning.is_counted(concept) and not planning.lexicon.plurals[concept]
-        if "look_scores" in own and (is_added or is_proper):
+        if is_added or is_proper:
             own["look_scores"][0] = np.float32(0)
         return seen._replace(scores=scores, extras={**seen.extras, **own}), stand_in
 

@@ -10,9 +10,9 @@ import numpy as np
 from gatecap.backend import Perception
 from gatecap.bundle.adapted import field_output
 from gatecap.bundle.manifest import Manifest
+from gatecap.decoding.field import FieldDecoding
 from gatecap.decoding.naming import NamedDecoding
 from gatecap.decoding.search import Constraints, Finish, Search
-from gatecap.decoding.writing import PlannedDecoding
 from gatecap.options import Options
 from gatecap.records import Caption
 
@@ -21,23 +21,27 @@ _FAMILIAR = 0.15  # a field warns of a less familiar photo
 
 class RoutedDecoding:
     def __init__(self, manifest: Manifest) -> None:
-        self._manifest, self._first = manifest, NamedDecoding(manifest)
+        self._manifest = manifest
+        self._first = FieldDecoding(manifest) if manifest.wording else NamedDecoding(manifest)
         self._fields = [
-            PlannedDecoding(
+            FieldDecoding(
                 replace(
                     manifest,
+                    decoder=replace(
+                        manifest.decoder, max_words=x.max_words, beam_width=x.beam_width
+                    ),
                     tokenizer=x.tokenizer,
                     vocabulary=x.vocabulary,
                     labels=x.labels,
                     spelling=x.spelling,
+                    wording=x.wording,
                     familiarity_threshold=max(x.least_familiarity, _FAMILIAR),
-                ),
-                x.lexicon,
+                )
             )
             for x in manifest.fields
         ]
-        slots = (x.planning.lexicon.slots for x in (self._first, *self._fields))
-        self._width = 2 * max(slots)
+        plans = (manifest.lexicon, manifest.wording, *(x.wording for x in manifest.fields))
+        self._width = 2 * max(x.slots for x in plans if x)
 
     def constrain(self, options: Options) -> Constraints:
         in_fields = [x.constrain(options) for x in self._fields]
@@ -63,7 +67,7 @@ class RoutedDecoding:
 
     def _route(self, seen: Perception) -> int:
         """A field's number, or 0 for the first model."""
-        shown = self._first.shown(seen)
+        shown = self._first.shown(seen) if isinstance(self._first, NamedDecoding) else None
         name = None if shown is None else self._manifest.names[shown].label.name
         for number in range(len(self._fields), 0, -1):
             least = self._manifest.fields[number - 1].least_familiarity

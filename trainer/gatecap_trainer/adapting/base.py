@@ -8,19 +8,10 @@ from typing import Self
 from gatecap.bundle.folder import SPACE, Bundle
 from gatecap.bundle.manifest import Manifest
 from gatecap.errors import SetupError
-from gatecap_trainer.captioner.settings import PlanningRecipe, Vocabulary
-from gatecap_trainer.recipes.schema import AUTO, Pretrained, Text
+from gatecap_trainer.captioner.settings import PlanningRecipe
+from gatecap_trainer.recipes.loading import load_recipe
+from gatecap_trainer.recipes.schema import Pretrained
 from gatecap_trainer.tensor_files import Tensors, read_tensors
-
-_TEXT = Text(
-    tokenizer=AUTO,
-    min_words=1,
-    max_words=30,
-    min_count=1,
-    drop_non_descriptions=True,
-    english="auto",
-    own_objects="strict",
-)
 
 
 @dataclass(frozen=True)
@@ -39,9 +30,9 @@ class Base:
                 "Leave out --model, and give all your text and names again."
             )
         encoder = Pretrained(**bundle.manifest.provenance["recipe"]["encoder"])
-        recipe = PlanningRecipe(
-            method="planning", text=_TEXT, encoder=encoder, vocabulary=Vocabulary(words="text")
-        )
+        recipe = load_recipe("default", ["vocabulary.words=text"])
+        assert isinstance(recipe, PlanningRecipe)
+        recipe = recipe.model_copy(update={"encoder": encoder})
         stored = read_tensors(bundle.verified(SPACE))[0]
         return cls(bundle, recipe, stored["space"], stored.get("names", {}))
 

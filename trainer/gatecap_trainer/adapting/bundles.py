@@ -28,7 +28,6 @@ from gatecap_trainer.adapting.switch import with_writer
 from gatecap_trainer.captioner.build import build
 from gatecap_trainer.captioner.field.building import Given, Start
 from gatecap_trainer.captioner.field.words import object_labels
-from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.photos import bundle_encoder, views_of
 from gatecap_trainer.english import regular_plural
 from gatecap_trainer.export.bundles import step_examples
@@ -36,6 +35,7 @@ from gatecap_trainer.export.folders import copy_slim
 from gatecap_trainer.export.graphs import Network, save, write_graph
 from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.models.text_encoder import TextEncoder
+from gatecap_trainer.runs.trained import TrainedModel
 from gatecap_trainer.tensor_files import write_tensors
 from gatecap_trainer.vector_cache import key_of
 
@@ -80,20 +80,20 @@ def _learn(
             ),
             bundle_encoder(base.bundle),
         )[:, 0]
-    if material.names:
+    if material.names and (lexicon := manifest.lexicon):
         examples = {
             name: features[rows] for name, rows in material.of_names.items() if features is not None
         }
         manifest, names = learn_names(base, material.names, examples, material.proper, tower)
         common = {*manifest.vocabulary, *(x for y in manifest.labels for x in split_words(y.name))}
-        common.update(*map(split_words, manifest.lexicon.looks if manifest.lexicon else ()))
+        common.update(*map(split_words, lexicon.looks))
         manifest = with_spellings(manifest, material.written, common)
         write_tensors(draft / SPACE, {"space": base.space, "names": names})
         manifest = _with_graph(
             manifest, draft, _NAMES, NamesGraph(base.space, names), probes, NAME_OUTPUTS
         )
     if corpus := material.corpus:
-        own = [x.label for x in manifest.names]
+        own = [x.label for x in manifest.names] or material.names
         removed = {
             form for x in material.not_objects for form in (x.lower(), regular_plural(x.lower()))
         }
@@ -104,15 +104,15 @@ def _learn(
         shutil.rmtree(work)
         log.info("Exporting and checking the new graphs.")
         manifest = _with_field(manifest, draft, model, probes, corpus.is_english)
-        log.info("%s", "\n".join(report.describe_field(manifest, corpus)))
+        log.info("%s", "\n".join(report.describe_field(manifest.fields[-1], corpus, own)))
     return manifest
 
 
 def _with_field(
-    manifest: Manifest, draft: Path, model: PlanningModel, probes: Tensor, is_english: bool
+    manifest: Manifest, draft: Path, model: TrainedModel, probes: Tensor, is_english: bool
 ) -> Manifest:
     own, number, (planner,) = model.manifest, len(manifest.fields) + 1, model.heads()
-    assert own.lexicon and manifest.lexicon
+    assert own.wording
     outputs = tuple(field_output(number, x) for x in planner.outputs)
     manifest = _with_graph(manifest, draft, f"field_{number}", planner.module, probes, outputs)
 
@@ -126,10 +126,12 @@ def _with_field(
         tokenizer=own.tokenizer,
         vocabulary=own.vocabulary,
         labels=own.labels,
-        lexicon=own.lexicon,
+        wording=own.wording,
+        max_words=own.decoder.max_words,
+        beam_width=own.decoder.beam_width,
         spelling=own.spelling,
         # The first model's English is of no use among captions in another language.
-        least_familiarity=model.recipe.field.least_familiarity * is_english,
+        least_familiarity=own.familiarity_threshold * is_english,
     )
     state_size = max(manifest.decoder.state_size, own.decoder.state_size)
     decoder = replace(manifest.decoder, state_size=state_size)

@@ -65,6 +65,11 @@ def read_material(
 ) -> Material:
     """`captioned` are photos in `images`. With photos alone, their folders give the names."""
     corpus = build_corpus(texts.sentences, base.recipe.text) if texts.files else None
+    if not corpus and base.manifest.wording:
+        raise SetupError(
+            f"{base.bundle.folder} writes only the words of its text. Add --text with sentences "
+            "that use your names, or leave out --model."
+        )
     files = list_photos(images) if images else []
     folders = sorted({_folder(file) for file in files} - {""})
     names: Sequence[Label] = ()

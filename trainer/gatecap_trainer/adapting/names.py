@@ -69,9 +69,7 @@ def learn_names(
     """`examples` are the photos of some of the names. `proper` names were given with a capital."""
     manifest, space, table = base.manifest, base.space, LabelTable(base.manifest.labels)
     directions = Tables(space).vectors("directions", torch.arange(len(space["directions"])))
-    # A text's own words lie where its sentences do, which is no place for a name.
-    is_builtin = bool(manifest.lexicon and manifest.lexicon.article)
-    places = {x.name: at for at, x in enumerate(manifest.labels) if is_builtin}
+    places = {x.name: at for at, x in enumerate(manifest.labels)}
     unknown = [x for x in given if x.name not in examples and x.name not in places]
     embedded = {}
     if unknown:
@@ -113,11 +111,11 @@ def _with_grammar(label: Label, cosines: Tensor, manifest: Manifest, table: Labe
         if like is not None and " ".join(words[start:]) == table.labels[like].name:
             plural = lexicon.plurals[like] and " ".join([*words[:start], lexicon.plurals[like]])
             return OwnName(label, plural, like not in lexicon.uncounted, like, True)
-    like = int(cosines.argmax()) if len(cosines) else -1
-    is_kind_of = like >= 0 and bool(cosines[like] >= _KIND_ABOVE)
+    like = int(cosines.argmax())
+    is_kind_of = bool(cosines[like] >= _KIND_ABOVE)
     if label.name.endswith("s") and not label.name.endswith(("ss", "us", "is")):
         return OwnName(label, label.name, False, like, is_kind_of)
-    if like < 0 or like in lexicon.uncounted:  # a dish that is like rice has no plural
+    if like in lexicon.uncounted:  # a dish that is like rice has no plural
         return OwnName(label, "", False, like, is_kind_of)
     return OwnName(label, regular_plural(label.name), True, like, is_kind_of)
 

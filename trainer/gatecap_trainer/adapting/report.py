@@ -1,12 +1,12 @@
 """What `adapt` tells the user about their material, and about what it learnt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
 
-from gatecap.bundle.manifest import Manifest
-from gatecap.text.labels import LabelTable
+from gatecap.bundle.adapted import OwnField
+from gatecap.text.labels import Label, LabelTable
 from gatecap_trainer.adapting.base import Base
 from gatecap_trainer.adapting.material import Material
 from gatecap_trainer.captioner.field.building import field_teachers
@@ -63,12 +63,9 @@ def describe_time(material: Material, base: Base, tower: TextEncoder, device: to
     return f"Time to expect on {device.type}: about {duration(max(seconds, 10))}{photos}."
 
 
-def describe_field(manifest: Manifest, corpus: Corpus) -> Iterator[str]:
-    """Of the newest."""
-    field, names = manifest.fields[-1], [x.label for x in manifest.names]
-    texts = (*field.vocabulary, *field.lexicon.words, *(x.name for x in field.labels))
-    writable = {word for text in texts for word in corpus.tokenizer.split(text)}
-    yield f"The model can write {len(writable):,} of the text's {len(corpus.words):,} words."
+def describe_field(field: OwnField, corpus: Corpus, names: Sequence[Label]) -> Iterator[str]:
+    kept, given = len(field.vocabulary), len(corpus.words)
+    yield f"The model can write {kept:,} of the text's {given:,} words."
     seen = {word for row in seen_words(corpus, names) for word in row}
     if unseen := [word for word in corpus.words if word not in seen]:
         yield f"  Left out as brands, names or codes: {text_report.listed(unseen)}"

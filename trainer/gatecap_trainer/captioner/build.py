@@ -22,15 +22,7 @@ from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse, phrases_o
 from gatecap_trainer.captioner.directions import build_directions
 from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.examples import Examples
-from gatecap_trainer.captioner.field.building import (
-    Given,
-    Start,
-    field_fitting,
-    field_lexicon,
-    study,
-)
-from gatecap_trainer.captioner.field.examples import FieldExamples, field_inputs
-from gatecap_trainer.captioner.field.planner import OUTPUTS as FIELD_OUTPUTS
+from gatecap_trainer.captioner.field.building import Given, Start, build_field
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
 from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
@@ -46,13 +38,13 @@ from gatecap_trainer.captioner.traits import build_traits, writer_inputs
 from gatecap_trainer.captioner.world import draw_sentences
 from gatecap_trainer.captioner.writer import Meanings, Writer
 from gatecap_trainer.data.corpus import Corpus
-from gatecap_trainer.data.spelling import learn_spelling
 from gatecap_trainer.loop.distributed import Processes
 from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.progress import track
 from gatecap_trainer.recipes.schema import SIGLIP, Fitting
+from gatecap_trainer.runs.trained import TrainedModel
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
@@ -72,12 +64,12 @@ def build(
     processes: Processes,
     given: Given | None = None,
     start_from: Start | None = None,
-) -> PlanningModel:
+) -> TrainedModel:
     """`folder` holds checkpoints, from which a second call goes on."""
     given = given or Given()
     if has_builtin_words(corpus, recipe, bool(given.names)):
         return _of_builtin_words(corpus, recipe, folder, processes)
-    return _of_own_words(
+    return build_field(
         corpus, recipe, folder, processes, given, start_from or _start(recipe, processes)
     )
 
@@ -102,52 +94,6 @@ def _start(recipe: PlanningRecipe, processes: Processes) -> Start:
         space = {"photo_mean": stored["photo_mean"]}
     preprocessing = load_image_encoder(recipe.encoder).preprocessing
     return Start(preprocessing, space, TextEncoder(recipe.encoder, processes.device))
-
-
-def _of_own_words(
-    corpus: Corpus,
-    recipe: PlanningRecipe,
-    folder: Path,
-    processes: Processes,
-    given: Given,
-    start: Start,
-) -> PlanningModel:
-    with processes.leader_first():
-        studied = study(corpus, recipe, given, start)
-    settings, (concepts, parses, repeats, topics, tables) = recipe.field, studied
-    directions = Tables(tables).vectors("directions", torch.arange(len(concepts)))
-    torch.manual_seed(recipe.seed)
-    meanings = Meanings(*field_inputs(parses, concepts, directions), settings.width)
-    writer = Writer(meanings, len(concepts.joiners), settings.slots, settings.writing)
-    examples = FieldExamples(parses, topics, concepts, settings)
-    _fit(
-        writer,
-        examples,
-        repeats,
-        *field_fitting(sum(repeats), recipe),
-        folder,
-        recipe.seed,
-        processes,
-    )
-    writer = writer.cpu().with_table(len(concepts))
-
-    words = {
-        x for text in (*concepts.texts, *concepts.joiners) for x in corpus.tokenizer.split(text)
-    }
-    manifest = Manifest(
-        name=recipe.name,
-        preprocessing=start.preprocessing,
-        decoder=DecoderInfo(writer.state_size, **recipe.decoding.model_dump()),
-        extra_outputs=FIELD_OUTPUTS,
-        tokenizer=corpus.tokenizer.name,
-        vocabulary=tuple(concepts.joiners),
-        labels=tuple(name.label for name in concepts.names),
-        detection_threshold=recipe.detector.threshold,
-        familiarity_threshold=settings.least_familiarity,
-        spelling=learn_spelling(corpus.sentences, corpus.tokenizer, words),
-        lexicon=field_lexicon(studied, corpus, settings),
-    )
-    return PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts={"tables": tables})
 
 
 def _of_builtin_words(
@@ -281,7 +227,7 @@ def _writer(
 
 def _fit(
     writer: Writer,
-    examples: Examples | FieldExamples,
+    examples: Examples,
     repeats: Sequence[int],
     steps: int,
     fitting: Fitting,

@@ -9,6 +9,7 @@ from gatecap.text.labels import LabelTable
 from gatecap_trainer.captioner.build import build, has_builtin_words, teachers_of
 from gatecap_trainer.captioner.field.building import Given, field_teachers
 from gatecap_trainer.captioner.field.estimate import builtin_writer_seconds, writer_seconds
+from gatecap_trainer.captioner.field.model import FieldModel
 from gatecap_trainer.captioner.field.words import object_labels
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.names import builtin_names
@@ -21,7 +22,7 @@ from gatecap_trainer.runs.folder import Run
 from gatecap_trainer.runs.inputs import Inputs
 from gatecap_trainer.runs.job import Job
 from gatecap_trainer.runs.method import Method
-from gatecap_trainer.runs.trained import Saved
+from gatecap_trainer.runs.trained import Saved, TrainedModel
 
 
 class PlanningMethod(Method[PlanningRecipe]):
@@ -65,7 +66,7 @@ class PlanningMethod(Method[PlanningRecipe]):
             yield from photo_costs(job)
             yield "the writer", writer_seconds(job.corpus, recipe, job.processes.device)
 
-    def train(self, job: Job[PlanningRecipe]) -> PlanningModel:
+    def train(self, job: Job[PlanningRecipe]) -> TrainedModel:
         names = job.labels.given.labels if job.labels.given else ()
         photos = None
         if job.photos and not has_builtin_words(job.corpus, job.recipe, bool(names)):
@@ -74,8 +75,8 @@ class PlanningMethod(Method[PlanningRecipe]):
         given = Given(job.labels.table.labels, names, photos=photos)
         return build(job.corpus, job.recipe, job.work_folder, job.processes, given)
 
-    def load(self, run: Run) -> PlanningModel:
-        return PlanningModel.load(Saved.read(run))
+    def load(self, run: Run) -> TrainedModel:
+        return (FieldModel if run.manifest.wording else PlanningModel).load(Saved.read(run))
 
 
 METHOD = PlanningMethod()

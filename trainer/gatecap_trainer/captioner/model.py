@@ -8,7 +8,6 @@ from torch import nn
 
 from gatecap.bundle.folder import DECODER, ENCODER
 from gatecap_trainer.captioner.evidence import Evidence
-from gatecap_trainer.captioner.field import planner as field
 from gatecap_trainer.captioner.judge import Judge
 from gatecap_trainer.captioner.planner import JUDGES, OUTPUT_NAMES, Planner, PlannerGraph
 from gatecap_trainer.captioner.regions import region_encoder
@@ -25,7 +24,7 @@ _SPACE = ("directions", "directions_steps", "lengths", "photo_mean")
 class PlanningModel(TrainedModel):
     recipe: PlanningRecipe
     decoder: Writer
-    parts: Mapping[str, Tensors]  # "tables", and with the built-in words each judge by its name
+    parts: Mapping[str, Tensors]  # "tables", and each judge by its name
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
@@ -34,8 +33,7 @@ class PlanningModel(TrainedModel):
         assert manifest.lexicon
         table = nn.Embedding(*weights["meanings.weight"].shape)
         joiners, slots = len(manifest.vocabulary), manifest.lexicon.slots
-        recipe = fields["recipe"] if manifest.lexicon.looks else fields["recipe"].field
-        writer = Writer(table, joiners, slots, recipe.writing)
+        writer = Writer(table, joiners, slots, fields["recipe"].writing)
         writer.load_state_dict(weights)
         return cls(**fields, decoder=writer.eval().requires_grad_(False), parts=parts)
 
@@ -53,9 +51,6 @@ class PlanningModel(TrainedModel):
         return TorchGraph(ENCODER, encoder, ("pixels",), ("features", "regions"))
 
     def heads(self) -> list[TorchGraph]:
-        if not self.parts.keys() >= {*JUDGES}:
-            planner, views = field.FieldPlanner(self.parts["tables"]), ("features", "regions")
-            return [TorchGraph(PLANNER, planner, views, field.OUTPUT_NAMES, full_precision=True)]
         evidence = Evidence(self.parts["tables"], self.recipe.topics)
         graph = PlannerGraph(Planner(evidence, {x: Judge.of(self.parts[x]) for x in JUDGES}))
         inputs = ("pixels", "features", "regions")

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from gatecap_trainer.recipes.schema import (
+    BeamWidth,
     Count,
     CountOrNone,
     Positive,
@@ -104,35 +105,27 @@ class Field(Section):
     # The text tower embeds this share of the sentences, within limits. A student does the rest.
     teacher_share: Share = 0.25
     least_teachers: Count = 800
-    most_teachers: Count = 2000
+    most_teachers: Count = 3000
     most_sentences: Count = 100_000
-    most_concepts: Count = 5000
+    most_words: Count = 6000
     least_photos: Count = 20
     dimensions: Count = 192
     whitening_power: Weight = 0.1
     sentences_a_topic: Count = 3
-    slots: Count = 14
-    width: Count = 96
+    width: Count = 64
     state: Count = 128
+    dropout: Share = 0.25
+    # The steps of an epoch.
     steps_a_sentence: Positive = 0.17
-    least_steps: Count = 150
-    most_steps: Count = 3000
-    batch_size: Count = 48
-    learning_rate: Positive = 0.005
-    # The shares of the writer's examples that are changed in each way: see `field/examples.py`.
-    cut: Share = 0.2
-    thinned: Share = 0.15
-    with_extras: Share = 0.7
-    # A caption has the words that this share of people would use.
-    mention: Positive = 0.19
-    required: Share = 0.47  # the writer may leave out a word that fewer would
+    least_steps: Count = 100
+    most_steps: Count = 4000
+    # These multiply the batch size and the learning rate of [fitting].
+    batch_factor: Positive = 0.375
+    rate_factor: Positive = 2.5
+    least_beam_width: BeamWidth = 8
     warn_below: Share = 0.4
     # In an adapted model, a less familiar photo keeps its caption, if the text is English.
     least_familiarity: Share = 0.15
-
-    @property
-    def writing(self) -> Writing:
-        return Writing(width=self.width, state=self.state)
 
 
 class PlanningRecipe(Recipe):

@@ -62,7 +62,7 @@ def _write_encoder(encoder: Network, run: Run, folder: Path) -> WeightSource | N
     """Where its weights can be fetched, if they are left out."""
     default = Bundle.open()
     source = default.manifest.encoder_source
-    if source and source.repository == run.recipe.encoder.name and run.manifest.lexicon:
+    if source and source.repository == run.recipe.encoder.name and "regions" in encoder.outputs:
         # The very same file, so that the encoder that users have cached serves this model too.
         (folder / ENCODER).mkdir()
         shutil.copyfile(default.verified(ENCODER_SKELETON), folder / ENCODER_SKELETON)
@@ -99,4 +99,7 @@ def step_examples(manifest: Manifest) -> Tensors:
         concepts = concepts.clamp(max=len(manifest.labels) + len(lexicon.words))
         tensors["condition"] = torch.cat([concepts, concepts * 0], dim=1)
         tensors["state"][:, -lexicon.slots :] = 0
+    if wording := manifest.wording:  # the first words, each with a lift
+        words = torch.arange(wording.slots).expand(3, -1)
+        tensors["condition"] = torch.cat([words, words / wording.slots], dim=1)
     return tensors

@@ -1,8 +1,9 @@
-"""From a text to its field's words, tables and lexicon."""
+"""From a text to its field: the words, the planner's tables, and the writer."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,27 +11,36 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gatecap.bundle.lexicon import Level, Lexicon
-from gatecap.bundle.manifest import Preprocessing
-from gatecap.decoding.plan import Class
+from gatecap.bundle.adapted import Wording
+from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.decoding.field import OUTPUTS
 from gatecap.errors import SetupError
-from gatecap.options import MAX_WORDS, SHORT_WORDS
 from gatecap.text.labels import Label, LabelTable
-from gatecap_trainer.captioner.concepts import Concepts, Parse, phrases_of
+from gatecap.text.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
 from gatecap_trainer.captioner.field import tables as parts
-from gatecap_trainer.captioner.field.examples import unfinished_concepts
-from gatecap_trainer.captioner.field.planner import FieldPlanner
-from gatecap_trainer.captioner.field.unseen import seen_words
-from gatecap_trainer.captioner.field.words import Term, as_terms, joining_terms, read
-from gatecap_trainer.captioner.memory import group, project, uses_of
+from gatecap_trainer.captioner.field.model import FieldModel
+from gatecap_trainer.captioner.field.planner import SLOTS, FieldPlanner
+from gatecap_trainer.captioner.field.unseen import public_words, seen_words
+from gatecap_trainer.captioner.field.words import (
+    as_terms,
+    joining_words,
+    repeatable_words,
+    shared_words,
+)
+from gatecap_trainer.captioner.field.writer import FieldWriter
+from gatecap_trainer.captioner.memory import project
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.settings import Field, PlanningRecipe
 from gatecap_trainer.captioner.student import Student
 from gatecap_trainer.captioner.tables import Tables, as_bytes
 from gatecap_trainer.data.corpus import Corpus
+from gatecap_trainer.data.spelling import learn_spelling
+from gatecap_trainer.loop.distributed import Processes
+from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.recipes.schema import Fitting
 from gatecap_trainer.tensor_files import Tensors
+from gatecap_trainer.tokens import Tokens
 
 _NEUTRAL_NAMES = 32
 # With too few photos of the field, their mean is guessed from the text's and everyday photos'.
@@ -42,9 +52,10 @@ _TRANSLATED_ABOVE = 0.5
 _OTHER_LANGUAGE, _SHORT_TEXT, _FULL_TEXT = 3.5, 1.1, 1000
 # All but this share of the field's own photos get at least this logit.
 _STRAY_SHARE, _OWN_LOGIT = 0.1, 0.0
-_LEAST_TRUE = 0.25
-# One example is worth this many sentences.
-_EXAMPLE_WORTH = 15
+# One example is worth this many sentences, up to this share of the plan.
+_EXAMPLE_WORTH, _MOST_TRUST = 15, 0.7
+_LENGTH_SPREAD = 6.0
+_BATCHES_SORTED = 4
 
 
 @dataclass(frozen=True)
@@ -68,13 +79,41 @@ class Start(NamedTuple):
 
 
 class Studied(NamedTuple):
-    """All of a field but its writer. The lists have an entry for each sentence that is used."""
+    """All of a field but its writer."""
 
-    concepts: Concepts
-    parses: list[Parse]
-    repeats: list[int]
-    topics: list[int]
+    manifest: Manifest
     tables: Tensors
+    rows: list[list[int]]  # the tokens of each sentence that is used
+    repeats: Tensor  # how often each was given
+
+
+def build_field(
+    corpus: Corpus,
+    recipe: PlanningRecipe,
+    folder: Path,
+    processes: Processes,
+    given: Given,
+    start: Start,
+) -> FieldModel:
+    with processes.leader_first():
+        manifest, tables, rows, repeats = study(corpus, recipe, given, start)
+    torch.manual_seed(recipe.seed)
+    writer = FieldWriter.of(manifest, recipe.field)
+    writer.start_at(rows)
+    steps, fitting = field_fitting(sum(corpus.weights), recipe)
+    chances, lengths = (repeats.double() / repeats.sum()).numpy(), np.array(list(map(len, rows)))
+
+    def losses(step: StepContext) -> dict[str, Tensor]:
+        # Sentences of like length share a batch, so that little of the work is on padding.
+        turn, part = divmod(step.step, _BATCHES_SORTED)
+        random = np.random.default_rng([*step.seed, step.epoch, turn])
+        drawn = random.choice(len(rows), _BATCHES_SORTED * fitting.batch_size, p=chances)
+        batches = random.permutation(drawn[lengths[drawn].argsort()].reshape(_BATCHES_SORTED, -1))
+        return {"words": writer.loss([rows[x] for x in step.share(batches[part])])}
+
+    fit(Stage("writer", writer, losses, steps, fitting), folder, recipe.seed, processes)
+    writer.cpu().requires_grad_(False)
+    return FieldModel(recipe=recipe, manifest=manifest, decoder=writer, tables=tables)
 
 
 def field_teachers(corpus: Corpus, settings: Field) -> list[str]:
@@ -85,11 +124,14 @@ def field_teachers(corpus: Corpus, settings: Field) -> list[str]:
 
 
 def field_fitting(sentences: int, recipe: PlanningRecipe) -> tuple[int, Fitting]:
-    """The writer's steps, and how it is fitted."""
-    own = recipe.field
+    """The steps in an epoch of the writer, and how it is fitted."""
+    own, fitting = recipe.field, recipe.fitting
     steps = min(max(round(own.steps_a_sentence * sentences), own.least_steps), own.most_steps)
-    changes = {"epochs": 1, "batch_size": own.batch_size, "learning_rate": own.learning_rate}
-    return steps, recipe.fitting.model_copy(update=changes)
+    changes = {
+        "batch_size": math.ceil(own.batch_factor * fitting.batch_size),
+        "learning_rate": own.rate_factor * fitting.learning_rate,
+    }
+    return max(steps, fitting.least_steps), fitting.model_copy(update=changes)
 
 
 def embed(tower: TextEncoder, texts: Sequence[str], description: str) -> Tensor:
@@ -104,96 +146,104 @@ def prompt_mean(tower: TextEncoder) -> Tensor:
 
 
 def study(corpus: Corpus, recipe: PlanningRecipe, given: Given, start: Start) -> Studied:
-    settings, tokenizer, (_, space, tower) = recipe.field, corpus.tokenizer, start
+    settings, (preprocessing, space, tower) = recipe.field, start
     taught = embed(tower, field_teachers(corpus, settings), "Embedding sentences")
     plain = [x.plain for x in corpus.sentences]
     student = Student.fit(plain[: len(taught)], taught.numpy(), recipe.student)
-    rows = sorted({*range(min(len(plain), settings.most_sentences)), *given.examples.values()})
-    embeddings = torch.from_numpy(student.embed([plain[x] for x in rows])) + student.tensors["mean"]
+    seen = seen_words(corpus, given.names)
+    first = range(min(len(plain), settings.most_sentences))
+    places = [x for x in sorted({*first, *given.examples.values()}) if seen[x]]
+    sentences = [seen[x] for x in places]
+    embeddings = torch.from_numpy(student.embed([plain[x] for x in places]))
+    embeddings += student.tensors["mean"]
     axes, vectors = project(embeddings, settings.dimensions, settings.whitening_power)
 
-    def meanings(terms: Sequence[Term]) -> Tensor:
-        return F.normalize(torch.from_numpy(student.embed([" ".join(x) for x in terms])))
-
-    labels, seen = LabelTable(given.labels, tokenizer), seen_words(corpus, given.names)
-    sentences = as_terms([seen[x] for x in rows], labels)
-    terms = sorted({x for row in sentences for x in row})
-    things = {x: labels.labels[at] for x in terms if (at := labels.find(x)) is not None}
-    joiners = joining_terms(sentences, vectors, corpus.is_english) - things.keys()
-    if "directions" in space and not corpus.is_english and len(labels) == len(given.names):
-        nearness = torch.cat(
-            [Tables(space).dot("directions", x).amax(dim=1) for x in meanings(terms).split(1024)]
-        )
-        named = (
-            x for x, cosine in zip(terms, nearness, strict=True) if cosine >= _TRANSLATED_ABOVE
-        )
-        things = {x: Label(tokenizer.join(x)) for x in named if x not in joiners} | things
-    things = {x: label for x, label in things.items() if label.name not in given.not_objects}
-    reading = read(sentences, joiners, things, tokenizer, settings.most_concepts)
-
-    kept = [at for at, parse in enumerate(reading.parses) if phrases_of(parse)]
-    if len(kept) < len(rows) / 2:
-        raise SetupError("most of the sentences have no word for anything that a photo can show.")
-    rows, parses = [rows[x] for x in kept], [reading.parses[x] for x in kept]
-    repeats, embeddings, vectors = (
-        [corpus.weights[x] for x in rows],
-        embeddings[kept],
-        vectors[kept],
-    )
-    used, topics = uses_of(parses, reading.concepts)[0], group(vectors, settings.sentences_a_topic)
+    listed = {word for x in given.names for word in corpus.tokenizer.split(x.name)}
+    words = shared_words(sentences, public_words() | listed)[: settings.most_words]
+    joiners = joining_words(sentences, vectors, corpus.is_english) & {*words} - listed
+    if len(joiners) == len(words):
+        raise SetupError("the sentences share no word for anything that a photo can show.")
+    vocabulary = Vocabulary(sorted(words, key=lambda word: word not in joiners))
+    first_planned = len(SPECIAL_TOKENS) + len(joiners)
+    rows = list(map(vocabulary.encode, sentences))
+    ngrams, used = parts.ngram_uses(rows, len(vocabulary))
+    repeats = torch.tensor([corpus.weights[x] for x in places]).float()
+    lengths = torch.tensor([len(row) - row.count(UNKNOWN) for row in rows]).float()
+    directions = F.normalize(torch.from_numpy(student.embed(vocabulary.tokens)))
+    directions[:first_planned] = 0
     everyday = space.get("photo_mean", torch.zeros(len(axes)))
-    is_no_thing = torch.arange(len(reading.terms)) >= len(reading.concepts.names)
+    shortfall = max(math.log(_FULL_TEXT / len(rows)), 0.0)
+    allowance = _SHORT_TEXT * shortfall + _OTHER_LANGUAGE * (not corpus.is_english)
     tables = {
         "axes": axes.contiguous(),
         "photo_mean": everyday,
         "field_mean": _TEXT_MEAN_SHARE * embeddings.mean(dim=0) + _PHOTO_MEAN_SHARE * everyday,
-        "lengths": torch.ones(len(reading.terms)) / 3,
-        # A word that one or two sentences have, and that names no thing, is seldom one to be seen.
-        "rarity": torch.from_numpy(1 / used.sum(axis=0)).float() * is_no_thing,
-        **as_bytes("directions", meanings(reading.terms)),
-        **parts.topic_tables(vectors, topics, used, repeats),
-        **parts.pair_tables(used),
+        "allowance": torch.tensor(allowance),
+        "first_planned": torch.tensor(first_planned),
+        "ngrams": ngrams.int(),
+        **as_bytes("directions", directions),
+        **parts.topic_tables(vectors, settings.sentences_a_topic, used, repeats, lengths),
         **parts.theme_tables(embeddings, vectors, prompt_mean(tower)),
     }
-    shortfall = max(math.log(_FULL_TEXT / len(rows)), 0.0)
-    allowance = _SHORT_TEXT * shortfall + _OTHER_LANGUAGE * (not corpus.is_english)
-    tables["allowance"] = torch.tensor(allowance)
     if given.photos is not None and len(given.photos) >= settings.least_photos:
         photos = F.normalize(given.photos)
         tables |= {"field_mean": photos.mean(dim=0), "allowance": torch.tensor(0.0)}
         stray = FieldPlanner(tables).in_field(photos).quantile(_STRAY_SHARE)
         tables["allowance"] = F.relu(_OWN_LOGIT - stray)
-        places = {row: at for at, row in enumerate(rows)}
-        if pairs := {x: places[row] for x, row in given.examples.items() if row in places}:
+        row_of = {place: at for at, place in enumerate(places)}
+        if pairs := {x: row_of[place] for x, place in given.examples.items() if place in row_of}:
             centred = F.normalize(photos[list(pairs)] - tables["field_mean"])
             worth = _EXAMPLE_WORTH * len(pairs)
             tables |= parts.example_tables(centred, used[list(pairs.values())])
-            tables["trust_in_examples"] = torch.tensor(min(worth / (worth + sum(repeats)), 0.7))
-    return Studied(reading.concepts, parses, repeats, topics.tolist(), tables)
+            tables["trust_in_examples"] = (worth / (worth + repeats.sum())).clamp(max=_MOST_TRUST)
+
+    labels = list(given.labels)
+    if "directions" in space and not corpus.is_english and len(labels) == len(given.names):
+        labels += _translated_names(corpus, sentences, joiners, student, space)
+    manifest = Manifest(
+        name=recipe.name,
+        preprocessing=preprocessing,
+        decoder=DecoderInfo(
+            settings.state,
+            max_words=corpus.tokens_for(recipe.decoding.max_words),
+            unique=recipe.decoding.unique,
+            beam_width=max(recipe.decoding.beam_width, settings.least_beam_width),
+        ),
+        extra_outputs=OUTPUTS,
+        tokenizer=corpus.tokenizer.name,
+        vocabulary=vocabulary.words,
+        labels=_writable(labels, vocabulary, corpus, given.not_objects),
+        detection_threshold=recipe.detector.threshold,
+        familiarity_threshold=settings.least_familiarity,
+        spelling=learn_spelling(corpus.sentences, corpus.tokenizer, words),
+        wording=Wording(
+            joiners=len(joiners),
+            slots=min(SLOTS, len(words) - len(joiners)),
+            repeatable=tuple(sorted(repeatable_words(sentences) & {*words} - joiners)),
+            length_spread=math.hypot(_LENGTH_SPREAD, lengths.std()),
+            warn_below=settings.warn_below,
+        ),
+    )
+    return Studied(manifest, tables, rows, repeats)
 
 
-def field_lexicon(studied: Studied, corpus: Corpus, settings: Field) -> Lexicon:
-    names = studied.concepts.names
-    longest = min(max(len(x.tokens) for x in corpus.sentences), MAX_WORDS)
-    counts = [len(phrases_of(x)) for x in studied.parses]
-    few, usual = (max(int(x), 1) for x in np.quantile(counts, [0.1, 0.5]))
+def _translated_names(
+    corpus: Corpus, sentences: Sequence[Tokens], joiners: set[str], student: Student, space: Tensors
+) -> list[Label]:
+    """The words that mean about what a built-in name does."""
+    terms = sorted({x for row in as_terms(sentences) for x in row if x[0] not in joiners})
+    meanings = F.normalize(torch.from_numpy(student.embed([" ".join(x) for x in terms])))
+    nearness = [Tables(space).dot("directions", x).amax(dim=1) for x in meanings.split(1024)]
+    cosines = zip(terms, torch.cat(nearness).tolist(), strict=True)
+    return [Label(corpus.tokenizer.join(x)) for x, cosine in cosines if cosine >= _TRANSLATED_ABOVE]
 
-    def level(mention: float, least: int, most: int) -> Level:
-        required = settings.required * mention / settings.mention
-        return Level(_LEAST_TRUE, mention, 1.0, 1.0, least, most, required)
 
-    return Lexicon(
-        slots=settings.slots,
-        words=tuple(studied.concepts.words),
-        levels={
-            "short": level(2 * settings.mention, min(few, 3), min(SHORT_WORDS, longest)),
-            "normal": level(settings.mention, few, longest),
-            "full": level(settings.mention / 2, usual, longest),
-        },
-        kinds=(-1,) * len(names),
-        plurals=("",) * len(names),
-        uncounted=tuple(range(len(names))),
-        classes={Class.UNFINISHED.value: tuple(sorted(unfinished_concepts(studied.parses)))},
-        least_true=0.0,
-        warn_below=settings.warn_below,
+def _writable(
+    labels: Sequence[Label], vocabulary: Vocabulary, corpus: Corpus, removed: Collection[str]
+) -> tuple[Label, ...]:
+    forms = LabelTable(labels, corpus.tokenizer).phrases
+    return tuple(
+        label
+        for label, own in zip(labels, forms, strict=True)
+        if label.name not in removed and any(UNKNOWN not in vocabulary.encode(x) for x in own)
     )

@@ -1,4 +1,4 @@
-"""A field's planner: the words that the photo's nearest topics use, and that go together."""
+"""A field's planner: the words and n-grams that the photo's nearest topics use."""
 
 from typing import NamedTuple
 
@@ -6,38 +6,34 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gatecap.decoding.field import OUTPUTS
 from gatecap_trainer.captioner.regions import cell_boxes
 from gatecap_trainer.captioner.tables import Tables
 from gatecap_trainer.tensor_files import Tensors
 
-# A field has no looks: its colours and numbers are concepts too.
-OUTPUTS = ("concepts", "mentions", "boxes")
 OUTPUT_NAMES = (*OUTPUTS, "scores", "familiarity")
+SLOTS = 64  # the most words in a plan
 
-_NEIGHBOURS, _CANDIDATES, _CHOICES, _THEMES = 64, 48, 20, 3
+_NEIGHBOURS, _NGRAMS, _THEMES = 48, 384, 3
 _BOX_SHARPNESS, _BOX_REACH = 6.0, 1.7
-_TIE_BREAK = 2e-5  # words that always come together have equal signals
+_TIE_BREAK = 2e-6  # for each place in a table: words that always come together have equal shares
 _SCALE = 10.0  # of cosines, so that every signal is of about unit size
 
 
 class Weights(NamedTuple):
-    """None belongs to a word. They were fitted on four fields and three languages at once."""
+    """None belongs to a word. They were chosen on four fields and three languages at once."""
 
     temperature: float = 0.06
-    # The logit that a person would use a word, from its own signals.
-    bias: float = -0.1
-    share: float = 0.9
-    cosine: float = 0.45
-    frequency: float = 0.1
-    rarity: float = -1.0
-    # A topic gains for each word that is likelier than `likely`, and loses for each other.
-    likely: float = 0.2
-    agreement: float = 2.0
-    # What is then added to the logit.
-    agreed: float = 1.0
-    rivals: float = -0.35
-    # People leave out much that is true.
-    unsaid: float = 1.0
+    # An n-gram's log share gains this much for the cosine of each of its words.
+    cosine: float = 0.2
+    # An n-gram counts for less the more sentences have it, from this share on.
+    rare: float = 0.003
+    # The share of a word's log odds against the whole text that the writer takes.
+    lift: float = 0.5
+    # The logit that a word is true.
+    true: float = 1.0
+    true_share: float = 0.9
+    true_cosine: float = 0.25
     # The logit that the photo is of the field.
     in_field: float = -9.1
     plain_nearness: float = 1.55
@@ -51,59 +47,48 @@ class FieldPlanner(nn.Module):
         super().__init__()
         self.tables, self.weights = Tables(tensors), weights or Weights()
         self._has_examples = "learnt" in tensors
+        self._planned = slice(int(tensors["first_planned"]), len(tensors["directions"]))
 
     def forward(self, features: Tensor, regions: Tensor) -> tuple[Tensor, ...]:
-        photo = F.normalize(features, dim=1)
-        candidates, logits = self.weigh(photo)
-        logits, places = _best(logits - _TIE_BREAK * candidates, _CHOICES)
-        concepts = candidates.gather(1, places)
-        vectors = self.tables.vectors("directions", concepts)
-        maps = F.normalize(regions, dim=2) @ vectors.transpose(1, 2)
-        boxes = cell_boxes(maps, _BOX_SHARPNESS, _BOX_REACH)
-        true = (logits + self.weights.unsaid).sigmoid()
-        return concepts, logits.sigmoid(), boxes, true, self.in_field(photo).sigmoid()
-
-    def weigh(self, photo: Tensor) -> tuple[Tensor, Tensor]:
-        """The candidates, and the logit that a caption of this photo has each."""
-        tables, weights = self.tables, self.weights
+        tables, weights, photo = self.tables, self.weights, F.normalize(features, dim=1)
         centred = F.normalize(photo - tables["field_mean"], dim=1)
+        shares, length = self.expect(centred)
+        cosines = _SCALE * tables.dot("directions", centred)
+        frequency = tables["frequency"]
+        rarities = ((frequency + weights.rare).log() / torch.tensor(weights.rare).log()).abs()
+        shares = shares * (weights.cosine * cosines[:, tables["ngrams"].long()].sum(dim=2)).exp()
+        ngrams = _places_of_best(shares * rarities, _NGRAMS)
+        expected = (shares * rarities).gather(1, ngrams)
+
+        words = _places_of_best(shares[:, self._planned], SLOTS) + self._planned.start
+        shares = shares.gather(1, words)
+        lifts = weights.lift * ((shares + weights.rare) / (frequency[words] + weights.rare)).log()
+        true = (
+            weights.true
+            + weights.true_share * (shares + weights.rare).log()
+            + weights.true_cosine * cosines.gather(1, words)
+        )
+        maps = F.normalize(regions, dim=2) @ tables.vectors("directions", words).transpose(1, 2)
+        return (
+            *(words, lifts, cell_boxes(maps, _BOX_SHARPNESS, _BOX_REACH)),
+            *(tables["ngrams"][ngrams].long(), expected, rarities[ngrams], length),
+            *(true.sigmoid(), self.in_field(photo).sigmoid()),
+        )
+
+    def expect(self, centred: Tensor) -> tuple[Tensor, Tensor]:
+        """The share of this photo's captions that would have each n-gram, and their length."""
+        tables = self.tables
         query = F.normalize(centred @ tables["axes"], dim=1)
         nearness, topics = _best(tables.dot("topics", query), _NEIGHBOURS)
-        columns, shares = tables.entries("topic_concepts", topics)
-        zeros = (shares[..., :1] * 0).expand(-1, -1, len(tables["frequency"]) + 1)
-        uses = zeros.scatter(2, columns, shares)[..., :-1]
-        fit = nearness / weights.temperature + tables["topic_sizes"][topics]
-        of_text = (fit.softmax(dim=1)[:, None] @ uses)[:, 0]
-        shares = of_text
+        fit = (nearness / self.weights.temperature + tables["topic_sizes"][topics]).softmax(dim=1)
+        columns, uses = tables.entries("topic_ngrams", topics)
+        zeros = (fit[:, :1] * 0).expand(-1, len(tables["frequency"]) + 1)
+        shares = zeros.scatter_add(1, columns.flatten(1), (uses * fit[..., None]).flatten(1))
         if self._has_examples:
             learnt = (tables.dot("learnt", centred) + tables["learnt_bias"]).clamp(0.0, 1.0)
-            shares = of_text + tables["trust_in_examples"] * (learnt - of_text)
-        concepts = _best(shares - _TIE_BREAK / 20 * torch.arange(shares.shape[1]), _CANDIDATES)[1]
-        shares = shares.gather(1, concepts)
-        cosines = (tables.vectors("directions", concepts) * centred[:, None]).sum(dim=2)
-        logits = (
-            weights.bias
-            + weights.share * _logit(shares)
-            + weights.cosine * _SCALE * cosines
-            + weights.frequency * tables["frequency"][concepts]
-            + weights.rarity * tables["rarity"][concepts]
-        )
-
-        # Each word's own odds know nothing of the others: a shirt may come out both red and blue.
-        chances = logits.sigmoid()
-        uses = uses.gather(2, concepts[:, None].expand(-1, uses.shape[1], -1))
-        agreement = (uses * (chances - weights.likely)[:, None]).sum(dim=2)
-        agreed = ((fit + weights.agreement * agreement).softmax(dim=1)[:, None] @ uses)[:, 0]
-        rows = tables["pair_rows"][concepts]
-        pairs = tables["pairs"].flatten()[rows[..., None] * len(tables["pairs"]) + rows[:, None]]
-        pairs = (
-            pairs * chances[:, None] * (_SCALE * (logits[:, None] - logits[..., None])).sigmoid()
-        )
-        return concepts, (
-            logits
-            + weights.agreed * (_logit(agreed) - _logit(of_text.gather(1, concepts)))
-            + weights.rivals * F.relu(-pairs).amax(dim=2)
-        )
+            learnt = zeros.scatter(1, tables["learnt_ngrams"].expand_as(learnt), learnt)
+            shares = shares + tables["trust_in_examples"] * (learnt - shares)
+        return shares[:, :-1], (fit * tables["topic_lengths"][topics]).sum(dim=1, keepdim=True)
 
     def in_field(self, photo: Tensor) -> Tensor:
         """(batch, 1) of logits."""
@@ -120,5 +105,8 @@ def _best(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return best.values, best.indices
 
 
-def _logit(share: Tensor) -> Tensor:
-    return ((share + 0.01) / (1.05 - share)).log()
+def _places_of_best(shares: Tensor, count: int) -> Tensor:
+    """By place and not by rank, so that every runtime gives the same, however it rounds."""
+    handicaps = 1 - _TIE_BREAK * torch.arange(shares.shape[1])
+    places = _best((shares + 1e-9) * handicaps, count)[1]
+    return _best(places.float(), count)[0].long()

@@ -1,6 +1,7 @@
-"""All that a field's planner knows. No sentence can be read back from it."""
+"""All that a field's planner knows. It holds no run of words that only one sentence has."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,67 +9,76 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
+from gatecap.decoding.consensus import LONGEST_NGRAM
+from gatecap.text.vocabulary import START, UNKNOWN
 from gatecap_trainer.captioner.memory import group
 from gatecap_trainer.captioner.tables import as_bytes, largest
 from gatecap_trainer.tensor_files import Tensors
 
-_CONCEPTS_KEPT = 32  # of each topic
-_PAIRED, _LEAST_USES = 400, 10  # the concepts whose company is counted
+_MOST_NGRAMS, _NGRAMS_KEPT, _NGRAMS_LEARNT = 40_000, 128, 3000  # in all, in a topic, from examples
 _THEMES = 200
 _RIDGE_PENALTY = 0.5
 
 
+def ngram_uses(rows: Sequence[Sequence[int]], tokens: int) -> tuple[Tensor, sparse.csr_array]:
+    """The n-grams, of which the first are the tokens, and which of them each sentence has."""
+    found = [dict.fromkeys(_ngrams(row)) for row in rows]
+    uses = Counter(x for row in found for x in row if len(x) > 1)
+    shared = (x for x, count in uses.most_common(_MOST_NGRAMS) if count > 1)
+    places = {x: at for at, x in enumerate([*((x,) for x in range(tokens)), *shared])}
+    cells = np.array([(at, places[x]) for at, row in enumerate(found) for x in row if x in places])
+    ones, shape = np.ones(len(cells), np.float32), (len(rows), len(places))
+    ngrams = torch.tensor([(START,) * (LONGEST_NGRAM - len(x)) + x for x in places])
+    return ngrams, sparse.csr_array((ones, tuple(cells.T)), shape)
+
+
 def topic_tables(
-    vectors: Tensor, topics: Tensor, used: sparse.csr_array, repeats: Sequence[int]
+    vectors: Tensor, size: int, used: sparse.csr_array, repeats: Tensor, lengths: Tensor
 ) -> Tensors:
-    """`used` says which concepts each sentence has."""
-    members = _members(topics, np.array(repeats, np.float32))
+    """A topic is a group of about `size` like sentences."""
+    topics = group(vectors, size)
+    members = _members(topics, repeats)
     means = torch.from_numpy(members @ vectors.numpy())
-    uses = np.array(repeats, np.float32) @ used
     return {
-        "topic_sizes": topics.bincount(torch.tensor(repeats).float()).log(),
+        "topic_sizes": topics.bincount(repeats).log(),
+        "topic_lengths": torch.from_numpy(members @ lengths.numpy()),
         # A topic whose sentences differ has a short mean, and keeps some of that handicap.
         **as_bytes("topics", means / means.norm(dim=1, keepdim=True).clamp(min=1e-6).sqrt()),
-        **largest("topic_concepts", members @ used, _CONCEPTS_KEPT),
-        "frequency": torch.from_numpy(uses / sum(repeats)).log(),
+        **largest("topic_ngrams", members @ used, _NGRAMS_KEPT),
+        "frequency": torch.from_numpy(repeats.numpy() @ used) / repeats.sum(),
     }
-
-
-def pair_tables(used: sparse.csr_array) -> Tensors:
-    """The pointwise mutual information of the commonest concepts. Row 0 is for all the others."""
-    uses = used.sum(axis=0)
-    paired = np.argsort(-uses, kind="stable")[:_PAIRED]
-    paired = paired[uses[paired] >= _LEAST_USES]
-    together = (used[:, paired].T @ used[:, paired]).toarray()
-    expected = np.outer(uses[paired], uses[paired]) / used.shape[0]
-    information = torch.from_numpy(np.log((together + 1) / (expected + 1))).float()
-    rows = torch.zeros(len(uses), dtype=torch.int64)
-    rows[paired] = torch.arange(len(paired)) + 1
-    return {"pairs": F.pad(information.fill_diagonal_(0), (1, 0, 1, 0)), "pair_rows": rows}
 
 
 def theme_tables(embeddings: Tensor, vectors: Tensor, prompt_mean: Tensor) -> Tensors:
     """What the text is about, in broad groups, to tell its photos from others."""
     themes = group(vectors, max(len(vectors) // _THEMES, 3))
-    means = torch.from_numpy(
-        _members(themes, np.ones(len(themes), np.float32)) @ embeddings.numpy()
-    )
+    means = torch.from_numpy(_members(themes, torch.ones(len(themes))) @ embeddings.numpy())
     return as_bytes("themes", F.normalize(means)) | as_bytes(
         "centred_themes", F.normalize(means - prompt_mean)
     )
 
 
 def example_tables(photos: Tensor, used: sparse.csr_array) -> Tensors:
-    """A ridge regression from a centred photo to the concepts of its caption."""
-    targets = torch.from_numpy(used.toarray())
+    """A ridge regression from a centred photo to the commonest n-grams of the captions."""
+    uses = used.sum(axis=0)
+    learnt = np.argsort(-uses, kind="stable")[: min(_NGRAMS_LEARNT, np.count_nonzero(uses))]
+    targets = torch.from_numpy(used[:, learnt].toarray())
     means, inputs = targets.mean(dim=0), photos - photos.mean(dim=0)
     moments = inputs.T @ inputs + _RIDGE_PENALTY * torch.eye(inputs.shape[1])
     weights = torch.linalg.solve(moments, inputs.T @ (targets - means))
-    return as_bytes("learnt", weights.T) | {"learnt_bias": means - photos.mean(dim=0) @ weights}
+    return as_bytes("learnt", weights.T) | {
+        "learnt_bias": means - photos.mean(dim=0) @ weights,
+        "learnt_ngrams": torch.from_numpy(learnt),
+    }
 
 
-def _members(groups: Tensor, weights: np.ndarray) -> sparse.csr_array:
+def _ngrams(row: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    for length in range(1, LONGEST_NGRAM + 1):
+        runs = (tuple(row[at : at + length]) for at in range(len(row) - length + 1))
+        yield from (x for x in runs if UNKNOWN not in x)
+
+
+def _members(groups: Tensor, weights: Tensor) -> sparse.csr_array:
     """(groups, sentences): each sentence's share of its group."""
-    rows = groups.numpy()
-    shares = weights / np.bincount(rows, weights)[rows]
-    return sparse.csr_array((shares, (rows, np.arange(len(rows)))), dtype=np.float32)
+    shares = (weights / groups.bincount(weights)[groups]).numpy()
+    return sparse.csr_array((shares, (groups.numpy(), np.arange(len(groups)))), dtype=np.float32)

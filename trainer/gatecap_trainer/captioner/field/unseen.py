@@ -39,6 +39,16 @@ def seen_words(corpus: Corpus, names: Sequence[Label]) -> list[tuple[str, ...]]:
     return seen
 
 
+def public_words() -> set[str]:
+    """The built-in names of one word, and the looks."""
+    names = {x for name in builtin_names() for x in (name.label.name, name.plural)}
+    return names | _looks()
+
+
+def _looks() -> set[str]:
+    return {word for look in builtin_looks() for word in look.text.split()}
+
+
 def _is_code(word: str) -> bool:
     return len(word) >= _SHORTEST_CODE and any(map(str.isdigit, word))
 
@@ -58,9 +68,7 @@ def _proper_nouns(sentences: Sequence[Sentence]) -> set[str]:
 
 def _brand_lengths(rows: Sequence[tuple[str, ...]]) -> list[int]:
     """How many of each title's first words are its brand, if most titles begin with one."""
-    looks = {word for look in builtin_looks() for word in look.text.split()}
-    known = looks | {x for name in builtin_names() for x in (name.label.name, name.plural)}
-    known -= FUNCTION_WORDS
+    looks, known = _looks(), public_words() - FUNCTION_WORDS
     uses, firsts = Counter(x for row in rows for x in row), Counter(row[0] for row in rows)
     openers = {x for x in firsts if firsts[x] >= _NEARLY_ALWAYS * uses[x]} - FUNCTION_WORDS - looks
     strange = {x for x in openers - known if not x.endswith(("ed", "ing", "'s"))}
