@@ -18,17 +18,19 @@ def gatecap(*arguments: object) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("text", type=Path, help="gzipped UTF-8, a sentence a line")
     parser.add_argument("photos", type=Path)
     parser.add_argument("references", type=Path)
     parser.add_argument("--sentences", type=int, default=3000, help="0 takes none")
+    parser.add_argument("--keep", type=Path, help="a new folder for the bundle and its captions")
     given, flags = parser.parse_known_args()
     lines = gzip.decompress(given.text.read_bytes()).decode().splitlines()
     lines = random.Random(0).sample(lines, min(given.sentences, len(lines)))
 
     with TemporaryDirectory() as scratch:
-        text, bundle, results = (Path(scratch, x) for x in ("text.txt", "bundle", "results.jsonl"))
+        (folder := given.keep or Path(scratch)).mkdir(exist_ok=True)
+        text, bundle, results = (folder / x for x in ("text.txt", "bundle", "results.jsonl"))
         text.write_text("\n".join(lines) + "\n", encoding="utf-8")
         started = time.monotonic()
         gatecap("adapt", *(["--text", text] if lines else []), *flags, "--output", bundle)

@@ -8,6 +8,7 @@ import re
 import shutil
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import skimage.data
@@ -16,12 +17,15 @@ from PIL import Image, ImageOps
 from gatecap import Captioner, Options
 from gatecap.errors import SetupError
 from gatecap_client import Client
+from gatecap_trainer.captioner.lexicon import BASIC_COLOURS
 from gatecap_trainer.evaluation.references import read_references
 from gatecap_trainer.evaluation.scores import quick_cider
 from support.commands import gatecap
 from support.gateway import assert_same, running_gateway
 
-MIN_CIDER = 0.45  # it scores 0.56, on pycocoevalcap's scale
+MIN_CIDER = 0.68  # it scores 0.78, on pycocoevalcap's scale
+MIN_COLOURS = 0.5  # and 0.59 of the photos get their title's colour
+COLOURS = {*BASIC_COLOURS, "grey"}
 SAMPLES = Path(skimage.data.__path__[0])
 CAT, COFFEE, ROCKET, MOTORCYCLE = (
     SAMPLES / name for name in ("chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")
@@ -180,7 +184,10 @@ def test_cider_on_shop_titles(shared, in_process, tmp_path):
     )
     captions = [x.text for x in Captioner.load(tmp_path / "bundle").caption_many(photos)]
     print(cider := quick_cider(captions, [references.for_photo(x.name) for x in photos]).mean())
-    assert cider >= MIN_CIDER
+    titles = [{*references.for_photo(x.name)[0].lower().split()} & COLOURS for x in photos]
+    is_right = [bool(x & {*y.split()}) for x, y in zip(titles, captions, strict=True) if x]
+    print(colours := fmean(is_right))
+    assert cider >= MIN_CIDER and colours >= MIN_COLOURS
     assert not {"puma", "nike", "adidas", "benetton"} & {*" ".join(captions).split()}
 
 

@@ -10,12 +10,17 @@ import typer
 
 from gatecap import Captioner, Options
 from gatecap.bundle.folder import Bundle
+from gatecap.errors import SetupError
 from gatecap.files import draft_for
 from gatecap.text.labels import Label
+from gatecap.text.vocabulary import START
 from gatecap_client import cli
+from gatecap_trainer.captioner.field.building import field_fitting
+from gatecap_trainer.captioner.field.tables import ngram_uses
 from gatecap_trainer.captioner.field.unseen import seen_words
 from gatecap_trainer.captioner.field.words import as_terms
 from gatecap_trainer.data.corpus import build_corpus
+from gatecap_trainer.recipes.loading import load_recipe
 from gatecap_trainer.recipes.schema import Text
 from support.tiny_training import COLOURS
 
@@ -35,6 +40,15 @@ def test_brands_and_codes_are_left_out_of_titles():
     ]
     assert seen(titles) == {x.lower() for x in PRODUCTS}
     assert "puma men red shirt" in seen(titles, [Label("puma")])
+
+
+def test_a_brand_of_ordinary_words_and_a_product_line_are_left_out():
+    titles = [f"{brand} {x}" for brand, x in product(BRANDS, PRODUCTS)]
+    titles += [
+        "Red Tape Men Blue Belt",
+        *(f"Nike {x.replace(' ', ' Zoom ', 1)}" for x in PRODUCTS[:3]),
+    ]
+    assert seen(titles) == {x.lower() for x in PRODUCTS}
 
 
 def test_a_title_that_begins_with_its_product_keeps_it():
@@ -60,6 +74,19 @@ def test_characters_that_stand_together_are_one_term():
     ]
     terms = as_terms(rows)
     assert terms[0][0][:2] == ("咖", "啡") and ("家",) in terms[0]
+
+
+def test_no_run_of_words_is_kept_that_only_one_sentence_has():
+    ngrams, used = ngram_uses([[3, 4, 5], [3, 4, 6]], 7)
+    assert ngrams[7:].tolist() == [[START, START, 3, 4]]
+    assert used.toarray()[0].nonzero()[0].tolist() == [3, 4, 5, 7]
+
+
+def test_a_fields_writer_follows_the_recipes_fitting():
+    keys = ["epochs=3", "batch_size=16", "least_steps=900", "learning_rate=0.002"]
+    steps, fitting = field_fitting(100, load_recipe("default", [f"fitting.{x}" for x in keys]))
+    assert (steps, fitting.epochs, fitting.batch_size) == (900, 3, 6)
+    assert fitting.learning_rate == pytest.approx(0.005)
 
 
 def run(*arguments):
@@ -120,6 +147,19 @@ def test_a_field_follows_the_options(world, adapted):
     assert captioner.caption(photo, Options(prefix="Zwilling & Co")).sentence.startswith(
         "Zwilling & Co "
     )
+
+
+def test_a_short_limit_is_kept_and_reported(world, adapted):
+    captioner, photo = Captioner.load(adapted), world.photos / "0.png"
+    short = captioner.caption(photo, Options(max_words=4))
+    assert 0 < len(short.words) <= 4 and short.truncated
+    assert not captioner.caption(photo).truncated
+
+
+def test_names_alone_are_refused_by_a_model_that_has_only_its_texts_words(trained, tmp_path):
+    (names := tmp_path / "names.txt").write_text("teapot\n")
+    with pytest.raises(SetupError, match="Add --text"):
+        run("adapt", "--names", names, "--model", trained, "--output", tmp_path / "new")
 
 
 def test_a_killed_runs_draft_is_cleared_away(adapted):

@@ -21,7 +21,8 @@ LONGEST_NGRAM = 4
 _FLUENCY = 0.01
 # No agreement is worth a word of the plan, a joining word or an end less likely than this.
 _LEAST_PLANNED, _LEAST_JOINER, _LEAST_END = -7.0, -4.0, -2.5
-_REACH = 0.7
+_REACH = 0.7  # in spreads past the length expected
+_EMPTY = 100.0  # the cost of having no word beyond the prefix
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class ConsensusSearch(Search):
             return
         log_probs = step.log_probs[:, self._tokens].astype(float)
         scores = log_probs + [[x.score] for x in parents]
-        scores -= (log_probs < self._floors) / _FLUENCY  # unless nothing else can follow
+        scores -= np.maximum(self._floors - log_probs, 0) / _FLUENCY  # unless all are below
         self._end(parents, scores[:, 0])
         if len(parents[0].written) >= min(self._last_length, MAX_WORDS):
             return
@@ -125,7 +126,7 @@ class ConsensusSearch(Search):
         expected, length = self._expected, len(parents[0].written)
         fit = np.exp(-(((length - expected.length) / expected.spread) ** 2) / 2)
         values = _agreement(self._sums) * fit + _FLUENCY * scores
-        values -= 3 * (self._steps == len(self.constraints.forced) + 1)  # it has no word of its own
+        values -= _EMPTY * (self._steps == len(self.constraints.forced) + 1)
         self._ended.append((values.max(), parents[values.argmax()]._replace(token=END)))
 
 

@@ -19,8 +19,8 @@ from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.progress import duration
 from gatecap_trainer.runs.estimate import text_cost
 
-# Exporting the graphs takes about as long as this many of the writer's steps.
-_EXPORT_STEPS = 300
+# Reading the words and exporting the graphs take about as long as this many of the writer's steps.
+_EXPORT_STEPS = 600
 
 
 def describe_material(material: Material, base: Base, output: Path) -> Iterator[str]:

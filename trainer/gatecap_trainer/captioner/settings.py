@@ -109,7 +109,7 @@ class Field(Section):
     most_sentences: Count = 100_000
     most_words: Count = 6000
     least_photos: Count = 20
-    dimensions: Count = 192
+    dimensions: Count = 384
     whitening_power: Weight = 0.1
     sentences_a_topic: Count = 3
     width: Count = 64
@@ -117,7 +117,7 @@ class Field(Section):
     dropout: Share = 0.25
     # The steps of an epoch.
     steps_a_sentence: Positive = 0.17
-    least_steps: Count = 100
+    least_steps: Count = 60
     most_steps: Count = 4000
     # These multiply the batch size and the learning rate of [fitting].
     batch_factor: Positive = 0.375

@@ -28,6 +28,7 @@ from gatecap_trainer.captioner.field.words import (
     shared_words,
 )
 from gatecap_trainer.captioner.field.writer import FieldWriter
+from gatecap_trainer.captioner.lexicon import BASIC_COLOURS
 from gatecap_trainer.captioner.memory import project
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.settings import Field, PlanningRecipe
@@ -43,17 +44,20 @@ from gatecap_trainer.tensor_files import Tensors
 from gatecap_trainer.tokens import Tokens
 
 _NEUTRAL_NAMES = 32
-# With too few photos of the field, their mean is guessed from the text's and everyday photos'.
+_COLOURS = (*BASIC_COLOURS, "grey")
+# The mean of a field's photos is guessed from the text's and everyday photos'.
 _TEXT_MEAN_SHARE, _PHOTO_MEAN_SHARE = 0.2, 0.45
 # A word of another language is a thing if it is this near to a built-in name.
 _TRANSLATED_ABOVE = 0.5
 # Added to the logit of familiarity: for another language, which the encoder puts further from
 # photos, and for each nat by which a text is short of so many sentences.
-_OTHER_LANGUAGE, _SHORT_TEXT, _FULL_TEXT = 3.5, 1.1, 1000
+_OTHER_LANGUAGE, _SHORT_TEXT, _FULL_TEXT = 3.5, 0.7, 1000
 # All but this share of the field's own photos get at least this logit.
-_STRAY_SHARE, _OWN_LOGIT = 0.1, 0.0
+_STRAY_SHARE, _OWN_LOGIT = 0.1, 1.0
+# Fewer photos show only a part of the field, so that logit gains up to this much.
+_ENOUGH_PHOTOS, _FEW_PHOTOS = 100, 2.0
 # One example is worth this many sentences, up to this share of the plan.
-_EXAMPLE_WORTH, _MOST_TRUST = 15, 0.7
+_EXAMPLE_WORTH, _MOST_TRUST = 7, 0.8
 _LENGTH_SPREAD = 6.0
 _BATCHES_SORTED = 4
 
@@ -154,7 +158,7 @@ def study(corpus: Corpus, recipe: PlanningRecipe, given: Given, start: Start) ->
     first = range(min(len(plain), settings.most_sentences))
     places = [x for x in sorted({*first, *given.examples.values()}) if seen[x]]
     sentences = [seen[x] for x in places]
-    embeddings = torch.from_numpy(student.embed([plain[x] for x in places]))
+    embeddings = torch.from_numpy(student.embed([" ".join(x) for x in sentences]))
     embeddings += student.tensors["mean"]
     axes, vectors = project(embeddings, settings.dimensions, settings.whitening_power)
 
@@ -185,16 +189,24 @@ def study(corpus: Corpus, recipe: PlanningRecipe, given: Given, start: Start) ->
         **parts.topic_tables(vectors, settings.sentences_a_topic, used, repeats, lengths),
         **parts.theme_tables(embeddings, vectors, prompt_mean(tower)),
     }
+    if len(colours := [x for x in _COLOURS if x in words]) > 1:
+        prompts = embed(tower, [f"{x} color" for x in colours], "Embedding colours")
+        tables["colours"] = F.normalize(prompts - prompts.mean(dim=0))
+        tables["colour_tokens"] = torch.tensor(vocabulary.encode(colours))
     if given.photos is not None and len(given.photos) >= settings.least_photos:
         photos = F.normalize(given.photos)
-        tables |= {"field_mean": photos.mean(dim=0), "allowance": torch.tensor(0.0)}
+        mean = (photos.mean(dim=0) + tables["field_mean"]) / 2
+        margin = _FEW_PHOTOS * max(1 - len(photos) / _ENOUGH_PHOTOS, 0)
+        own = F.normalize(photos - everyday).mean(dim=0)
+        tables |= {"field_mean": mean, "own_photos": own, "allowance": torch.tensor(0.0)}
         stray = FieldPlanner(tables).in_field(photos).quantile(_STRAY_SHARE)
-        tables["allowance"] = F.relu(_OWN_LOGIT - stray)
+        tables["allowance"] = _OWN_LOGIT + margin - stray
         row_of = {place: at for at, place in enumerate(places)}
         if pairs := {x: row_of[place] for x, place in given.examples.items() if place in row_of}:
             centred = F.normalize(photos[list(pairs)] - tables["field_mean"])
             worth = _EXAMPLE_WORTH * len(pairs)
             tables |= parts.example_tables(centred, used[list(pairs.values())])
+            tables["axes"] = parts.corrected_axes(axes, centred, vectors[list(pairs.values())])
             tables["trust_in_examples"] = (worth / (worth + repeats.sum())).clamp(max=_MOST_TRUST)
 
     labels = list(given.labels)

@@ -18,6 +18,7 @@ from gatecap_trainer.tensor_files import Tensors
 _MOST_NGRAMS, _NGRAMS_KEPT, _NGRAMS_LEARNT = 40_000, 128, 3000  # in all, in a topic, from examples
 _THEMES = 200
 _RIDGE_PENALTY = 0.5
+_PULL, _AXES_PENALTY = 0.5, 1.0
 
 
 def ngram_uses(rows: Sequence[Sequence[int]], tokens: int) -> tuple[Tensor, sparse.csr_array]:
@@ -63,13 +64,23 @@ def example_tables(photos: Tensor, used: sparse.csr_array) -> Tensors:
     uses = used.sum(axis=0)
     learnt = np.argsort(-uses, kind="stable")[: min(_NGRAMS_LEARNT, np.count_nonzero(uses))]
     targets = torch.from_numpy(used[:, learnt].toarray())
-    means, inputs = targets.mean(dim=0), photos - photos.mean(dim=0)
-    moments = inputs.T @ inputs + _RIDGE_PENALTY * torch.eye(inputs.shape[1])
-    weights = torch.linalg.solve(moments, inputs.T @ (targets - means))
+    means = targets.mean(dim=0)
+    weights = _ridge(photos - photos.mean(dim=0), targets - means, _RIDGE_PENALTY)
     return as_bytes("learnt", weights.T) | {
         "learnt_bias": means - photos.mean(dim=0) @ weights,
         "learnt_ngrams": torch.from_numpy(learnt),
     }
+
+
+def corrected_axes(axes: Tensor, photos: Tensor, captions: Tensor) -> Tensor:
+    """So that the examples' centred photos land nearer to their own captions."""
+    return axes + _ridge(photos, _PULL * captions - photos @ axes, _AXES_PENALTY)
+
+
+def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> Tensor:
+    moments = inputs.T @ inputs + penalty * torch.eye(inputs.shape[1])
+    weights: Tensor = torch.linalg.solve(moments, inputs.T @ targets)
+    return weights
 
 
 def _ngrams(row: Sequence[int]) -> Iterator[tuple[int, ...]]:

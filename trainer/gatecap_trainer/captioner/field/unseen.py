@@ -15,6 +15,8 @@ from gatecap_trainer.tokens import Sentence
 _SHORTEST_CODE = 3
 _NEARLY_ALWAYS = 0.8
 _SEVERAL = 3
+_COMMON, _USUAL = 0.1, 0.03  # of the titles
+_LONGEST_BRAND = 4
 # A text whose nouns have capitals, or a text of titles, has more than this share of them.
 _MOST_CAPITALS = 0.15
 
@@ -24,10 +26,11 @@ def seen_words(corpus: Corpus, names: Sequence[Label]) -> list[tuple[str, ...]]:
     kept = LabelTable(names, corpus.tokenizer)
     rows = [x.tokens for x in corpus.sentences]
     brands = _brand_lengths(rows) if corpus.is_english else [0] * len(rows)
+    lines = _words_of_one_brand(rows) if any(brands) else set()
     uses = Counter(word for row in rows for word in row)
     before_code = Counter(a for row in rows for a, b in pairwise(row) if _is_code(b))
     unseen = {x for x in uses if _is_code(x) or before_code[x] >= max(uses[x], _SEVERAL)}
-    unseen |= _proper_nouns(corpus.sentences)
+    unseen |= _proper_nouns(corpus.sentences) | lines
     seen = []
     for row, brand in zip(rows, brands, strict=True):
         flags = kept.object_flags(row)
@@ -66,6 +69,23 @@ def _proper_nouns(sentences: Sequence[Sentence]) -> set[str]:
     return {word for word in uses if capitals[word] >= _NEARLY_ALWAYS * uses[word]}
 
 
+def _words_of_one_brand(rows: Sequence[tuple[str, ...]]) -> set[str]:
+    """The rest of a small brand's name, and its product lines. A last word is a product."""
+    firsts, uses = Counter(row[0] for row in rows), Counter(x for row in rows for x in row[1:])
+    together = Counter((row[0], x) for row in rows for x in row[1:])
+    return (
+        {
+            word
+            for (first, word), count in together.items()
+            if count >= max(_NEARLY_ALWAYS * uses[word], _SEVERAL)
+            and firsts[first] < _COMMON * len(rows)
+        }
+        - {row[-1] for row in rows}
+        - _looks()
+        - FUNCTION_WORDS
+    )
+
+
 def _brand_lengths(rows: Sequence[tuple[str, ...]]) -> list[int]:
     """How many of each title's first words are its brand, if most titles begin with one."""
     looks, known = _looks(), public_words() - FUNCTION_WORDS
@@ -79,7 +99,14 @@ def _brand_lengths(rows: Sequence[tuple[str, ...]]) -> list[int]:
         for first, second in pairwise(row):
             before[second][first] += 1
     free = {x for x in before if len(before[x]) >= _SEVERAL} - FUNCTION_WORDS
-    return [_brand_length(row, free, known, before, uses) for row in rows]
+    lengths = [_brand_length(row, free, known, before, uses) for row in rows]
+    # "Red Tape" is of ordinary words, but it comes before "Men", which follows most brands.
+    after = Counter(row[at] for row, at in zip(rows, lengths, strict=True))
+    usual = {x for x in after if after[x] >= max(_NEARLY_ALWAYS * uses[x], _USUAL * len(rows))}
+    return [
+        next((at for at, x in enumerate(row[: _LONGEST_BRAND + 1]) if x in usual), length)
+        for row, length in zip(rows, lengths, strict=True)
+    ]
 
 
 def _brand_length(

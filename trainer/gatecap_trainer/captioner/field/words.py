@@ -22,7 +22,7 @@ Term = tuple[str, ...]
 _LEAST_HEAD_SHARE = 0.3
 _JOINERS = FUNCTION_WORDS - {"top", "front"}  # in a shop, a top is a thing
 # In any language, a common word only joins if the sentences that have it are this little alike.
-_LEAST_JOINER_SHARE, _MOST_LIKENESS = 0.01, 0.135
+_LEAST_JOINER_SHARE, _MOST_LIKENESS = 0.01, 0.09
 # Characters make a word if they stand together this often, and in this share of their uses.
 _LEAST_PAIRS, _LEAST_BOND, _JOINING_ROUNDS = 4, 0.25, 2
 _REPEATED_SHARE = 0.03  # of the sentences that have a word
