@@ -107,6 +107,34 @@ def test_a_painting_frames_its_subject_unless_it_only_hangs_there():
     assert grey.text == "a black and white photo of a horse"
 
 
+@pytest.mark.parametrize(
+    ("choices", "unsaid"),
+    [
+        ([("mountain", 0.9, {"snowy": 0.9}), "snow"], {"snowy", "snow"}),
+        (["turtle", "sand", "beach"], {"sand", "beach"}),
+        (["duck", "water", "lake"], {"water", "lake"}),
+        (["motorcycle", "parked", "sitting", "garage"], {"parked", "sitting"}),
+    ],
+)
+def test_one_fact_is_not_said_twice(choices, unsaid):
+    assert len(unsaid.intersection(caption(seen(*choices)).text.split())) == 1
+
+
+def test_only_the_subject_and_the_living_are_counted():
+    words = caption(seen(("man", 0.9, {"two": 0.9}), ("beard", 0.9, {"two": 0.9}))).text.split()
+    assert (words[:2], words[-1], words.count("two")) == (["two", "men"], "beards", 1)
+
+
+def test_a_map_is_not_of_its_background():
+    record = caption(seen("map", ("background", 0.95, {"white": 0.95})))
+    assert record.text == "a map on a white background"
+
+
+@pytest.mark.parametrize("thing", ["tripod", "accordion", "chainsaw"])
+def test_a_person_is_not_put_on_or_in_what_bears_nobody(thing):
+    assert {"on", "in"}.isdisjoint(caption(seen("man", thing)).text.split())
+
+
 def test_a_page_does_not_hold_what_its_text_mentions():
     record = caption(seen("receipt", "banana"))
     assert (record.text, objects(record)) == ("a receipt", {"receipt"})

@@ -1,6 +1,6 @@
 """The part of a manifest that turns a planner's choices into words."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Level:
     look_mention: float
     least_words: int  # under this, a true fact is kept though few would mention it
     most_words: int
-    required: float = 0.0  # the writer may leave out a phrase that fewer would mention
+    most_things: int
     is_long: bool = False
     caution: float = 0.0  # a fact's chance of a mention must be this many times that of being false
 
@@ -33,19 +33,17 @@ class Lexicon:
     plurals: tuple[str, ...]
     uncounted: tuple[int, ...]  # the labels that take no article
     # What can stand before a name, in that order. Two looks of one group are rivals.
-    looks: tuple[str, ...] = ()
-    look_groups: tuple[str, ...] = ()
+    looks: tuple[str, ...]
+    look_groups: tuple[str, ...]
     # The concepts in each of these classes: see `gatecap.decoding.plan.Class`.
-    classes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    classes: dict[str, tuple[int, ...]]
     # The label for the photo itself, and the look that says each of the planner's `tones`.
-    photo: int = -1
-    tones: tuple[int, ...] = ()
+    photo: int
+    tones: tuple[int, ...]
     # The writer's one article, and the words before which it has another form.
-    article: str = ""
-    article_forms: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    article: str
+    article_forms: dict[str, tuple[str, ...]]
     # The joining words that may stand before the looks of a singular thing.
-    determiners: tuple[str, ...] = ()
-    # Nothing less likely than this is written.
-    least_true: float = 0.5
+    determiners: tuple[str, ...]
     # A caption less confident than this gets a warning.
-    warn_below: float = 0.0
+    warn_below: float

@@ -8,7 +8,7 @@ import numpy as np
 
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.plan import Class
+from gatecap.decoding.plan import PROBABLE, Class
 from gatecap.decoding.search import Constraints, Finish, Search, Written
 from gatecap.decoding.writing import PlannedDecoding, PlannedFinish
 from gatecap.records import Caption
@@ -79,7 +79,7 @@ class NamedDecoding(PlannedDecoding):
     def _with_name(self, seen: Perception, concept: int, like: int) -> tuple[Perception, int]:
         """With the name as its subject. The number is of the concept to write it as."""
         planning, concepts = self.planning, seen.extras["concepts"].tolist()
-        is_sure = seen.scores >= planning.lexicon.least_true
+        is_sure = seen.scores >= PROBABLE
         root = planning.lineage(like)[-1]
         alike = (
             at for at, x in enumerate(concepts) if is_sure[at] and planning.lineage(x)[-1] == root

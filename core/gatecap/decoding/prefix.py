@@ -39,8 +39,8 @@ class PrefixReader:
     def read(self, prefix: str, found: Sequence[Phrase]) -> Opening:
         words = self._open_words(prefix)
         units, planning = list(self._units(words)), self._planning
-        if not units or not planning.lexicon.article:
-            return Opening([x for x in units if x is not None])
+        if not units:
+            return Opening([])
         last, main = units[-1], found[0].concept if found else -1
         names_main = isinstance(last, Phrase) and planning.are_related(last.concept, main)
         is_product = names_main and not planning.is_a(main, Class.PERSON)

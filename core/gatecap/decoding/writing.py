@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from statistics import fmean
 
 import numpy as np
 
 from gatecap.backend import Perception
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.plan import Class, Number, Phrase, Planning, Role
+from gatecap.decoding.plan import Class, Number, Phrase, Planning, Role, is_artwork
 from gatecap.decoding.prefix import Opening, PrefixReader
 from gatecap.decoding.rules import BannedPhrases, Rule, forbidden_word
 from gatecap.decoding.search import Constraints, Finish, Search, Written, constraints_of
@@ -26,7 +25,7 @@ from gatecap.text.vocabulary import END, UNKNOWN, Vocabulary
 _DIGITS = 4
 _OVERRUN = 8  # words that the writer may go past the limit, to finish a phrase that is then cut
 _TONE_MENTION = 0.3  # about the share of people who would say that a photo is black and white
-_STRAINED = math.log(0.22)
+_STRAINED = math.log(0.15)
 _SURE = 0.75  # a caption this confident needs no warning, however unfamiliar its photo
 
 
@@ -70,10 +69,6 @@ class PlannedDecoding:
         level = self._lexicon.levels[options.detail or "normal"]
         given = len(self.labels.tokenizer.split(options.prefix))
         banned = BannedPhrases(options.banned, self.labels)
-        if not self._lexicon.article:  # each form of a name is a concept of its own
-            named = (x for x in map(self.labels.find, banned.phrases) if x is not None)
-            forms = [form for x in named for form in self.labels.labels[x].forms]
-            banned = BannedPhrases([*options.banned, *forms], self.labels)
         most = options.max_words or given + level.most_words
         constraints = constraints_of(options, self._manifest, self._vocabulary, banned, most)
         if most < given + 2 and self._prefixes.is_unfinished(options.prefix):
@@ -99,7 +94,7 @@ class PlannedDecoding:
         lead = tuple(Written(word, UNKNOWN, 0.0, 0.0) for word in constraints.prefix)
         bias = np.zeros(len(self._vocabulary), np.float32)
         bias[self._first_slot + len(phrases) :] = -np.inf
-        rules = [self._article_first(phrases)] if lexicon.article else []
+        rules = [self._article_first(phrases)]
         constraints = replace(
             constraints, rules=rules, slots=slots, forced=forced, lead=lead, bias=bias
         )
@@ -122,7 +117,9 @@ class PlannedDecoding:
         rest = self._prefixes.fit(opening, found)
         photo = planning.photo(seen, allows)
         frames = [x for x in rest if x.role == Role.FRAME]
-        is_pictured = any(x.is_main or x.mention >= _TONE_MENTION for x in frames)
+        is_pictured = is_artwork(seen) or any(
+            x.is_main or x.mention >= _TONE_MENTION for x in frames
+        )
         if photo and not found and not said:
             rest = [replace(photo, is_main=True)]
         elif photo and photo.looks and rest and not is_pictured and not opening.said:
@@ -165,8 +162,6 @@ class PlannedDecoding:
         things = [x.true for x in said if self.planning.is_thing(x.concept)]
         things = things or [x.true for x in said if x.is_main]
         confidence = math.prod(things) if plan.found else 0.0
-        if said and not self._lexicon.article:  # any word of a text may carry its meaning
-            confidence = fmean(x.true for x in said)
         familiarity = seen.familiarity or 0.0
         warnings: tuple[str, ...] = ()
         if familiarity < self._manifest.familiarity_threshold and confidence < _SURE:
@@ -189,8 +184,6 @@ class PlannedDecoding:
 
     def _within(self, written: Sequence[Written], given: int, plan: Plan) -> Sequence[Written]:
         """Up to the last whole phrase that fits. If that loses the subject, the subject alone."""
-        if not self._lexicon.article and len(written) <= plan.most_words:
-            return written  # in some languages a sentence ends on a joining word
         ends = {
             at + 1: phrase
             for at, x in enumerate(written[: plan.most_words])
@@ -199,13 +192,12 @@ class PlannedDecoding:
             and not self.planning.is_a(phrase.concept, Class.UNFINISHED)
         }
         things = {at: x for at, x in ends.items() if self.planning.is_thing(x.concept)}
-        if self._lexicon.article:
-            doers = [x.concept for x in things.values() if Role.FRAME not in x.role]
-            # "A dog sitting" is whole, unlike "a printer sitting" and "a man in a hat sitting".
-            if len(doers) != 1 or not self.planning.is_a(doers[0], Class.GREGARIOUS):
-                ends = things
-            ends = {at: x for at, x in ends.items() if at <= _fluent(written, things)}
-        kept = written[: max([given, *ends])]
+        doers = [x.concept for x in things.values() if Role.FRAME not in x.role]
+        # "A dog sitting" is whole, unlike "a printer sitting" and "a man in a hat sitting".
+        if len(doers) != 1 or not self.planning.is_a(doers[0], Class.GREGARIOUS):
+            ends = things
+        fluent = _fluent(written, things)
+        kept = written[: max([given, *(at for at in ends if at <= fluent)])]
         lost = [x for x in written[len(kept) :] if (p := self._phrase(x, plan)) and p.is_main]
         if not lost:
             return kept

@@ -15,6 +15,7 @@ _SPLIT_HEADS: _Steps = ("Reshape", [0, 2, 1, 3])
 _QUERY: _Steps = (*_SPLIT_HEADS, "Mul")
 _KEY: _Steps = (*_SPLIT_HEADS, "Reshape", [0, 2, 1], "Reshape", "Mul")
 _ATTEND: _Steps = ("MatMul", "Softmax", "MatMul", [0, 2, 1, 3], "Reshape")
+_ATTEND_WITH_BIAS: _Steps = ("MatMul", "Add", *_ATTEND[1:])
 
 
 def fold_weights(model: onnx.ModelProto) -> None:
@@ -44,23 +45,24 @@ def fuse_attention(model: onnx.ModelProto) -> None:
     graph = GraphEditor(model)
     for node in graph.nodes:
         if fused := _attention_ending_in(graph, node):
-            graph.replace(node, fused)
+            graph.replace(node, *fused)
     graph.finish()
 
 
-def _attention_ending_in(graph: GraphEditor, last: NodeProto) -> NodeProto | None:
-    if not (attend := _chain(graph, last.output[0], _ATTEND)):
-        return None
-    scores, softmax, mix = attend[:3]
+def _attention_ending_in(graph: GraphEditor, last: NodeProto) -> list[NodeProto]:
+    name = last.output[0]
+    if not (attend := _chain(graph, name, _ATTEND) or _chain(graph, name, _ATTEND_WITH_BIAS)):
+        return []
+    scores, *added, softmax, mix = attend[:-2]
     query = _chain(graph, scores.input[0], _QUERY)
     key = _chain(graph, scores.input[1], _KEY)
     value = _chain(graph, mix.input[1], _SPLIT_HEADS)
     if not (query and key and value) or attribute(softmax, "axis", -1) != -1:
-        return None
+        return []
     settings = [node.input[1] for node in (query[-1], key[-1], query[0], key[0], value[0], last)]
-    if not all(name in graph.constants for name in settings):
-        return None
-    query_scale, key_scale, *shapes, joined = (graph.value(name).tolist() for name in settings)
+    if not all(x in graph.constants for x in settings):
+        return []
+    query_scale, key_scale, *shapes, joined = (graph.value(x).squeeze().tolist() for x in settings)
     batch, tokens, heads, width = shapes[0]
     sources = [chain[0].input[0] for chain in (query, key, value)]
     if (
@@ -69,13 +71,18 @@ def _attention_ending_in(graph: GraphEditor, last: NodeProto) -> NodeProto | Non
         or shapes.count(shapes[0]) != len(shapes)
         or joined != [batch, tokens, heads * width]
         # A projection's result is (batch, tokens, channels), which the fused operator needs.
-        or not all(_chain(graph, name, ("MatMul", "Add")) for name in sources)
+        or not all(_chain(graph, x, ("MatMul", "Add")) for x in sources)
     ):
-        return None
-    scale = query_scale * key_scale
-    return make_node(
-        "MultiHeadAttention", sources, last.output, domain=CONTRIB, num_heads=heads, scale=scale
+        return []
+    nodes, scale = [], query_scale * key_scale
+    for add in added:  # the fused operator takes a bias for each pair of tokens
+        square = graph.store(f"{name}.square", np.array([1, 1, tokens, tokens], np.int64))
+        nodes.append(make_node("Expand", [add.input[1], square], [f"{name}.bias"]))
+        sources += ["", "", f"{name}.bias"]
+    fused = make_node(
+        "MultiHeadAttention", sources, [name], domain=CONTRIB, num_heads=heads, scale=scale
     )
+    return [*nodes, fused]
 
 
 def _chain(graph: GraphEditor, name: str, steps: _Steps) -> list[NodeProto]:

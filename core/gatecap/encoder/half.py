@@ -12,6 +12,7 @@ from onnx.helper import make_node
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from gatecap.arrays import Tensors
+from gatecap.encoder.quantise import agreement
 from gatecap.runtime.gpu_graphs import rewrite_for_gpu
 from gatecap.runtime.sessions import Session
 
@@ -34,7 +35,10 @@ def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def largest_error(model: onnx.ModelProto, examples: Sequence[Tensors]) -> float:
-    """As a share of its output's largest value. An overflow gives infinity or NaN."""
+    """As a share of its output's largest value, or for an encoder's as a cosine distance.
+
+    An overflow gives infinity or NaN.
+    """
     errors = []
     with TemporaryDirectory() as scratch:
         onnx.save(with_rounding(model), path := Path(scratch, "rounding.onnx"))
@@ -45,6 +49,12 @@ def largest_error(model: onnx.ModelProto, examples: Sequence[Tensors]) -> float:
             wanted = example[name]
             if got.dtype.kind != "f":  # an index that is near is no better than one that is far
                 errors.append(np.mean(got != wanted))
+                continue
+            # Rounding may merge a patch with another neighbour, which is no worse a choice.
+            if name in ("features", "regions") and np.isfinite(got).all():
+                errors.append(
+                    1 - agreement(wanted.reshape(len(got), -1), got.reshape(len(got), -1))
+                )
                 continue
             if name == "log_probs":  # those of unlikely words are large, and do not matter
                 got, wanted = np.exp(got), np.exp(wanted)

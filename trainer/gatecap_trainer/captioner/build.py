@@ -113,10 +113,8 @@ def _of_builtin_words(
         judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
     tables |= judges.pop("photos")
     # The table of the world is small beside the text, and has all that the text lacks.
-    topics, given = tables.pop(TOPIC_OF).tolist(), len(corpus.sentences)
-    examples = Examples(
-        parses + parses[given:], concepts, SLOTS, recipe.writing, topics + topics[given:]
-    )
+    del tables[TOPIC_OF]
+    examples = Examples(parses + parses[len(corpus.sentences) :], concepts, SLOTS, recipe.writing)
     writer = _writer(examples, concepts, tables, recipe, folder, processes)
 
     details = recipe.detail.model_dump()

@@ -12,15 +12,16 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from gatecap_trainer.captioner.evidence import Evidence, Photo
+from gatecap_trainer.captioner.evidence import MEANING, Evidence, Photo
 from gatecap_trainer.captioner.judge import Judge
-from gatecap_trainer.captioner.planner import JUDGES, Planner
+from gatecap_trainer.captioner.planner import JUDGES, Decision, Planner
 from gatecap_trainer.captioner.settings import Topics
+from gatecap_trainer.captioner.tables import Tables
 from gatecap_trainer.captioner.verdicts import Verdicts
 from gatecap_trainer.tensor_files import Tensors
 
 _PHOTOS_AT_ONCE = 32
-_ROWS, _RATE, _DECAY = 1024, 0.01, 0.1
+_ROWS, _RATE, _DECAY = 512, 0.01, 0.15
 # The subjects' judge has one row for a whole photo, and so far fewer to learn from.
 _SUBJECT_ROWS, _SUBJECT_DECAY = 32, 0.6
 _DISSENT = 0.6  # beside 1 more for a reference that has the concept just chosen
@@ -45,9 +46,16 @@ class _Rows(NamedTuple):
 
 
 def photo_statistics(tables: Tensors, settings: Topics, photos: Labelled) -> Tensors:
-    """Where photos and their cells lie, and how near the topics a rare and a typical photo are."""
+    """What the judges were fitted with, beside their weights.
+
+    That is where photos and their cells lie, the main axes of the concepts' directions, and how
+    near the topics a rare and a typical photo are.
+    """
     units = F.normalize(photos.encoded, dim=2)
     means = {"photo_mean": units[:, 0].mean(dim=0), "cell_mean": units[:, 1:].mean(dim=(0, 1))}
+    directions = Tables(tables).vectors("directions", torch.arange(len(tables["ends"])))
+    spread = directions.T * (tables["frequency"] / 2).exp() @ directions
+    means["meaning_axes"] = torch.linalg.eigh(spread)[1].flip(1)[:, :MEANING].contiguous()
     evidence = Evidence(tables | means, settings)
     batches = zip(*(x.split(_PHOTOS_AT_ONCE) for x in photos[:3]), strict=True)
     nearness = torch.cat([evidence.look_at(*x).overall["nearness"] for x in batches])
@@ -82,8 +90,16 @@ def calibrate(evidence: Evidence, photos: Labelled, rounds: int, steps: int) -> 
 class _Undecided(Judge):
     """Finds everything as likely as not."""
 
-    def forward(self, signals: Tensor) -> Tensor:
-        return signals[..., :2] * 0
+    def hear(self, blocks: Sequence[Tensor], start: int = 0) -> Tensor:
+        return blocks[0][..., :2] * 0
+
+    def forward(self, heard: Tensor) -> Tensor:
+        return heard
+
+
+def _signals(asked: Decision, kept: Tensor) -> Tensor:
+    """Those of the rows that are kept."""
+    return torch.cat([x.expand(*asked.is_open.shape, -1)[kept] for x in asked.blocks], dim=-1)
 
 
 def _joined(parts: Sequence[_Rows]) -> _Rows:
@@ -96,7 +112,7 @@ def _subject_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) 
     credit = torch.from_numpy(np.stack([x.credit() for x in verdicts])).gather(1, asked.keys)
     credit *= asked.is_open
     kept = credit.amax(dim=1) > 0
-    return _Rows(asked.signals[kept], credit[kept], asked.is_open[kept])
+    return _Rows(_signals(asked, kept), credit[kept], asked.is_open[kept])
 
 
 def _concept_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) -> _Rows:
@@ -118,9 +134,7 @@ def _concept_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) 
         mentions = torch.where(has_references, given, targets[..., 1])
         # The early choices are those that reach a caption.
         own = weights * asked.is_open[..., None] / (1 + step / 2)
-        parts.append(
-            _sampled(_Rows(asked.signals, torch.stack([targets[..., 0], mentions], 2), own))
-        )
+        parts.append(_sampled(asked, torch.stack([targets[..., 0], mentions], 2), own))
         assert asked.chosen is not None
         agreement = agreement * (
             said.gather(2, asked.chosen[:, None].expand(-1, said.shape[1], -1)) + _DISSENT
@@ -137,15 +151,15 @@ def _look_rows(planner: Planner, photo: Photo, verdicts: Sequence[Verdicts]) -> 
     ]
     shape = (*asked.is_open.shape, 2)
     targets, weights = (torch.from_numpy(np.stack(x)).view(shape) for x in zip(*known, strict=True))
-    return _sampled(_Rows(asked.signals, targets, weights * asked.is_open[..., None]))
+    return _sampled(asked, targets, weights * asked.is_open[..., None])
 
 
-def _sampled(rows: _Rows) -> _Rows:
+def _sampled(asked: Decision, targets: Tensor, weights: Tensor) -> _Rows:
     """Most rows are plain negatives, and a sample of those does as well."""
-    importance = (rows.weights * (rows.targets > 0)).amax(dim=-1) + rows.weights[..., 0]
-    chances = ((importance + 0.05 * rows.weights[..., 1]) / _LIGHTEST).clamp(max=1)
+    importance = (weights * (targets > 0)).amax(dim=-1) + weights[..., 0]
+    chances = ((importance + 0.05 * weights[..., 1]) / _LIGHTEST).clamp(max=1)
     kept = torch.rand(chances.shape) < chances
-    return _Rows(rows.signals[kept], rows.targets[kept], rows.weights[kept] / chances[kept, None])
+    return _Rows(_signals(asked, kept), targets[kept], weights[kept] / chances[kept, None])
 
 
 def _fit(

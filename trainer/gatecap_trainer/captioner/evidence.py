@@ -1,6 +1,7 @@
 """What a photo says for and against a concept or a look, as named signals.
 
-No signal belongs to a word, so the weights that judge them serve any vocabulary.
+No signal belongs to a word, so the weights that judge them serve any vocabulary. The encoder sees
+some sorts of word better than others, so a judge is also told roughly what each means.
 """
 
 from typing import NamedTuple
@@ -35,6 +36,9 @@ SCALE = 10.0
 # A rough logit that a thing is there, from its best cell's cosine and its log frequency.
 _PRESENCE, _COMMONEST = (2.0, 1.2, -0.5), -2.3
 _CELL_GAIN = 0.6  # only common things are sought cell by cell, and this stands in for the others
+# A cell is shared out among the common things by these weights on cosine and log frequency.
+_CELL_SHARPNESS, _CELL_PRIOR = 2.0, 0.5
+MEANING, _LOOK_MEANING, _OWNER_MEANING = 64, 24, 16  # axes
 _RIVAL_COSINE = 0.3  # two concepts nearer than this may be names for one thing
 
 
@@ -44,6 +48,7 @@ class Photo(NamedTuple):
     views: Tensor  # unit vectors: the whole photo, its parts that show no text, then each cell
     cosines: Tensor  # (2, concepts): of the first two views
     best: Tensor  # (concepts,): the cosine of each one's best cell
+    claims: Tensor  # (cells,): how strongly the common things claim each
     topics: Tensor  # the nearest
     weights: Tensor  # (topics,)
     uses: Tensor  # (topics, concepts): the share of each topic's sentences
@@ -59,6 +64,7 @@ class Candidates(NamedTuple):
     similarities: Tensor  # (candidates, candidates)
     related: Tensor  # (candidates, candidates): 1 where one is a kind of the other, or itself
     signals: Signals
+    meanings: Tensor  # (candidates, MEANING)
 
 
 class Evidence(nn.Module):
@@ -79,7 +85,9 @@ class Evidence(nn.Module):
 
         query = F.normalize((views[:, 0] + 0.3 * views[:, 1]) @ tables["axes"], dim=1)
         common = tables["common"]
-        in_cells = (SCALE * cells @ tables.vectors("directions", common).T).amax(dim=1)
+        by_cell = SCALE * cells @ tables.vectors("directions", common).T
+        claims = _claim(by_cell, tables["frequency"][common]).logsumexp(dim=2)
+        in_cells = by_cell.amax(dim=1)
         best = (cosines[:, 0] + _CELL_GAIN).scatter(1, common + 0 * in_cells.long(), in_cells)
         topics, weights, nearness = self._neighbours(query, best)
         uses = spread(*tables.entries("topic_concepts", topics), cosines.shape[2])
@@ -90,9 +98,10 @@ class Evidence(nn.Module):
             "most_text": text.amax(dim=1, keepdim=True),
             "nearness": SCALE * nearness[:, :3].mean(dim=1, keepdim=True),
             "best_cosine": cosines[:, 0].amax(dim=1, keepdim=True),
+            "plain_border": (_grid(colours.shape[1])[:, 0] @ colours).amax(dim=1, keepdim=True),
         }
         shares = (weights.unsqueeze(1) @ uses).squeeze(1)
-        return Photo(views, cosines, best, topics, weights, uses, shares, colours, overall)
+        return Photo(views, cosines, best, claims, topics, weights, uses, shares, colours, overall)
 
     def _neighbours(self, query: Tensor, best: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The nearest topics, their weights and their cosines.
@@ -134,6 +143,9 @@ class Evidence(nn.Module):
         is_sibling = (kinds[:, None] == kinds[..., None]).float() * (1 - related)
         shares = photo.shares.gather(1, concepts)
         classes = tables["classes"][concepts].float().unbind(dim=2)
+        won = _claim(maps, tables["frequency"][concepts][..., None]) - photo.claims[:, None]
+        area = (won.clamp(max=0) / 2).exp()
+        at_border, at_centre, at_top, at_foot = (maps @ _grid(maps.shape[2])).unbind(dim=2)
         signals = {
             "cosine": whole,
             "behind_best": whole - photo.overall["best_cosine"],
@@ -142,6 +154,17 @@ class Evidence(nn.Module):
             "best_cell": maps.amax(dim=2),
             "best_cells": maps.topk(min(8, maps.shape[2]), dim=2).values.mean(dim=2),
             "mean_cell": maps.mean(dim=2),
+            "worst_cell": maps.amin(dim=2),
+            "at_border": at_border,
+            "at_centre": at_centre,
+            "at_top": at_top,
+            "at_foot": at_foot,
+            "won": won.amax(dim=2),
+            "most_area": area.amax(dim=2),
+            "area": 3 * area.mean(dim=2),
+            # Centring takes from a word what every photo has of it.
+            "in_every_photo": SCALE * vectors @ tables["photo_mean"],
+            "in_every_cell": SCALE * vectors @ tables["cell_mean"],
             "over_rivals": whole - rivals,
             "over_siblings": whole - (whole[:, None] * is_sibling).amax(dim=2),
             "kind": photo.cosines[:, 0].gather(1, tables["broader"][concepts]),
@@ -163,7 +186,8 @@ class Evidence(nn.Module):
             "page_flat": (2 * is_page - 1) * photo.overall["flatness"],
             **photo.overall,
         }
-        return Candidates(concepts, vectors, maps, similarities, related, signals)
+        meanings = SCALE * vectors @ tables["meaning_axes"]
+        return Candidates(concepts, vectors, maps, similarities, related, signals, meanings)
 
     def with_narrower(self, values: Tensor) -> Tensor:
         """(batch, concepts): each concept's value and those of all its narrower names."""
@@ -174,8 +198,8 @@ class Evidence(nn.Module):
         """For each, the share of its sentences that have each other concept."""
         return spread(*self.tables.entries("companions", concepts), len(self.tables["ends"]))
 
-    def weigh_looks(self, photo: Photo, things: Tensor, maps: Tensor, own: Signals) -> Signals:
-        """Each (batch, things, looks). `own` are signals of the things themselves."""
+    def weigh_looks(self, photo: Photo, things: Tensor, maps: Tensor, own: Signals) -> list[Tensor]:
+        """Blocks of (batch, things, looks, signals). `own` are signals of the things themselves."""
         tables = self.tables
         directions, count = tables["look_directions"], len(tables["look_directions"])
         inside, outside = (2 * maps).softmax(dim=2), (-2 * maps).softmax(dim=2)
@@ -207,19 +231,42 @@ class Evidence(nn.Module):
             "share_of_any": log(said.sum(dim=1, keepdim=True)),
             "pixels_inside": shown(inside),
             "pixels_outside": shown(outside),
-            "pixels_anywhere": shown(inside * 0 + 1 / maps.shape[2]),
+        }
+        in_photo = {
+            "pixels_anywhere": shown(inside[:, :1] * 0 + 1 / maps.shape[2]),
+            "pixels_at_border": shown(inside[:, :1] * 0 + _grid(maps.shape[2])[:, 0]),
+            "pixels_at_centre": shown(inside[:, :1] * 0 + _grid(maps.shape[2])[:, 1]),
         }
         groups = tables["look_groups"]  # (looks, groups)
         for name, value in (*cosines.items(), ("both", cosines["cosine"] + cosines["inside"])):
             odds = (3 * value + 0.3 * priors).clamp(max=30).exp()
             signals[f"{name}_in_group"] = log(odds / (odds @ groups @ groups.T))
-        numbers = cosines["cosine"][..., :NUMBERS].split(1, dim=2)
-        signals |= {f"number_{at}": cosine for at, cosine in enumerate(numbers)}
-        flags = tables["look_flags"].unbind(dim=1)
-        signals |= {f"flag_{at}": flag for at, flag in enumerate(flags)}
-        signals |= {f"own_{name}": value[..., None] for name, value in own.items()}
         shared = ("company", "monochrome", "artwork", "product", "chroma", "nearness")
-        return signals | {name: photo.overall[name][..., None] for name in shared}
+        own = own | {name: photo.overall[name] for name in (*shared, "flatness", "plain_border")}
+        axes = SCALE * tables["meaning_axes"]
+        return [
+            stacked(signals),
+            stacked(in_photo),
+            cosines["cosine"][:, :, None, :NUMBERS],
+            stacked(own)[:, :, None],
+            tables["look_flags"],
+            directions @ axes[:, :_LOOK_MEANING],
+            (tables.vectors("directions", things) @ axes[:, :_OWNER_MEANING])[:, :, None],
+        ]
+
+
+def _claim(cosines: Tensor, frequency: Tensor) -> Tensor:
+    return _CELL_SHARPNESS * cosines + _CELL_PRIOR * frequency
+
+
+def _grid(cells: int) -> Tensor:
+    """(cells, 4): weights for the means over the border, the centre, the top and the foot."""
+    side = round(cells**0.5)
+    steps = (torch.arange(side) + 0.5) / side - 0.5
+    down, across = torch.cartesian_prod(steps, steps).unbind(dim=1)
+    out = down.abs().maximum(across.abs())
+    parts = torch.stack([out > 0.4, out < 0.2, down < -0.2, down > 0.2], dim=1).float()
+    return parts / parts.sum(dim=0).clamp(min=1)
 
 
 def spread(columns: Tensor, values: Tensor, width: int) -> Tensor:

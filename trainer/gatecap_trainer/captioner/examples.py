@@ -6,7 +6,7 @@ Real plans are sparser, longer and odder than real sentences, so the examples ar
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,10 +18,11 @@ from gatecap.decoding.plan import NUMBERS, Number, Role
 from gatecap.text.vocabulary import END, START, Vocabulary
 from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse, Phrase, phrases_of
 from gatecap_trainer.captioner.settings import Writing
+from gatecap_trainer.captioner.strangers import Strangers, places_of_things
 
 IGNORED = -100
 _BUCKETS = (0.45, 0.85, 1.0)
-_OPTIONAL_SHARE = 0.75  # of the phrases of a rich plan that its sentence says
+_OPTIONAL_SHARE = 0.5  # of the actions that a sentence says
 _FRAMES = ("painting", "drawing", "illustration", "art print", "old photo", "portrait", "close up")
 
 
@@ -34,32 +35,22 @@ class Batch(NamedTuple):
 
 class Examples:
     def __init__(
-        self,
-        parses: Sequence[Parse],
-        concepts: Concepts,
-        slots: int,
-        settings: Writing,
-        topics: Sequence[int] = (),
+        self, parses: Sequence[Parse], concepts: Concepts, slots: int, settings: Writing
     ) -> None:
-        """`topics` has that of each parse, if the writer is to learn to pick from a rich plan."""
         self._concepts, self._slots, self._settings = concepts, slots, settings
         self._vocabulary = Vocabulary(concepts.joiners)
         self._is_worn = concepts.under("clothing", "accessory", "hair")
         self._is_picture = concepts.under("picture")
         self._frames = np.flatnonzero(concepts.under(*_FRAMES)).tolist()
-        self.sentences: list[Parse] = []
-        # For each sentence, the phrases of all the sentences of its topic.
-        self._nearby: list[list[Phrase]] = []
-        of_topic: dict[int, list[Phrase]] = defaultdict(list)
-        for row, parse in enumerate(parses):
-            if whole := self._whole(parse):
-                self.sentences.append(whole)
-                self._nearby.append(of_topic[topics[row]] if len(topics) else [])
-                self._nearby[-1] += phrases_of(parse)
+        self._is_vague = concepts.under("body part", "part", "amount", "activity", "")
+        self.sentences = [whole for parse in parses if (whole := self._whole(parse))]
+        self._strangers = Strangers(self.sentences, concepts)
+        self._about: dict[int, list[Parse]] = defaultdict(list)
         # The phrases that follow each subject, with their links: "on a beach".
         self._sequels: dict[int, list[Parse]] = defaultdict(list)
         for sentence in self.sentences:
             things = self._things(sentence)
+            self._about[phrases_of(sentence)[0].concept].append(sentence)
             if len(things) > 1:
                 sequel = self._plain(sentence[things[0] + 1 : things[1] + 1])
                 if isinstance(sequel[0], str) and sequel[0] not in ("a", "the", "of"):
@@ -76,26 +67,18 @@ class Examples:
         is_long = rng.random() < settings.extended
         sentence = self._varied(self.sentences[row], is_long, rng)
         plan, things = phrases_of(sentence), self._things(sentence)
-        is_rich = rng.random() < settings.with_extras
-        roles = [Role.OPTIONAL * (is_rich and rng.random() < _OPTIONAL_SHARE) for _ in plan]
+        roles = [self._role(x, rng) for x in plan]
         if things:
             main = rng.choice([things[0], *things[:2]])
             roles[len(phrases_of(sentence[:main]))] = Role.MAIN
             is_alone = len(things) == 1 or sentence[things[0] + 1] == "of"
             if self._is_picture[plan[0].concept] and is_alone:
                 roles[0] = Role.FRAME | roles[0] & Role.MAIN
-        nearby = self._nearby[row] if is_rich else []
-        extras = [
-            (x, Role.OPTIONAL) for x in rng.sample(nearby, min(len(nearby), rng.randint(1, 4)))
-        ]
-        if rng.random() < settings.with_misfit:
-            misfit = rng.choice(phrases_of(rng.choice(self.sentences)))
-            extras.append((misfit, rng.choice([Role(0), Role.OPTIONAL])))
         tokens = iter(range(len(self._vocabulary), len(self._vocabulary) + len(plan)))
-        for extra, role in extras:
-            is_new = not any(concepts.are_related(extra.concept, x.concept) for x in plan)
+        for misfit in self._misfits(self.sentences[row], rng):
+            is_new = not any(concepts.are_related(misfit.concept, x.concept) for x in plan)
             if is_new and len(plan) < self._slots:
-                plan, roles = [*plan, extra], [*roles, role]
+                plan, roles = [*plan, misfit], [*roles, self._role(misfit, rng)]
         return (
             [x.concept + 1 for x in plan],
             [
@@ -108,6 +91,19 @@ class Examples:
             ],
         )
 
+    def _role(self, phrase: Phrase, rng: random.Random) -> int:
+        is_action = not self._concepts.is_thing(phrase.concept)
+        return Role.OPTIONAL * (is_action and rng.random() < _OPTIONAL_SHARE)
+
+    def _misfits(self, sentence: Parse, rng: random.Random) -> Iterator[Phrase]:
+        """What a plan may have and its sentence cannot use: "holding", with nothing to hold."""
+        needs_object = self._concepts.need_objects
+        if rng.random() < self._settings.with_misfit:
+            akin = rng.choice(self._about[phrases_of(sentence)[0].concept])
+            yield from (x for x in phrases_of(akin) if x.concept in needs_object)
+            other = rng.choice(phrases_of(rng.choice(self.sentences)))
+            yield from [other] * int(self._is_vague[other.concept])
+
     def _varied(self, sentence: Parse, is_long: bool, rng: random.Random) -> Parse:
         settings, things = self._settings, self._things(sentence)
         if not things:
@@ -116,10 +112,12 @@ class Examples:
             sentence = sentence[: rng.choice(things) + 1]
         if rng.random() < settings.actionless:
             sentence = self._plain(sentence)
-        if is_long:
-            sentence = self._extended(sentence, rng)
+        if is_long or rng.random() < settings.extended:
+            sentence = self._extended(sentence, rng.randint(1, 4) if is_long else 1, rng)
         if rng.random() < settings.renamed:
             sentence = [self._narrower(x, rng) if isinstance(x, Phrase) else x for x in sentence]
+        if rng.random() < settings.with_stranger:
+            sentence = self._strangers.joined(sentence, rng)
         has_picture = any(self._is_picture[x.concept] for x in phrases_of(sentence))
         if self._frames and not has_picture and rng.random() < settings.framed:
             photo = Phrase(self._concepts.texts.index("photo"), looks=(NUMBERS,))
@@ -140,10 +138,7 @@ class Examples:
         return parse[:end]
 
     def _things(self, sentence: Parse) -> list[int]:
-        is_thing = self._concepts.is_thing
-        return [
-            at for at, x in enumerate(sentence) if isinstance(x, Phrase) and is_thing(x.concept)
-        ]
+        return list(places_of_things(sentence, self._concepts))
 
     def _plain(self, sentence: Parse) -> Parse:
         """Without its actions: "a man holding a cup" is "a man with a cup"."""
@@ -163,11 +158,11 @@ class Examples:
             plain.append(self._concepts.links[unit.concept])
         return plain
 
-    def _extended(self, sentence: Parse, rng: random.Random) -> Parse:
+    def _extended(self, sentence: Parse, count: int, rng: random.Random) -> Parse:
         """With more phrases, from other sentences about its subject."""
         first = self._things(sentence)[0]
         sequels = self._sequels.get(phrases_of(sentence)[0].concept)
-        for sequel in rng.choices(sequels, k=rng.randint(1, 4)) if sequels else ():
+        for sequel in rng.choices(sequels, k=count) if sequels else ():
             thing = phrases_of(sequel)[-1].concept
             if any(x.concept == thing for x in phrases_of(sentence)):
                 continue

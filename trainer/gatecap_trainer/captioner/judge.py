@@ -1,5 +1,7 @@
 """The small networks that turn signals into probabilities."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -29,12 +31,22 @@ class Judge(nn.Module):
         judge.load_state_dict(tensors)
         return judge.requires_grad_(False)
 
-    def forward(self, signals: Tensor) -> Tensor:
-        """From (..., signals) to logits, (..., verdicts)."""
-        inputs = (signals - self.mean) * self.scale
-        hidden = F.silu(self.hidden(inputs)) @ self.output.flatten(0, 1) / _MEMBERS
-        logits: Tensor = self.linear(inputs) + hidden
-        return logits
+    def hear(self, blocks: Sequence[Tensor], start: int = 0) -> Tensor:
+        """What some of the signals add to each unit. Signals that stay the same are heard once.
+
+        Each block is (..., signals), and the first begins at the signal `start`.
+        """
+        weights = torch.cat([self.hidden.weight, self.linear.weight]) * self.scale
+        heard = torch.cat([self.hidden.bias, self.linear.bias]) - weights @ self.mean
+        heard = heard * (start == 0)
+        for block in blocks:
+            heard = heard + block @ weights[:, start : (start := start + block.shape[-1])].T
+        return heard
+
+    def forward(self, heard: Tensor) -> Tensor:
+        """From the sum of what it heard to logits, (..., verdicts)."""
+        hidden, linear = heard.split(_MEMBERS * _WIDTH, dim=-1)
+        return linear + F.silu(hidden) @ (self.output.flatten(0, 1) / _MEMBERS)
 
     def members(self, signals: Tensor) -> Tensor:
         """(..., members, verdicts). Each is fitted alone, so that their errors differ."""

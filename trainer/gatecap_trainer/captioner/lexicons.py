@@ -24,6 +24,8 @@ _CLASSES = {
     Class.GREGARIOUS: ("person", "animal"),
     Class.COLLECTIVE: ("crowd", "team", "family", "couple", "band", "orchestra", "choir"),
     Class.GENDERED: ("man", "woman", "boy", "girl"),
+    Class.GROUND: ("ground", "floor", "surface", "dirt", "sand", "grass", "lawn", "field", "beach"),
+    Class.WATER: ("lake", "river", "pond"),
 }
 _PHOTOS = (
     "photo",
@@ -65,6 +67,7 @@ def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: fl
     flags[Class.ARTWORK] = flags[Class.PICTURE] & 1 - concepts.under(*_PHOTOS)
     flags[Class.NEEDS_LOOK] &= 1 - concepts.under(*_TELLING_PARTS)
     flags[Class.NEEDS_LOOK] |= np.isin(concepts.texts, ("clothing", "outfit"))
+    flags[Class.WATER] |= np.isin(concepts.texts, ("water", "ocean"))
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
     classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))
     forms = [*concepts.texts, *looks]

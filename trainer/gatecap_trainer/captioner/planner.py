@@ -5,8 +5,8 @@ photo would *mention* it. The graph always makes the same number of choices, and
 best: see `gatecap.decoding.plan`.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +50,7 @@ class Decision(NamedTuple):
     """What a judge was asked, which is what calibration fits it on."""
 
     keys: Tensor  # concepts, or for looks their owners
-    signals: Tensor
+    blocks: Sequence[Tensor]  # of signals, as `Judge.hear` takes them
     is_open: Tensor  # 0 for those that were ruled out
     chosen: Tensor | None = None  # its place among the keys
 
@@ -116,6 +116,7 @@ class Planner(nn.Module):
         concepts = found.concepts.gather(1, places)
         maps = _take(found.maps, places)
         shown: tuple[str, ...] = ("log_salience", "cosine", "best_cell", "mean_cell", "frequency")
+        shown += ("area", "at_border", "at_centre")
         shown += tuple(f"is_{name}" for name in CLASSES if name != "action")
         of_things = {name: found.signals[name].gather(1, places) for name in shown}
         of_things |= {"true": chances[..., 0], "mention": chances[..., 1]}
@@ -128,23 +129,31 @@ class Planner(nn.Module):
         promise = photo.cosines.mean(dim=1) + 0.25 * log(photo.shares)
         count = min(_SUBJECTS, promise.shape[1])
         concepts = (promise - _RULED_OUT * (1 - can_lead)).topk(count, dim=1).indices
-        signals, is_open = stacked(self.evidence.weigh(photo, concepts).signals), can_lead[concepts]
-        logits = self.judges["subject"](signals)[..., 0] - _RULED_OUT * (1 - is_open)
+        # No meanings here, or it would learn which names the calibration photos are of.
+        blocks, judge = (
+            [stacked(self.evidence.weigh(photo, concepts).signals)],
+            self._judge("subject"),
+        )
+        is_open = can_lead[concepts]
+        logits = judge(judge.hear(blocks))[..., 0] - _RULED_OUT * (1 - is_open)
         chances = (promise * 0).scatter(1, concepts, logits.softmax(dim=1))
-        return self.evidence.with_narrower(chances), Decision(concepts, signals, is_open)
+        return self.evidence.with_narrower(chances), Decision(concepts, blocks, is_open)
 
     def _choose(
         self, photo: Photo, found: Candidates, worth: Tensor
     ) -> tuple[Tensor, Tensor, list[Decision]]:
         """Places among the candidates, and the two probabilities of each."""
-        fixed, zeros = stacked(found.signals), worth * 0
+        fixed, zeros, judge = stacked(found.signals), worth * 0, self._judge("concept")
+        later = fixed.shape[2] + found.meanings.shape[2]
+        heard = judge.hear([found.meanings, fixed])
         classes = self.evidence.tables["classes"][found.concepts].float()
         where = F.normalize(found.maps - found.maps.mean(dim=2, keepdim=True), dim=2)
         overlaps = where @ where.transpose(1, 2)
         uses = photo.uses.gather(2, found.concepts[:, None].expand(-1, photo.uses.shape[1], -1))
         is_open, weights, unexplained = zeros + 1, photo.weights, photo.views[:, 0]
         names: tuple[str, ...] = ("similar", "overlap", "rival", "substitute", "same_class")
-        names += ("with_subject", "with_any", "lift")
+        names += ("with_subject", "with_any", "lift", "on_subject", "like_subject")
+        of_subject = classes[:, :1] * 0
         context: Signals = dict.fromkeys(names, zeros)
         places, chances, steps = [], [], []
         for step in range(min(CHOICES, worth.shape[1])):
@@ -161,13 +170,13 @@ class Planner(nn.Module):
                 "first": zeros + (step == 0),
                 "step": zeros + step**0.5,
             }
-            signals = torch.cat([fixed, stacked(changing)], dim=2)
-            logits = self.judges["concept"](signals)
+            blocks = [found.meanings, fixed, stacked(changing), of_subject]
+            logits = judge(heard + judge.hear(blocks[2:], later))
             true, mention = F.logsigmoid(logits).unbind(dim=2)
             # The subject is the most telling name that is probably true.
             merit = mention + 2 * true if step else worth + F.logsigmoid(4 * logits[..., 0] - 2)
             place = (merit - _RULED_OUT * (1 - is_open)).argmax(dim=1, keepdim=True)
-            steps.append(Decision(found.concepts, signals, is_open, place))
+            steps.append(Decision(found.concepts, blocks, is_open, place))
             places.append(place)
             chances.append(_take(logits.sigmoid() * is_open[..., None], place))
 
@@ -191,11 +200,14 @@ class Planner(nn.Module):
                 "same_class": context["same_class"] + same_class,
                 "with_subject": context["with_subject"] if step else together,
                 "with_any": context["with_any"].maximum(together),
+                "on_subject": context["on_subject"] if step else overlap,
+                "like_subject": context["like_subject"] if step else similar,
                 "lift": (
                     context["lift"] * step + log(together) - log(found.signals["frequency"].exp())
                 )
                 / (step + 1),
             }
+            of_subject = of_subject if step else _take(classes, place)
             is_open = is_open * (1 - _take(found.related, place)[:, 0]) * (is_same == 0)
             vector = _take(found.vectors, place)[:, 0]
             unexplained = unexplained - (unexplained * vector).sum(1, keepdim=True) * vector
@@ -205,18 +217,22 @@ class Planner(nn.Module):
 
     def looks(self, photo: Photo, chosen: Chosen) -> tuple[Tensor, Tensor, Decision]:
         tables, things = self.evidence.tables, chosen.concepts
-        signals = stacked(self.evidence.weigh_looks(photo, things, chosen.maps, chosen.signals))
+        blocks = self.evidence.weigh_looks(photo, things, chosen.maps, chosen.signals)
         is_grey = (photo.overall["chroma"] < _GREY).float()[..., None]
         # A thing has only the looks that the text gives it or its kind: nobody is "a blue man".
         is_open = (tables["look_priors"][things] > 0).float() * (1 - is_grey * tables["look_hues"])
         is_open = torch.cat([is_open[..., :NUMBERS] * 0 + 1, is_open[..., NUMBERS:]], dim=2)
-        chances = self.judges["look"](signals).sigmoid() * is_open[..., None]
+        judge = self._judge("look")
+        chances = judge(judge.hear(blocks)).sigmoid() * is_open[..., None]
         merit = chances[..., 0] ** 2 * chances[..., 1].sqrt()
         merit = merit - _TIE * torch.arange(merit.shape[2])
         best = merit[..., NUMBERS:].topk(_LOOKS, dim=2).indices + NUMBERS
         looks = torch.cat([best[..., :1] * 0 + torch.arange(NUMBERS), best], dim=2)
         kept = chances.gather(2, looks[..., None].expand(-1, -1, -1, 2))
-        return looks, kept, Decision(things, signals, is_open)
+        return looks, kept, Decision(things, blocks, is_open)
+
+    def _judge(self, name: str) -> Judge:
+        return cast(Judge, self.judges[name])
 
 
 def _take(rows: Tensor, places: Tensor) -> Tensor:

@@ -1,11 +1,13 @@
 """An embedding for each part of the photo, from the same pass of the encoder."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gatecap_trainer.captioner.merging import SCHEDULE, run_layers
 from gatecap_trainer.models.image_encoder import ImageEncoder, load_image_encoder
 from gatecap_trainer.recipes.schema import Pretrained
 
@@ -17,8 +19,9 @@ class RegionTower(nn.Module):
 
     masks: Tensor  # (1 + cells, patches): the whole photo, then the cells row by row
 
-    def __init__(self, vision_model: Any, cells: int) -> None:
+    def __init__(self, vision_model: Any, cells: int, schedule: Mapping[float, float]) -> None:
         super().__init__()
+        self.schedule = schedule
         self.vision_model = getattr(vision_model, "vision_model", vision_model)
         side = vision_model.config.image_size // vision_model.config.patch_size
         cells = min(cells, side)
@@ -28,16 +31,18 @@ class RegionTower(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         model = self.vision_model
-        patches = model.post_layernorm(model.encoder(model.embeddings(images)).last_hidden_state)
+        tokens, held = run_layers(model.encoder.layers, model.embeddings(images), self.schedule)
+        tokens = model.post_layernorm(tokens)
         head, attention = model.head, model.head.attention
         weights, biases = attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3)
         query, keys, values = (
             F.linear(x, weight, bias).unflatten(-1, (attention.num_heads, -1))
-            for x, weight, bias in zip((head.probe, patches, patches), weights, biases, strict=True)
+            for x, weight, bias in zip((head.probe, tokens, tokens), weights, biases, strict=True)
         )
-        logits = (query * keys).sum(dim=-1) / keys.shape[-1] ** 0.5  # (batch, patches, heads)
-        outside = (self.masks - 1) * 1e4  # finite, since FP16 must hold it
-        shares = (logits.transpose(1, 2).unsqueeze(2) + outside).softmax(dim=-1)
+        logits = (query * keys).sum(dim=-1) / keys.shape[-1] ** 0.5  # (batch, tokens, heads)
+        inside = (self.masks @ held.transpose(1, 2))[:, None]  # each token's patches in each cell
+        bias = inside.clamp(min=0.01).log() - 1e4 * (inside == 0)  # finite, for FP16
+        shares = (logits.transpose(1, 2).unsqueeze(2) + bias).softmax(dim=-1)
         pooled = attention.out_proj((shares @ values.transpose(1, 2)).transpose(1, 2).flatten(2))
         pooled = pooled + head.mlp(head.layernorm(pooled))
         return pooled[:, 0], pooled[:, 1:]
@@ -45,7 +50,7 @@ class RegionTower(nn.Module):
 
 def region_encoder(model: Pretrained) -> ImageEncoder:
     encoder = load_image_encoder(model)
-    return encoder.with_tower(RegionTower(encoder.tower.vision_model, _CELLS))
+    return encoder.with_tower(RegionTower(encoder.tower.vision_model, _CELLS, SCHEDULE))
 
 
 def cell_boxes(maps: Tensor, sharpness: float, reach: float) -> Tensor:

@@ -49,9 +49,9 @@ class Writing(Section):
     cut: Share = 0.2
     actionless: Share = 0.15
     renamed: Share = 0.15
-    extended: Share = 0.12
-    with_misfit: Share = 0.15
-    with_extras: Share = 0.6
+    extended: Share = 0.08
+    with_misfit: Share = 0.25
+    with_stranger: Share = 0.12
     framed: Share = 0.03
 
 
@@ -66,19 +66,19 @@ class Calibration(Section):
     pages: CountOrNone = 45
     tiled: CountOrNone = 60
     rounds: Count = 2
-    steps: Count = 2000
+    steps: Count = 2500
 
 
 class Detail(Section):
     """See `gatecap.bundle.lexicon.Level`."""
 
-    true: Share = 0.84
+    true: Share = 0.8
     mention: Positive = 0.2
-    look_true: Share = 0.7
-    look_mention: Positive = 0.27
+    look_true: Share = 0.75
+    look_mention: Positive = 0.35
     least_words: CountOrNone = 7
     most_words: Count = 20
-    required: Share = 0.0
+    most_things: Count = 3
     is_long: bool = False
     caution: Weight = 0.6
 
@@ -93,6 +93,7 @@ class Details(Section):
         look_mention=0.1,
         least_words=12,
         most_words=30,
+        most_things=8,
         is_long=True,
         caution=0.0,
     )

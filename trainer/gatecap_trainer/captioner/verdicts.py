@@ -17,6 +17,8 @@ GRADES = ("false", "minor", "telling", "subject")
 _MENTIONS = {FALSE: 0.0, MINOR: 0.08, TELLING: 0.55, SUBJECT: 0.9}
 # What nobody judged was mostly not worth judging, so it counts as false with this weight.
 _UNJUDGED = 0.03
+# A grade only guesses at a mention, blind to what else was said, so references count for more.
+_GUESSED = 0.25
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Verdicts:
     def of_concepts(self) -> tuple[Floats, Floats]:
         targets = np.zeros((len(self.concepts), 2), np.float32)
         weights = np.full_like(targets, _UNJUDGED * bool(self.grades))
+        weights[:, 1] *= _GUESSED
         kinds, ends = self.concepts.kinds, self.concepts.ends
         # A narrower name for a true thing may be true too.
         shares = self._shares()
@@ -53,7 +56,7 @@ class Verdicts:
         for concept in true:
             weights[concept : ends[concept]] = 0
         for concept in (x for x, grade in self.grades.items() if grade == FALSE):
-            weights[concept : ends[concept]] = 1
+            weights[concept : ends[concept]] = 1, _GUESSED
         for concept in true:
             is_judged = concept in self.grades or concept in self.subjects
             for kind in lineage(concept, kinds):
@@ -61,7 +64,7 @@ class Verdicts:
                     targets[kind, 0] = 1
                     weights[kind, 0] = max(weights[kind, 0], 1 if is_judged else _UNJUDGED)
         for concept, grade in self.grades.items():
-            targets[concept, 1], weights[concept, 1] = _MENTIONS[grade], 1
+            targets[concept, 1], weights[concept, 1] = _MENTIONS[grade], _GUESSED
         if self.references:
             targets[:, 1], weights[:, 1] = 0, 1
             targets[list(shares), 1] = list(shares.values())
@@ -77,7 +80,7 @@ class Verdicts:
             if self.concepts.are_related(owner, thing)
         }
         if graded:
-            weights[:] = _UNJUDGED
+            weights[:] = _UNJUDGED, _UNJUDGED * _GUESSED
         said = [
             x
             for row in map(phrases_of, self.references)
@@ -92,7 +95,7 @@ class Verdicts:
         for look, grade in graded.items():
             targets[look, 0], weights[look, 0] = grade != FALSE, 1
             if len(said) <= 1:
-                targets[look, 1], weights[look, 1] = _MENTIONS[grade], 1
+                targets[look, 1], weights[look, 1] = _MENTIONS[grade], _GUESSED
         if PLURAL in graded:  # the one number that is true was marked
             weights[:NUMBERS, 0] = 1
         return targets, weights

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gatecap import Caption
-from gatecap.decoding.plan import Class, Look, Number, Phrase
+from gatecap.decoding.plan import PROBABLE, Class, Look, Number, Phrase
 from gatecap.decoding.rules import forbidden_word
 from gatecap.decoding.search import Constraints
 from gatecap.decoding.writing import PlannedFinish
@@ -22,8 +22,6 @@ class Considered(NamedTuple):
 
 def subjects(finish: PlannedFinish) -> list[tuple[str, float]]:
     """The likeliest names for the subject. A kind's probability includes its narrower names'."""
-    if "subjects" not in finish.seen.extras:  # a field weighs none
-        return []
     rows = zip(*(finish.seen.extras[x].tolist() for x in ("subjects", "salience")), strict=True)
     return [(_name(finish, Phrase(concept, chance)), chance) for concept, chance in rows]
 
@@ -42,14 +40,14 @@ def considered(finish: PlannedFinish, caption: Caption, rules: Constraints) -> l
 def _fate(finish: PlannedFinish, phrase: Phrase, caption: Caption, rules: Constraints) -> str:
     planning, plan = finish.planning, finish.plan
     level, name = planning.lexicon.levels[rules.detail], planning.name_of(phrase)
-    if phrase.true < planning.lexicon.least_true:
+    if phrase.true < PROBABLE:
         return "probably false"
     kept = next((x for x in plan.phrases if x.concept in planning.lineage(phrase.concept)), None)
-    is_banned = forbidden_word(rules.vetoes, (), tuple(name))
+    is_banned = forbidden_word(rules.vetoes, (), name)
     if kept and kept.concept != phrase.concept:
         return f'{"banned" if is_banned else "given way"}, so it is "{_name(finish, kept)}"'
     if kept:
-        words, own = [x.word for x in caption.words], planning.name_of(kept)
+        words, own = tuple(x.word for x in caption.words), planning.name_of(kept)
         is_said = any(words[at : at + len(own)] == own for at in range(len(words)))
         return WRITTEN if is_said else "planned, but the writer could not fit it"
     if is_banned:

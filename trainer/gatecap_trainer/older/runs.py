@@ -50,7 +50,7 @@ class NamingModel(ConsensusModel):
 
     def encoder(self) -> TorchGraph:
         encoder = load_image_encoder(self.recipe.encoder)
-        tower = RegionTower(encoder.tower.vision_model, self.settings["regions"]["cells"])
+        tower = RegionTower(encoder.tower.vision_model, self.settings["regions"]["cells"], {})
         return TorchGraph(ENCODER, encoder.with_tower(tower), ("pixels",), ("features", "regions"))
 
     def heads(self) -> list[TorchGraph]:
