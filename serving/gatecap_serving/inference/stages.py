@@ -104,9 +104,8 @@ class Stages:
             while self._changed:
                 self._changed.popitem()[1].notify_all()
         deadline = time.monotonic() + _CLOSING_TIMEOUT
-        await asyncio.to_thread(
-            lambda: [x.join(deadline - time.monotonic()) for x in self._threads]
-        )
+        for thread in self._threads:
+            await asyncio.to_thread(thread.join, deadline - time.monotonic())
 
     def _serve(self, stage: Stage) -> None:
         while batch := self._take(stage):
