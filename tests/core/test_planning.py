@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.folder import DECODER, Bundle, graph_file
-from gatecap.decoding.plan import NUMBERS, PLURAL
+from gatecap.decoding.phrases import NUMBERS, PLURAL
 from gatecap.pipeline import Pipeline
 from gatecap.runtime.sessions import Session
 from gatecap.text.vocabulary import split_words
@@ -40,7 +40,7 @@ def seen(*choices, tones=(0, 0, 0, 0)):
     extras = {
         "concepts": np.array([CONCEPTS.index(x[0]) for x in rows]),
         "mentions": np.full(len(rows), 0.6, np.float32),
-        "boxes": np.tile(np.float32([0.1, 0.2, 0.7, 0.9]), (len(rows), 1)),
+        "boxes": np.float32([[0.1, 0.2, 0.7, 0.9], *[[0.6, 0.1, 0.9, 0.5]] * (len(rows) - 1)]),
         "looks": looks,
         "look_scores": scores,
         "look_mentions": scores * 0.8,
@@ -120,6 +120,19 @@ def test_one_fact_is_not_said_twice(choices, unsaid):
     assert len(unsaid.intersection(caption(seen(*choices)).text.split())) == 1
 
 
+def test_two_animals_in_one_place_are_one():
+    apart, together = seen("whale", "shark"), seen("whale", "shark")
+    together.extras["boxes"][1] = together.extras["boxes"][0]
+    assert objects(caption(apart)) == {"whale", "shark"}
+    assert (caption(together).text, objects(caption(together))) == ("a whale", {"whale"})
+
+
+def test_a_thing_that_few_would_mention_is_no_filler_but_the_ground_is():
+    bare = seen("dog", "bucket", "grass")
+    bare.extras["mentions"][1:] = 0.15
+    assert {"bucket", "grass"}.intersection(caption(bare).text.split()) == {"grass"}
+
+
 def test_only_the_subject_and_the_living_are_counted():
     words = caption(seen(("man", 0.9, {"two": 0.9}), ("beard", 0.9, {"two": 0.9}))).text.split()
     assert (words[:2], words[-1], words.count("two")) == (["two", "men"], "beards", 1)
@@ -130,9 +143,9 @@ def test_a_map_is_not_of_its_background():
     assert record.text == "a map on a white background"
 
 
-@pytest.mark.parametrize("thing", ["tripod", "accordion", "chainsaw"])
-def test_a_person_is_not_put_on_or_in_what_bears_nobody(thing):
-    assert {"on", "in"}.isdisjoint(caption(seen("man", thing)).text.split())
+@pytest.mark.parametrize("thing", ["toolbox", "telescope", "vase"])
+def test_a_person_is_with_what_the_text_puts_nobody_on_or_in(thing):
+    assert caption(seen("man", thing)).text == f"a man with a {thing}"
 
 
 def test_a_page_does_not_hold_what_its_text_mentions():
@@ -210,11 +223,11 @@ CHOICES = st.lists(
 def test_any_plan_gives_a_whole_caption_that_adds_no_fact(choices, detail, most, banned, beam):
     perception = seen(*choices)
     record = caption(perception, detail=detail, max_words=most, banned=banned, beam_width=beam)
-    words, planning = [x.word for x in record.words], PIPELINE.decoding.planning
+    words, book = [x.word for x in record.words], PIPELINE.decoding.book
     allowed = {*BUNDLE.manifest.vocabulary, "an", "photo"}
     for text, true, looks in choices:
-        for kind in planning.lineage(CONCEPTS.index(text)) if true >= 0.5 else ():
-            plural = LEXICON.plurals[kind] if planning.is_thing(kind) else ""
+        for kind in book.lineage(CONCEPTS.index(text)) if true >= 0.5 else ():
+            plural = LEXICON.plurals[kind] if book.is_thing(kind) else ""
             allowed.update(split_words(f"{CONCEPTS[kind]} {plural} {' '.join(looks)}"))
     assert set(words) <= allowed - set(banned)
     assert len(words) <= min(most or 30, LEXICON.levels[detail].most_words)

@@ -10,7 +10,7 @@ from PIL import Image
 from torch.nn import functional as F
 
 from gatecap.bundle.manifest import Preprocessing
-from gatecap.decoding.plan import COUNTS
+from gatecap.decoding.phrases import COUNTS
 from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_statistics
 from gatecap_trainer.captioner.directions import build_directions
 from gatecap_trainer.captioner.evidence import Evidence

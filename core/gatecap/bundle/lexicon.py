@@ -35,7 +35,7 @@ class Lexicon:
     # What can stand before a name, in that order. Two looks of one group are rivals.
     looks: tuple[str, ...]
     look_groups: tuple[str, ...]
-    # The concepts in each of these classes: see `gatecap.decoding.plan.Class`.
+    # The concepts in each of these classes: see `gatecap.decoding.phrases.Class`.
     classes: dict[str, tuple[int, ...]]
     # The label for the photo itself, and the look that says each of the planner's `tones`.
     photo: int

@@ -8,7 +8,8 @@ import numpy as np
 
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.plan import PROBABLE, Class
+from gatecap.decoding.findings import PROBABLE
+from gatecap.decoding.phrases import Class
 from gatecap.decoding.search import Constraints, Finish, Search, Written
 from gatecap.decoding.writing import PlannedDecoding, PlannedFinish
 from gatecap.records import Caption
@@ -72,25 +73,23 @@ class NamedDecoding(PlannedDecoding):
                 search.condition[slot] -= len(self._added)
             elif phrase.concept >= self._first:
                 search.condition[slot] = stand_ins[phrase.concept] + 1
-                if not self.planning.is_counted(phrase.concept):
+                if not self.book.is_counted(phrase.concept):
                     bare.add(self._first_slot + slot)
         return search, replace(finish, record=partial(self._without_articles, finish.record, bare))
 
     def _with_name(self, seen: Perception, concept: int, like: int) -> tuple[Perception, int]:
         """With the name as its subject. The number is of the concept to write it as."""
-        planning, concepts = self.planning, seen.extras["concepts"].tolist()
+        book, concepts = self.book, seen.extras["concepts"].tolist()
         is_sure = seen.scores >= PROBABLE
-        root = planning.lineage(like)[-1]
-        alike = (
-            at for at, x in enumerate(concepts) if is_sure[at] and planning.lineage(x)[-1] == root
-        )
-        things = (at for at, x in enumerate(concepts) if planning.is_thing(x))
+        root = book.lineage(like)[-1]
+        alike = (at for at, x in enumerate(concepts) if is_sure[at] and book.lineage(x)[-1] == root)
+        things = (at for at, x in enumerate(concepts) if book.is_thing(x))
         place = next(alike, next(things, 0))
         stand_in = concepts[place]
         # A man with a harpsichord stays a man. The name then takes the least choice's place.
-        is_added = planning.is_a(stand_in, Class.PERSON) and not planning.is_a(like, Class.PERSON)
+        is_added = book.is_a(stand_in, Class.PERSON) and not book.is_a(like, Class.PERSON)
         place = len(concepts) - 1 if is_added else place
-        if is_added or (planning.is_counted(concept) and not planning.is_counted(stand_in)):
+        if is_added or (book.is_counted(concept) and not book.is_counted(stand_in)):
             stand_in = like
         order = [place, *(at for at in range(len(concepts)) if at != place)]
         own = {x: seen.extras[x][order] for x in _OF_EACH_CHOICE}
@@ -98,7 +97,7 @@ class NamedDecoding(PlannedDecoding):
         own["concepts"][0], own["mentions"][0], scores[0] = concept, 1, seen.extras["own_score"][0]
         if is_added or not is_sure[place]:
             own["boxes"][0] = seen.extras["own_box"]
-        is_proper = not planning.is_counted(concept) and not planning.lexicon.plurals[concept]
+        is_proper = not book.is_counted(concept) and not book.lexicon.plurals[concept]
         if is_added or is_proper:
             own["look_scores"][0] = np.float32(0)
         return seen._replace(scores=scores, extras={**seen.extras, **own}), stand_in
@@ -112,7 +111,7 @@ class NamedDecoding(PlannedDecoding):
             for at, x in enumerate(written)
             if at
             and x.token in bare
-            and written[at - 1].word == self.planning.lexicon.article
+            and written[at - 1].word == self.book.lexicon.article
             and written[at - 1].token != UNKNOWN
         }
         return record([x for at, x in enumerate(written) if at not in dropped])

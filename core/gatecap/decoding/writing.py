@@ -10,7 +10,9 @@ import numpy as np
 from gatecap.backend import Perception
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.plan import Class, Number, Phrase, Planning, Role, is_artwork
+from gatecap.decoding.findings import find, is_artwork, photo_itself
+from gatecap.decoding.phrases import Class, Number, Phrase, Phrasebook, Role
+from gatecap.decoding.plan import choose
 from gatecap.decoding.prefix import Opening, PrefixReader
 from gatecap.decoding.rules import BannedPhrases, Rule, forbidden_word
 from gatecap.decoding.search import Constraints, Finish, Search, Written, constraints_of
@@ -44,7 +46,7 @@ class PlannedFinish:
     """A `Finish` that also shows how its caption was planned."""
 
     record: Finish
-    planning: Planning
+    book: Phrasebook
     seen: Perception
     plan: Plan
 
@@ -56,10 +58,10 @@ class PlannedDecoding:
     def __init__(self, manifest: Manifest, lexicon: Lexicon) -> None:
         self._manifest, self._lexicon = manifest, lexicon
         self.labels = LabelTable(manifest.labels, TOKENIZERS[manifest.tokenizer])
-        self.planning = Planning(lexicon, self.labels)
+        self.book = Phrasebook(lexicon, self.labels)
         self._first_slot = len(joiners := Vocabulary(manifest.vocabulary))
         self._vocabulary = Vocabulary([*joiners.words, *(f"<{x}>" for x in range(lexicon.slots))])
-        self._prefixes = PrefixReader(self.planning, joiners)
+        self._prefixes = PrefixReader(self.book, joiners)
         self._articles = {x: form for form, own in lexicon.article_forms.items() for x in own}
         known = (*joiners.words, *lexicon.article_forms, *lexicon.words, *lexicon.looks)
         spelling = manifest.spelling or sentence_case()
@@ -100,22 +102,22 @@ class PlannedDecoding:
         )
         search = Search(constraints, condition.ravel(), self._manifest.decoder.state_size)
         record = partial(self._record, seen, plan, constraints)
-        return search, PlannedFinish(record, self.planning, seen, plan)
+        return search, PlannedFinish(record, self.book, seen, plan)
 
     def plan(self, seen: Perception, constraints: Constraints) -> tuple[Plan, Opening]:
-        planning, given = self.planning, len(constraints.prefix)
+        book, given = self.book, len(constraints.prefix)
         level = self._lexicon.levels[constraints.detail]
 
         def allows(words: Sequence[str]) -> bool:
             return not forbidden_word(constraints.vetoes, (), tuple(words))
 
-        found = planning.found(seen, allows)
+        found = find(book, seen, allows)
         opening = self._prefixes.read(constraints.typed_prefix, found)
         said = list({x.concept: x for x in opening.said if isinstance(x, Phrase)}.values())
         if len(said) >= self._lexicon.slots:
             opening, said = Opening([]), []
         rest = self._prefixes.fit(opening, found)
-        photo = planning.photo(seen, allows)
+        photo = photo_itself(book, seen, allows)
         frames = [x for x in rest if x.role == Role.FRAME]
         is_pictured = is_artwork(seen) or any(
             x.is_main or x.mention >= _TONE_MENTION for x in frames
@@ -128,8 +130,8 @@ class PlannedDecoding:
 
         def within(most: int) -> list[Phrase]:
             if said and not (rest and rest[0].is_main):  # the prefix has the subject
-                return planning.choose([said[0], *rest], level, most + 2)[1:]
-            return planning.choose(rest, level, most) if rest else []
+                return choose(book, [said[0], *rest], level, most + 2)[1:]
+            return choose(book, rest, level, most) if rest else []
 
         room = constraints.max_words - given
         chosen = within(min(room, level.most_words))
@@ -142,13 +144,13 @@ class PlannedDecoding:
 
     def _article_first(self, phrases: Sequence[Phrase]) -> Rule:
         """The text has "in uniform", but "in blue uniform" only by a slip."""
-        counted = (x for x in phrases if self.planning.is_counted(x.concept))
+        counted = (x for x in phrases if self.book.is_counted(x.concept))
         openings = {self._spell(x)[0] for x in counted if x.number == Number.ONE and x.looks}
         links = set(self._manifest.vocabulary) - set(self._lexicon.determiners)
         return lambda words: openings if words and words[-1] in links else ()
 
     def _spell(self, phrase: Phrase) -> tuple[str, ...]:
-        return tuple(word for word, _ in self.planning.words_of(phrase))
+        return tuple(word for word, _ in self.book.words_of(phrase))
 
     def _record(
         self, seen: Perception, plan: Plan, constraints: Constraints, written: Sequence[Written]
@@ -159,7 +161,7 @@ class PlannedDecoding:
         for at in range(given, len(kept)):
             words.append(self._word(kept, at, plan))
         said = [x for at, x in enumerate(plan.phrases, self._first_slot) if _has(kept, at)]
-        things = [x.true for x in said if self.planning.is_thing(x.concept)]
+        things = [x.true for x in said if self.book.is_thing(x.concept)]
         things = things or [x.true for x in said if x.is_main]
         confidence = math.prod(things) if plan.found else 0.0
         familiarity = seen.familiarity or 0.0
@@ -189,12 +191,12 @@ class PlannedDecoding:
             for at, x in enumerate(written[: plan.most_words])
             if (phrase := self._phrase(x, plan))
             and not _has(written[at + 1 :], x.token)
-            and not self.planning.is_a(phrase.concept, Class.UNFINISHED)
+            and not self.book.is_a(phrase.concept, Class.UNFINISHED)
         }
-        things = {at: x for at, x in ends.items() if self.planning.is_thing(x.concept)}
+        things = {at: x for at, x in ends.items() if self.book.is_thing(x.concept)}
         doers = [x.concept for x in things.values() if Role.FRAME not in x.role]
         # "A dog sitting" is whole, unlike "a printer sitting" and "a man in a hat sitting".
-        if len(doers) != 1 or not self.planning.is_a(doers[0], Class.GREGARIOUS):
+        if len(doers) != 1 or not self.book.is_a(doers[0], Class.GREGARIOUS):
             ends = things
         fluent = _fluent(written, things)
         kept = written[: max([given, *(at for at in ends if at <= fluent)])]
@@ -229,16 +231,14 @@ class PlannedDecoding:
                 text = self._articles.get(written[at + 1].word, text)
             return Word(text, *numbers, False)
         left = sum(x.token == token for x in written[at:])
-        is_name = left <= len(self.planning.name_of(phrase))
+        is_name = left <= len(self.book.name_of(phrase))
         is_object = is_name and self._is_object(phrase)
-        true = round(self.planning.words_of(phrase)[-left][1], _DIGITS)
+        true = round(self.book.words_of(phrase)[-left][1], _DIGITS)
         return Word(text, *numbers, is_object, true, phrase.box if is_object else None)
 
     def _is_object(self, phrase: Phrase) -> bool:
-        planning = self.planning
-        return planning.is_thing(phrase.concept) and not planning.is_a(
-            phrase.concept, Class.ABSTRACT
-        )
+        book = self.book
+        return book.is_thing(phrase.concept) and not book.is_a(phrase.concept, Class.ABSTRACT)
 
     def _objects(
         self, found: Sequence[Phrase], said: Sequence[Phrase]
@@ -251,7 +251,7 @@ class PlannedDecoding:
             for x in sorted(filter(self._is_object, found), key=lambda x: -x.true)
             if x.is_main
             or x.concept in named
-            or (x.true >= least and not self.planning.is_a(x.concept, Class.NEEDS_LOOK))
+            or (x.true >= least and not self.book.is_a(x.concept, Class.NEEDS_LOOK))
         ]
         labels = self._manifest.labels
         return tuple(

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from gatecap.bundle.folder import SPACE, Bundle
 from gatecap.bundle.lexicon import Level
 from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
-from gatecap.decoding.plan import OUTPUTS
+from gatecap.decoding.findings import OUTPUTS
 from gatecap.errors import SetupError
 from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_statistics
 from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse, phrases_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatecap.arrays import Ints
-from gatecap.decoding.plan import Number
+from gatecap.decoding.phrases import Number
 from gatecap.text.labels import lineage
 from gatecap_trainer.captioner.names import Name
 

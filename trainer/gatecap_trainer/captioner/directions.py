@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gatecap.decoding.plan import MANY, PLURAL
+from gatecap.decoding.phrases import MANY, PLURAL
 from gatecap_trainer.captioner.concepts import Concepts, Parse, phrases_of
 from gatecap_trainer.captioner.names import Name, takes_an
 from gatecap_trainer.captioner.tables import as_bytes

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap.decoding.plan import NUMBERS
+from gatecap.decoding.phrases import NUMBERS
 from gatecap_trainer.captioner.directions import PROBES
 from gatecap_trainer.captioner.pixels import TONES
 from gatecap_trainer.captioner.settings import Topics

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatecap.decoding.plan import NUMBERS, Number, Role
+from gatecap.decoding.phrases import NUMBERS, Number, Role
 from gatecap.text.vocabulary import END, START, Vocabulary
 from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse, Phrase, phrases_of
 from gatecap_trainer.captioner.settings import Writing

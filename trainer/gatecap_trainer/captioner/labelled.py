@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gatecap.arrays import Pixels
 from gatecap.bundle.manifest import Preprocessing
-from gatecap.decoding.plan import COUNTS, PLURAL
+from gatecap.decoding.phrases import COUNTS, PLURAL
 from gatecap.errors import SetupError
 from gatecap.images import LOCAL_LIMITS, read_pixels
 from gatecap.text.labels import LabelTable

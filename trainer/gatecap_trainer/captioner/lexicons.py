@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatecap.bundle.lexicon import Level, Lexicon
-from gatecap.decoding.plan import Class
+from gatecap.decoding.phrases import Class
 from gatecap_trainer.captioner.concepts import Concepts
 from gatecap_trainer.captioner.evidence import CLASSES
 from gatecap_trainer.captioner.names import takes_an

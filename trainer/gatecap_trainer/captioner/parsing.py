@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gatecap.decoding.plan import COUNTS, MANY, PLURAL, Number
+from gatecap.decoding.phrases import COUNTS, MANY, PLURAL, Number
 from gatecap.text.labels import LabelTable
 from gatecap.text.vocabulary import split_words
 from gatecap_trainer.captioner import lexicon

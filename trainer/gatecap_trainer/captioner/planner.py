@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap.decoding.plan import NUMBERS
+from gatecap.decoding.phrases import NUMBERS
 from gatecap_trainer.captioner.evidence import (
     CLASSES,
     SCALE,

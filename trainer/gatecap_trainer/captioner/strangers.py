@@ -1,7 +1,7 @@
 """Pairs of things that the text never puts one on or in the other.
 
-Most tripods in the text have a camera on them, so a writer that was shown no such pair writes
-"a man on a tripod". It is taught a link that claims less.
+Most toolboxes in the text have tools in them, so a writer that was shown no such pair writes
+"a man in a toolbox". It is taught a link that claims less.
 """
 
 import random
@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from gatecap.decoding.plan import Number
+from gatecap.decoding.phrases import Number
 from gatecap.text.labels import lineage
 from gatecap_trainer.captioner.concepts import Concepts, Parse, Phrase, phrases_of
 

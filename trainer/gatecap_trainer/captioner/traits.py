@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gatecap.decoding.plan import NUMBERS
+from gatecap.decoding.phrases import NUMBERS
 from gatecap.text.labels import lineage
 from gatecap_trainer.captioner.concepts import Concepts
 from gatecap_trainer.captioner.evidence import CLASSES

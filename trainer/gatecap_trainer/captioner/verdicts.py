@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gatecap.arrays import Floats
-from gatecap.decoding.plan import NUMBERS, PLURAL
+from gatecap.decoding.phrases import NUMBERS, PLURAL
 from gatecap.text.labels import lineage
 from gatecap_trainer.captioner.concepts import Concepts, Parse, phrases_of
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gatecap.decoding.plan import Number, Role
+from gatecap.decoding.phrases import Number, Role
 from gatecap.text.vocabulary import END, SPECIAL_TOKENS
 from gatecap_trainer.captioner.settings import Writing
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gatecap import Caption
-from gatecap.decoding.plan import PROBABLE, Class, Look, Number, Phrase
+from gatecap.decoding.findings import PROBABLE, consider
+from gatecap.decoding.phrases import Class, Look, Number, Phrase
 from gatecap.decoding.rules import forbidden_word
 from gatecap.decoding.search import Constraints
 from gatecap.decoding.writing import PlannedFinish
@@ -29,7 +30,7 @@ def subjects(finish: PlannedFinish) -> list[tuple[str, float]]:
 def considered(finish: PlannedFinish, caption: Caption, rules: Constraints) -> list[Considered]:
     """Each of the planner's choices, followed by those of its looks that are probably true."""
     rows = []
-    for phrase in finish.planning.considered(finish.seen):
+    for phrase in consider(finish.book, finish.seen):
         if phrase.true:
             fate = _fate(finish, phrase, caption, rules)
             rows.append(Considered(_name(finish, phrase), phrase.true, phrase.mention, fate))
@@ -38,16 +39,16 @@ def considered(finish: PlannedFinish, caption: Caption, rules: Constraints) -> l
 
 
 def _fate(finish: PlannedFinish, phrase: Phrase, caption: Caption, rules: Constraints) -> str:
-    planning, plan = finish.planning, finish.plan
-    level, name = planning.lexicon.levels[rules.detail], planning.name_of(phrase)
+    book, plan = finish.book, finish.plan
+    level, name = book.lexicon.levels[rules.detail], book.name_of(phrase)
     if phrase.true < PROBABLE:
         return "probably false"
-    kept = next((x for x in plan.phrases if x.concept in planning.lineage(phrase.concept)), None)
+    kept = next((x for x in plan.phrases if x.concept in book.lineage(phrase.concept)), None)
     is_banned = forbidden_word(rules.vetoes, (), name)
     if kept and kept.concept != phrase.concept:
         return f'{"banned" if is_banned else "given way"}, so it is "{_name(finish, kept)}"'
     if kept:
-        words, own = tuple(x.word for x in caption.words), planning.name_of(kept)
+        words, own = tuple(x.word for x in caption.words), book.name_of(kept)
         is_said = any(words[at : at + len(own)] == own for at in range(len(words)))
         return WRITTEN if is_said else "planned, but the writer could not fit it"
     if is_banned:
@@ -56,13 +57,13 @@ def _fate(finish: PlannedFinish, phrase: Phrase, caption: Caption, rules: Constr
         return "it does not go with the subject, or is said already"
     if phrase.true < level.true:
         return "not sure enough"
-    if planning.is_a(phrase.concept, Class.NEEDS_LOOK):
+    if book.is_a(phrase.concept, Class.NEEDS_LOOK):
         return "nothing sure to say of it"
     return "few would mention it" if phrase.mention < level.mention else "no room"
 
 
 def _looks(finish: PlannedFinish, phrase: Phrase, rules: Constraints) -> Iterator[Considered]:
-    lexicon = finish.planning.lexicon
+    lexicon = finish.book.lexicon
     kept = next(x for x in finish.plan.phrases if x.concept == phrase.concept)
 
     def fate(look: Look) -> str:
@@ -79,5 +80,5 @@ def _looks(finish: PlannedFinish, phrase: Phrase, rules: Constraints) -> Iterato
 
 
 def _name(finish: PlannedFinish, phrase: Phrase) -> str:
-    planning = finish.planning
-    return planning.labels.tokenizer.join(planning.name_of(replace(phrase, number=Number.ONE)))
+    book = finish.book
+    return book.labels.tokenizer.join(book.name_of(replace(phrase, number=Number.ONE)))
