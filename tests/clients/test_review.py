@@ -225,7 +225,9 @@ def test_other_sites_and_users_are_refused(review):
         ]:
             assert page.post(path, headers=headers).status_code == 403
         assert captions("out.csv")["a.jpg"] == "mine"
-        assert "frame-ancestors 'none'" in page.get("").headers["Content-Security-Policy"]
+        sent = page.get("").headers
+        assert "frame-ancestors 'none'" in sent["Content-Security-Policy"]
+        assert sent["Cross-Origin-Resource-Policy"] == sent["Referrer-Policy"] == "same-origin"
 
 
 def test_a_running_job_is_waited_for(review):

@@ -46,7 +46,9 @@ def test_each_patch_ends_in_a_token_and_no_token_is_empty(tower, tokens):
 
 def test_with_no_merging_the_photos_vector_is_the_publishers(tower):
     images, model = noise(2, 3, 48, 48), tower.vision_model
-    whole = RegionTower(model, 3, {})(images)[0]
+    whole, cells = RegionTower(model, 3, {})(images)
+    assert cells.shape == (2, 9, 32)
+    assert not torch.allclose(cells[:, 0], cells[:, 1])
     torch.testing.assert_close(whole, model(images).pooler_output, atol=1e-4, rtol=0)
 
 

@@ -5,9 +5,8 @@ import torch
 
 from gatecap.text.labels import lineage
 from gatecap_trainer.captioner.names import builtin_names
-from gatecap_trainer.captioner.regions import cell_boxes, region_encoder
+from gatecap_trainer.captioner.regions import cell_boxes
 from gatecap_trainer.data.corpus import build_corpus
-from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.recipes.loading import load_recipe
 from support.tiny_training import SENTENCES
 
@@ -53,15 +52,6 @@ def test_lines_that_describe_no_picture_are_dropped():
     corpus = build_corpus([*SENTENCES, *lines, kept], rules)
     assert corpus.dropped == {"describing no picture": 2}
     assert kept in [sentence.plain for sentence in corpus.sentences]
-
-
-def test_regions_leave_the_whole_photos_features_as_they_were(world):
-    recipe = load_recipe("default", [f"encoder.name={world.siglip}"])
-    encoder, pixels = load_image_encoder(recipe.encoder), torch.randint(255, (2, 32, 32, 3))
-    features, regions = region_encoder(recipe.encoder)(pixels)
-    torch.testing.assert_close(features, encoder(pixels), atol=1e-4, rtol=0)
-    assert regions.shape == (2, 4, 32)
-    assert not torch.allclose(regions[:, 0], regions[:, 1])
 
 
 def test_a_box_surrounds_the_cells_that_match():

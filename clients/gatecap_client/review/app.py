@@ -20,9 +20,9 @@ from gatecap_client.review.session import Session
 
 _SIDES = {"card": 800, "large": 4096}
 _HEADERS = {
-    "Content-Security-RunFlags": "frame-ancestors 'none'",
-    "Cross-Origin-Resource-RunFlags": "same-origin",
-    "Referrer-RunFlags": "same-origin",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 _IN_USE = "A job is writing this output just now."
