@@ -13,6 +13,7 @@ from gatecap.text.tokenizer import SCRIPT_TOKENIZER, spaced_out
 ReviewState = Literal["accepted", "corrected", "rejected", "kept"]
 # On the review page, by editing the output, by deleting a row of it, or through --from.
 ReviewSource = Literal["page", "edit", "deletion", "import"]
+NO_CAPTION = Caption("", (), (), (), "")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Review:
 
     def apply(self, caption: Caption | None) -> Caption:
         """`reviewed` in gatecap/display/photo.js does the same on a page."""
-        caption = caption or Caption("", (), (), (), "")
+        caption = caption or NO_CAPTION
         is_open = self.state == "kept"
         warnings = caption.warnings if is_open else ()
         caption = replace(caption, objects=self._objects(caption), warnings=warnings)

@@ -25,7 +25,6 @@ class Draft:
 
     search: Search
     finish: Finish
-    perception: Perception
     warnings: tuple[str, ...] = ()  # about the photo's file
     caption: Caption | None = None
 
@@ -70,7 +69,7 @@ class Pipeline:
         return begun
 
     def draft(self, perception: Perception, constraints: Constraints) -> Draft:
-        return Draft(*self.decoding.start(perception, constraints), perception)
+        return Draft(*self.decoding.start(perception, constraints))
 
     def complete(self, begun: Sequence[Draft | Caption], decoder: Stepper) -> list[Caption]:
         """Decode these photos together, to the end."""

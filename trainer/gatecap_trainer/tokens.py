@@ -44,7 +44,3 @@ def token_rows(sentences: Sequence[Tokens], vocabulary: Vocabulary) -> Ints:
     for row, tokens in zip(rows, sentences, strict=True):
         row[: len(tokens) + 1] = [*vocabulary.encode(tokens), END]
     return rows
-
-
-def row_words(row: Ints, vocabulary: Vocabulary) -> list[str]:
-    return [vocabulary.tokens[token] for token in row.tolist() if token not in (PAD, END)]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -14,7 +13,7 @@ from gatecap import Caption, ImageError, Limits, OptionError, Options
 from gatecap.backend import Backend
 from gatecap.bundle.folder import Bundle
 from gatecap.encoder.cache import Precision
-from gatecap.images import open_file, read_image, read_thumbnail
+from gatecap.images import encode_thumbnail, open_file, read_image
 from gatecap.images.limits import unreadable
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.pipeline import Draft, Pipeline
@@ -126,9 +125,7 @@ class Task:
     def thumbnail(self, file: BinaryIO) -> bytes | None:
         if self.thumbnail_side is None:
             return None
-        encoded = BytesIO()
-        read_thumbnail(file, self.thumbnail_side, self.limits).save(encoded, "WEBP", quality=60)
-        return encoded.getvalue()
+        return encode_thumbnail(file, self.thumbnail_side, self.limits, "WEBP", quality=60)
 
 
 def complete(model: Model, batch: Sequence[StartedPhoto]) -> list[Result]:

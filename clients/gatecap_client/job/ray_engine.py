@@ -105,8 +105,9 @@ def _connected(address: str, model: LocalModel, workers: int | None) -> Iterator
             ray.init(address, **quiet)
         else:
             cpus = model.threads * (workers or max(1, core_count() // model.threads))
-            # Even with the dashboard and usage statistics off, Ray would start a process that
-            # asks the cloud providers' metadata addresses where it runs. No setting stops it.
+            # No public setting serves. With `include_dashboard=False` and usage statistics off, Ray
+            # 2.61 still starts its API server, which asks the cloud providers' metadata addresses
+            # where it runs before it looks at whether statistics are wanted.
             with mock.patch("ray._private.node.Node.start_api_server"):
                 ray.init(LOCAL, num_cpus=cpus, include_dashboard=False, **quiet)
     except (OSError, RuntimeError, ValueError) as error:

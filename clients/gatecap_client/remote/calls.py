@@ -5,7 +5,7 @@ import random
 import re
 import ssl
 import time
-from io import BufferedIOBase, BytesIO
+from io import BufferedIOBase
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import grpc
 
 from gatecap import GatecapError, ImageError, Limits, OptionError, Options, SetupError
 from gatecap.errors import ImageTooLargeError
-from gatecap.images import ImageSource, open_file, read_thumbnail
+from gatecap.images import ImageSource, encode_thumbnail, open_file
 from gatecap.images.limits import read_whole
 from gatecap_client.remote.errors import ServerError, UnavailableError
 from gatecap_protos.messages import ERROR_KEY, options_to_message
@@ -141,9 +141,7 @@ def _encode(image: ImageSource) -> bytes:
         except ImageError as error:
             raise _name_file(error, image) from None
     # At full size and without loss, so that the gateway sees what the library would.
-    file = BytesIO()
-    read_thumbnail(image, _SENDABLE.max_pixels, _SENDABLE).save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    return encode_thumbnail(image, _SENDABLE.max_pixels, _SENDABLE, "PNG", compress_level=1)
 
 
 def _name_file(error: GatecapError, image: ImageSource | None) -> GatecapError:

@@ -26,6 +26,7 @@ __all__ = [
     "Decoded",
     "ImageSource",
     "Limits",
+    "encode_thumbnail",
     "is_blank",
     "open_file",
     "read_image",
@@ -70,6 +71,15 @@ def read_thumbnail(source: ImageSource, side: int, limits: Limits | None = None)
 
     # A decoder keeps at least one and a half times the side that is asked of it.
     return _rendered(source, math.ceil(side / 1.5), limits or Limits(), render)[0]
+
+
+def encode_thumbnail(
+    source: ImageSource, side: int, limits: Limits, format: str, **settings: int
+) -> bytes:
+    """A thumbnail as a file's content. `format` and `settings` are those of Pillow's `save`."""
+    file = BytesIO()
+    read_thumbnail(source, side, limits).save(file, format, **settings)
+    return file.getvalue()
 
 
 def read_small_image(data: bytes, preprocessing: Preprocessing, limits: Limits) -> Decoded | None:

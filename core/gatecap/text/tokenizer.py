@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Protocol
 
 # `\w` leaves out combining marks, which Hebrew, Arabic, Indic and Thai words need.
 _MARKS = "".join(chr(c) for c in range(0x300, 0x1B00) if unicodedata.category(chr(c))[0] == "M")
@@ -23,19 +22,10 @@ _CHARACTER = re.compile(rf"((?=\w)[{UNSPACED_BLOCKS}][{ATTACHED_MARKS}]*)")
 _MIN_SCRIPTS_SHARE = 0.02
 
 
-class Tokenizer(Protocol):
-    """Stored bundles depend on what a name means, so a change of behaviour needs a new name."""
-
-    name: str
-
-    def split(self, text: str) -> list[str]: ...
-
-    def join(self, tokens: Iterable[str]) -> str: ...
-
-
-class WordTokenizer:
+class Tokenizer:
     """Lower-case words without punctuation. "man's" and "t-shirt" each stay one word."""
 
+    # Stored bundles depend on what a name means, so a change of behaviour needs a new name.
     name = "words"
 
     def split(self, text: str) -> list[str]:
@@ -45,7 +35,7 @@ class WordTokenizer:
         return " ".join(tokens)
 
 
-class ScriptTokenizer:
+class ScriptTokenizer(Tokenizer):
     """As "words", but each character of a script without spaces is a token, with its marks."""
 
     name = "scripts"
@@ -67,7 +57,7 @@ class ScriptTokenizer:
         return text
 
 
-WORD_TOKENIZER: Tokenizer = WordTokenizer()
+WORD_TOKENIZER = Tokenizer()
 SCRIPT_TOKENIZER: Tokenizer = ScriptTokenizer()
 TOKENIZERS = {x.name: x for x in (WORD_TOKENIZER, SCRIPT_TOKENIZER)}
 

@@ -1,14 +1,13 @@
 """The web page: its one file, and its own route for a caption with the picture that was seen."""
 
 import base64
-from io import BytesIO
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from gatecap import Limits, display
-from gatecap.images import read_thumbnail
+from gatecap.images import encode_thumbnail
 from gatecap_serving.http.options import parse_options
 from gatecap_serving.http.uploads import received, unless_hung_up
 from gatecap_serving.inference.stages import FixedCapacity, Stage, Stages
@@ -45,6 +44,4 @@ def router(service: Service) -> APIRouter:
 
 
 def _preview(image: bytes, limits: Limits) -> bytes:
-    jpeg = BytesIO()
-    read_thumbnail(image, _PREVIEW_SIDE, limits).save(jpeg, "JPEG", quality=85)
-    return jpeg.getvalue()
+    return encode_thumbnail(image, _PREVIEW_SIDE, limits, "JPEG", quality=85)

@@ -78,8 +78,7 @@ def ablate(
                 texts = run_variant(job, recipe_name, changes or (), variant, seed, test)
                 found.append(tokenise(texts, test.references).scores(chosen))
                 log.info("%s, seed %d: CIDEr %s", variant, seed, points(found[-1]["CIDEr"]))
-    rows = list(_rows(scores))
-    print(json.dumps(scores, indent=2) if as_json else aligned(rows, "<".ljust(len(rows[0]), ">")))
+    print(json.dumps(scores, indent=2) if as_json else aligned(list(_rows(scores))))
 
 
 def _rows(scores: Scores) -> Iterator[tuple[str, ...]]:

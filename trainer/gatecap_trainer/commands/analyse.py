@@ -103,4 +103,4 @@ def _tables(report: Mapping[str, Any]) -> str:
             types, frequency = own["usage"][kind].values()
             shown = "-" if frequency is None else f"{frequency:.0f}"
             usage.append([kind.capitalize(), name, str(types), shown])
-    return f"{aligned(matching, '<<>>>')}\n\n{aligned(usage, '<<>>')}"
+    return f"{aligned(matching, '<<')}\n\n{aligned(usage, '<<')}"

@@ -1,7 +1,6 @@
 """`gatecap explain`."""
 
 import logging
-from io import BytesIO
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from gatecap import ImageError, Options, SetupError
 from gatecap.arrays import Pixels
 from gatecap.bundle.folder import Bundle
 from gatecap.files import write_text
-from gatecap.images import LOCAL_LIMITS, read_pixels, read_thumbnail
+from gatecap.images import LOCAL_LIMITS, encode_thumbnail, read_pixels
 from gatecap.onnx_backend import OnnxBackend
 from gatecap.options import Detail
 from gatecap.pipeline import Pipeline
@@ -55,9 +54,8 @@ def explain(
     options = Options(detail=detail, banned=ban or (), prefix=prefix)
     bundle, source = Bundle.open(model), Run.open(run) if run else None
     try:
-        jpeg = BytesIO()
         pixels = read_pixels(path, bundle.manifest.preprocessing, LOCAL_LIMITS)
-        read_thumbnail(path, _THUMBNAIL_SIDE, LOCAL_LIMITS).save(jpeg, "JPEG", quality=85)
+        jpeg = encode_thumbnail(path, _THUMBNAIL_SIDE, LOCAL_LIMITS, "JPEG", quality=85)
     except ImageError as error:
         log.error("gatecap: %s", error)
         raise typer.Exit(_IMAGE_FAILED) from error
@@ -66,7 +64,7 @@ def explain(
     explained = explain_words(pixels, Pipeline(bundle.manifest), OnnxBackend(bundle), options)
     name = path.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
     try:
-        write_text(output, render(name, jpeg.getvalue(), explained, nearest))
+        write_text(output, render(name, jpeg, explained, nearest))
     except OSError as error:
         raise SetupError(f"cannot write {output}: {error.strerror}.") from error
     print(explained.caption.text)

@@ -109,10 +109,7 @@ def representations(
         for row in rows:
             measures[row], spaces[row] = experiments[ROWS[row].needs].run(row, metrics)
             log.info("%s: CIDEr %s on the test photos", row, points(measures[row]["CIDEr"]))
-    table = list(_table(measures))
-    print(
-        json.dumps(measures, indent=2) if as_json else aligned(table, "<".ljust(len(table[0]), ">"))
-    )
+    print(json.dumps(measures, indent=2) if as_json else aligned(list(_table(measures))))
     if figure:
         save_figure(draw_maps(spaces), figure)
         log.info("Wrote %s.", figure)

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import chardet
 import numpy as np
 
 from gatecap.errors import SetupError
 from gatecap.options import MAX_WORDS
 from gatecap.text.tokenizer import TOKENIZERS, Tokenizer, is_character, tokenizer_for
-from gatecap_trainer.data.language import is_english
 from gatecap_trainer.recipes.schema import AUTO, Text
 from gatecap_trainer.tokens import Sentence
 from gatecap_trainer.vector_cache import key_of
 
 MIN_SENTENCES = 20
+_LANGUAGE_SAMPLE = 500  # sentences
 _CHARACTERS_A_WORD = 2  # in a script without spaces, for the limits on length
 
 # What people write when the picture to be described did not load.
@@ -101,7 +102,7 @@ def build_corpus(texts: Iterable[str], rules: Text) -> Corpus:
     sentences = drop(f"words seen under {rules.min_count} times", passes < rules.min_count)
 
     if rules.english == AUTO:
-        rules = rules.model_copy(update={"english": is_english(sentences)})
+        rules = rules.model_copy(update={"english": _is_english(sentences)})
     used = {word for sentence in sentences for word in sentence.tokens}
     common = (word for word in used if counts[word] >= rules.min_count)
     corpus = Corpus(
@@ -134,6 +135,14 @@ def _distinct(
             distinct[first.tokens] = Sentence(first.tokens, text)
         keys.append(first.tokens)
     return list(distinct.values()), keys
+
+
+def _is_english(sentences: Sequence[Sentence]) -> bool:
+    """`sentences` are shuffled. Accented words are left out, or a menu would pass for French."""
+    words = [word for sentence in sentences[:_LANGUAGE_SAMPLE] for word in sentence.tokens]
+    plain = [word for word in words if word.isascii()]
+    language = chardet.detect(" ".join(plain).encode())["language"]
+    return language == "en" and len(plain) > len(words) / 2
 
 
 def _length(sentence: Sentence) -> int:

@@ -27,17 +27,12 @@ class LabelChoice:
         return self.table.labels == (NO_OBJECT,)
 
 
-def labels_named(words: Sequence[str], table: LabelTable) -> set[Label]:
-    """By any of their forms. A word that names none gets a warning."""
-    found = {word: table.find(table.tokenizer.split(word)) for word in words}
+def without(choice: LabelChoice, words: Sequence[str]) -> LabelChoice:
+    """The choice less the labels that these words name. A word that names none gets a warning."""
+    found = {word: choice.table.find(choice.table.tokenizer.split(word)) for word in words}
     if others := [word for word, index in found.items() if index is None]:
         log.warning("Warning: --not-objects has %s, not among the object words.", quoted(others))
-    return {table.labels[index] for index in found.values() if index is not None}
-
-
-def without(choice: LabelChoice, words: Sequence[str]) -> LabelChoice:
-    """Less the labels that these words name."""
-    if not (removed := labels_named(words, choice.table)):
+    if not (removed := {choice.table.labels[at] for at in found.values() if at is not None}):
         return choice
     if choice.detector == "box":
         raise SetupError("the box detector has its own labels. Leave out --not-objects.")

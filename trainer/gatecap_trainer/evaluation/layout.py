@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 
-def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
-    """`sides` has "<" or ">" for each column."""
+def aligned(rows: Sequence[Sequence[str]], sides: str = "<") -> str:
+    """The rows as a table. `sides` has "<" or ">" for the first columns, and the rest get ">"."""
+    sides = sides.ljust(len(rows[0]), ">")
     widths = [max(cell_len(row[place]) for row in rows) for place in range(len(sides))]
 
     def pad(cell: str, side: str, width: int) -> str:

@@ -87,7 +87,7 @@ def score_captions(
 
 def quick_cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> PhotoScores:
     """Each photo's CIDEr, with no Java. The mean is the corpus score."""
-    return _tokenise("plain", captions, references).photo_ciders()
+    return tokenise(captions, references, use_java=False).photo_ciders()
 
 
 def choose_metrics(wanted: Collection[str] | None) -> tuple[str, ...]:
@@ -105,20 +105,16 @@ def choose_metrics(wanted: Collection[str] | None) -> tuple[str, ...]:
     return tuple(wanted)
 
 
-def tokenise(captions: Sequence[str], references: Sequence[Sequence[str]]) -> Tokenised:
-    """With Stanford's tokeniser for English, where there is Java."""
-    return _tokenise("PTB" if has_java() else "plain", captions, references)
-
-
-def _tokenise(
-    english: str, captions: Sequence[str], references: Sequence[Sequence[str]]
+def tokenise(
+    captions: Sequence[str], references: Sequence[Sequence[str]], *, use_java: bool = True
 ) -> Tokenised:
+    """Choose a tokeniser and apply it. English gets Stanford's, where there is Java."""
     if len(captions) != len(references):
         raise ValueError(f"{len(captions)} captions, but references for {len(references)}")
     if not captions:
         raise SetupError("there are no captions to score.")
     texts = [text for own in references for text in own]
-    name = tokeniser_for(texts, english)
+    name = tokeniser_for(texts, "PTB" if use_java and has_java() else "plain")
     lines = iter(TOKENISERS[name]([*captions, *texts]))
     tokenised = [next(lines) for _ in captions]
     kept = [[line for _ in own if (line := next(lines))] for own in references]

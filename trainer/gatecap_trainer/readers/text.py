@@ -58,10 +58,10 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
     return Decoded(text, encoding)
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """With a warning where a code page was guessed."""
-    text, used = decode(path, encoding)
-    if encoding is None and is_code_page(used):
+def read_text(path: Path) -> str:
+    """The file's text, with a warning if a code page had to be guessed."""
+    text, used = decode(path)
+    if is_code_page(used):
         log.warning(
             'Warning: %s was read as %s, as in "%s". If that is wrong, save it as UTF-8.',
             path,

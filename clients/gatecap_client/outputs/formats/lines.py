@@ -9,7 +9,7 @@ from gatecap_client.escaping import printable
 from gatecap_client.outputs.formats.base import NAME, REVIEW_STATE, TAG, Row, RowError, RowFormat
 from gatecap_client.outputs.formats.reading import decoded, json_rows
 from gatecap_client.outputs.formats.text_sidecar import with_trigger, without_trigger
-from gatecap_client.results import Photo, Result
+from gatecap_client.results import NO_CAPTION, Photo, Result
 
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
@@ -35,7 +35,7 @@ class JsonLines(RowFormat):
     lists_failures = has_sentence = True
     tag_key = TAG
     other_keys = (
-        *(x for x in Caption("", (), (), (), "").to_dict() if x != "text"),
+        *(x for x in NO_CAPTION.to_dict() if x != "text"),
         "error",
         REVIEW_STATE,
     )

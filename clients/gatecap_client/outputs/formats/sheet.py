@@ -10,7 +10,7 @@ from gatecap import Caption, DetectedObject
 from gatecap.display import as_sentence
 from gatecap_client.outputs.formats.base import Contents, Row, keywords_of
 from gatecap_client.outputs.formats.table import Csv, inert
-from gatecap_client.results import Result
+from gatecap_client.results import NO_CAPTION, Result
 
 
 class Sheet(Csv):
@@ -31,7 +31,7 @@ class Sheet(Csv):
         self.layout |= {"columns": [file_column], "encoding": "utf-8-sig"}
 
     def row(self, result: Result) -> Row:
-        caption = result.caption or Caption("", (), (), (), "")
+        caption = result.caption or NO_CAPTION
         keywords = keywords_of(caption)
         state = result.review and result.review.state
         cells = {

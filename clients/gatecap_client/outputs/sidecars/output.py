@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gatecap import Caption, SetupError
+from gatecap import SetupError
 from gatecap_client.escaping import printable
 from gatecap_client.job.entry import Entry, Place
 from gatecap_client.job.identity import Content, stamp_of
@@ -19,13 +19,12 @@ from gatecap_client.outputs.owners import Owner, assign
 from gatecap_client.outputs.sidecars.files import limit_access, read_sidecar, replace_sidecar
 from gatecap_client.outputs.sidecars.places import SidecarPlaces, beside
 from gatecap_client.outputs.stored import Pause, Run, StoredOutput
-from gatecap_client.results import Photo, Result, Review
+from gatecap_client.results import NO_CAPTION, Photo, Result, Review
 
 KEPT = "kept a sidecar that is not gatecap's; --overwrite replaces it"
 RESTORED = "sidecar written from an earlier run"
 # These would fail for every photo, so they stop the job.
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NO_CAPTION = Caption("", (), (), (), "")
 
 
 class SidecarOutput(StoredOutput):
@@ -265,7 +264,7 @@ class SidecarOutput(StoredOutput):
             ours = (*ours, format.as_ours(existing))
 
         result = entry.result(self.origin).reviewed()
-        caption = result.caption if entry.listed and result.caption else _NO_CAPTION
+        caption = result.caption if entry.listed and result.caption else NO_CAPTION
         content = format.render(caption, photo, existing, ours, by_model=not entry.is_persons)
         merged = format.merge(content, existing, ours, overwrite=overwrite)
         if format.holds_only_the_caption and not entry.listed:

@@ -11,14 +11,14 @@ from torch.nn import functional as F
 
 from gatecap import Caption
 from gatecap.errors import SetupError
-from gatecap.text.vocabulary import Vocabulary
+from gatecap.text.vocabulary import END, Vocabulary
 from gatecap_trainer.loop.fit import Losses, Stage, StepContext, fit
 from gatecap_trainer.papers.honda.decoder import GatedDecoder, Mixed
 from gatecap_trainer.papers.honda.discriminator import Discriminator, Verdict, add_noise
 from gatecap_trainer.papers.honda.losses import word_log_probs
 from gatecap_trainer.papers.honda.settings import HondaRecipe
 from gatecap_trainer.runs.job import Job
-from gatecap_trainer.tokens import PAD, Tokens, caption_tokens, row_words, token_rows
+from gatecap_trainer.tokens import PAD, Tokens, caption_tokens, token_rows
 
 STAGES = ("warm-start", "autoencoder", "text-gan", "caption-gan")
 _CONCEPT_WEIGHT, _IMAGE_WEIGHT = 10.0, 100.0
@@ -166,8 +166,8 @@ class _Game:
     def _concept_rewards(self, rows: Tensor, concepts: Tensor) -> Tensor:
         """A detected object's score, where the caption first names it."""
         rewards, unnamed = np.zeros(rows.shape, np.float32), concepts.numpy().copy()
-        for at, row in enumerate(rows.cpu().numpy()):
-            words = row_words(row, self.material.vocabulary)
+        for at, row in enumerate(rows.tolist()):
+            words = [self.material.vocabulary.tokens[x] for x in row if x not in (PAD, END)]
             for label, _, end in self.job.labels.table.mentions(words):
                 rewards[at, end - 1], unnamed[at, label] = unnamed[at, label], 0
         return torch.from_numpy(rewards)
