@@ -44,7 +44,7 @@ class Backend(Stepper, Protocol):
 def perceive_in_batches(
     run: Callable[[Pixels], Tensors], pixels: Pixels, max_batch: int, extras: Sequence[str]
 ) -> list[Perception]:
-    """For a backend whose `run` gives the graphs' outputs for up to `max_batch` photos."""
+    """Perceive any number of photos, where `run` takes up to `max_batch` at a time."""
     batches = (run(pixels[start : start + max_batch]) for start in range(0, len(pixels), max_batch))
     return [perception for outputs in batches for perception in split_outputs(outputs, extras)]
 

@@ -22,7 +22,7 @@ _WINDOWS_PAUSES = (0.05, 0.2, 0.5, 1)  # seconds
 
 
 def absolute(path: str | Path) -> Path:
-    """With `..` worked out, but links left as the user named them."""
+    """The absolute path, with `..` worked out but links left as the user named them."""
     return Path(os.path.normpath(Path(path).absolute()))
 
 
@@ -69,7 +69,7 @@ def _hidden_sibling(path: Path) -> Path:
 
 
 def draft_for(path: Path) -> Path:
-    """The same each time, so that a later run clears away what a killed one left."""
+    """A draft's path that is always the same, so that a run clears what a killed one left."""
     path = path.resolve()
     return path.with_name(f".gatecap-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}.tmp")
 

@@ -28,7 +28,7 @@ _COLLAPSED = 0.1  # the share of distinct captions
 
 
 def prepare_job(recipe: R, inputs: Inputs, folder: Path, processes: Processes) -> Job[R]:
-    """With every check that can be made early."""
+    """Read the inputs, and make every check that can be made before training."""
     method = method_named(recipe.method)
     method.check(recipe, inputs)
     if (inputs.val_images is None) != (inputs.val_captions is None):

@@ -20,7 +20,7 @@ class Matcher:
         self._entries = cache(_entries)
 
     def keys_of(self, photo: Photo, origin: Path | None) -> Iterator[Key]:
-        """The most exact first. `origin` is the folder that the photo's name starts from."""
+        """The keys that name the photo, most exact first. Its name starts from `origin`."""
         path, own = absolute(photo.path), as_key(photo.name)
         for whole in (as_key(str(path)), as_key(str(path.parent / path.stem))):
             for key in (whole[start:] for start in range(len(whole))):

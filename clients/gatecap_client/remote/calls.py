@@ -77,8 +77,8 @@ class Target:
 class Attempts:
     """The tries at one call. They share one deadline.
 
-    Not gRPC's retry flags, which stops at five tries and goes by status alone: it would send an
-    image that is too large again, as if the queue were full.
+    gRPC's retry policy cannot serve. It stops at five tries and goes by status alone, so it would
+    send an image that is too large again, as if the queue were full.
     """
 
     def __init__(self, target: Target, image: ImageSource | None = None) -> None:

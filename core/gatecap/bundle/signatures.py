@@ -17,7 +17,7 @@ _TYPES: dict[int, str] = {
 
 
 class Tensor(NamedTuple):
-    """In Triton's terms."""
+    """A graph's input or output, in Triton's terms."""
 
     name: str
     data_type: str
@@ -30,7 +30,7 @@ class Signature(NamedTuple):
 
 
 def read_signatures(bundle: Bundle) -> dict[str, Signature]:
-    """Each graph's and the ensemble's, or SetupError if the graphs do not fit together."""
+    """The graphs' and the ensemble's signatures. Raises SetupError if the graphs do not fit."""
     manifest = bundle.manifest
     signatures = {name: _read(bundle, name) for name in manifest.graph_names}
     given = {tensor.name: tensor for tensor in signatures[ENCODER].inputs}

@@ -54,7 +54,7 @@ class Picture:
     def render(
         self, size: tuple[int, int], resample: Image.Resampling, crop: float | None = None
     ) -> Image.Image:
-        """Upright and in sRGB. `crop` is the share of the shorter side a centre square keeps."""
+        """The upright sRGB picture. `crop` is the share of the shorter side to keep, centred."""
         width, height = self._extent
         left = self.size[0] - width if self._orientation.reverses_x else 0
         top = self.size[1] - height if self._orientation.reverses_y else 0
@@ -71,7 +71,7 @@ class Picture:
         return shrunk.resize(size, resample, box)
 
     def _shrunk(self, across: int, down: int, backdrop: str) -> Image.Image:
-        """Averaged over blocks, a band at a time."""
+        """The picture averaged over blocks, a band at a time."""
         width, height = self.size
         rows = down * max(1, BAND_PIXELS // (width * down))
         if rows >= height and across == down == 1:  # copies would cost as much as decoding it

@@ -46,7 +46,7 @@ class Signalling(NamedTuple):
 
 
 def read_signalling(header: bytes) -> Signalling | None:
-    """That of the first colour box, as later ones are a gain map's. None if sRGB is near enough."""
+    """The first colour box's codes, or None if sRGB is near enough. Later boxes are gain maps'."""
     if not (box := _COLOUR_BOX.search(header)) or not box[1]:
         return None
     found = Signalling(ord(box[1]), ord(box[2]))

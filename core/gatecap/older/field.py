@@ -15,7 +15,7 @@ from gatecap.text.labels import Label
 
 
 def field_outputs(number: int) -> tuple[str, ...]:
-    """Of that field's graph. Each stands in for the model's output of the same last name."""
+    """The outputs of that field's graph. Each stands in for the model's of the same last name."""
     return tuple(f"field_{number}_{name}" for name in ("condition", "familiarity", "evidence"))
 
 
@@ -35,7 +35,7 @@ def field_manifest(manifest: Manifest, field: Field) -> Manifest:
 
 
 def field_labels(field: Field, count: int) -> list[Label]:
-    """In the places of the model's labels, but with the text's phrases: a German "Rock" is worn."""
+    """The model's labels with the phrases of the field's text, in which a German "Rock" is worn."""
     return [Label("", field.object_words.get(label, ())) for label in range(count)]
 
 

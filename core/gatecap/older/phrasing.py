@@ -11,7 +11,7 @@ _SEVERAL = frozenset({"and", "two", "three", "four", "five", "several", "many", 
 
 
 class Phrasing:
-    """It is also a decoding rule, against "each other" of one thing, and two words twice."""
+    """Phrase ends and articles, and a rule against a lone "each other" or a doubled pair."""
 
     def __init__(self, grammar: Grammar, labels: LabelTable) -> None:
         self._labels, self._uncounted = labels, set(grammar.uncounted)
@@ -88,7 +88,7 @@ class Phrasing:
         return 0, max(fitting, default=min(len(words), max_words))
 
     def _phrase_start(self, words: Sequence[str], mention: Mention) -> int:
-        """Of the noun phrase: its determiner, or else its first word."""
+        """Where the noun phrase starts: at its determiner, or else at its first word."""
         for at in range(mention.start - 1, -1, -1):
             if words[at] in _DETERMINERS:
                 return at

@@ -114,7 +114,7 @@ class Recorder:
         return self._labels.mentions([x.word for x in written])
 
     def _objects(self, seen: Perception) -> tuple[DetectedObject, ...]:
-        """The likeliest first. A lion is not listed again as a big cat and an animal."""
+        """The detected objects, likeliest first. A lion is not listed again as an animal."""
         scores = seen.scores.astype(float)
         found = np.flatnonzero(scores >= self._manifest.detection_threshold).tolist()
         if self.verifier:

@@ -17,7 +17,7 @@ class _Request:
 
 
 class Joiner:
-    """None waits for company. Whoever finds the device free runs the photos of all who wait."""
+    """Whichever thread finds the device free runs the photos of all that are waiting."""
 
     def __init__(self) -> None:
         self._waiting: list[_Request] = []

@@ -73,7 +73,7 @@ class LabelTable:
         return found
 
     def mentions(self, words: Sequence[str]) -> list[Mention]:
-        """Left to right, longest form first, so that "hot dog" does not name a dog."""
+        """Where the words name labels. The longest form wins, so "hot dog" names no dog."""
         found: list[Mention] = []
         words = tuple(words)
         for start, word in enumerate(words):

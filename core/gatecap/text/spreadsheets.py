@@ -6,5 +6,5 @@ FORMULA = re.compile(r"\s*[-+=@－＋＝＠]")
 
 
 def as_text(cell: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
+    """The cell, with an apostrophe before it if a spreadsheet would run it as a formula."""
     return f"'{cell}" if FORMULA.match(cell) else cell

@@ -68,7 +68,7 @@ def is_character(token: str) -> bool:
 
 
 def spaced_out(text: str) -> str:
-    """With a space either side of each character of a script that has none."""
+    """The text with a space either side of each character of a script that has none."""
     return _CHARACTER.sub(r" \1 ", text)
 
 

@@ -146,7 +146,7 @@ def _with_graph(
     views: Tensor,
     outputs: tuple[str, ...],
 ) -> Manifest:
-    """It takes the encoder's outputs, and replaces any graph of its name."""
+    """Write a graph that takes the encoder's outputs, in place of any graph of its name."""
     inputs = {"features": views[:, 0].contiguous(), "regions": views[:, 1:].contiguous()}
     write_graph(Network(name, module, inputs, outputs), draft / graph_file(name), optimise=False)
     *graphs, decoder = (x for x in manifest.graphs if x.name != name)

@@ -137,7 +137,7 @@ def with_captions(texts: Texts, file: Path, captions: Sequence[str]) -> Texts:
 
 
 def _folder(file: str) -> str:
-    """The topmost, or none."""
+    """The topmost folder of a relative path, or "" if it has none."""
     return "".join(PurePosixPath(file).parent.parts[:1])
 
 

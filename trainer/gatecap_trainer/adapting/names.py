@@ -103,7 +103,7 @@ def learn_names(
 
 
 def _with_grammar(label: Label, cosines: Tensor, manifest: Manifest, table: LabelTable) -> OwnName:
-    """It goes by the label that it ends with, or else by the nearest."""
+    """The name with the grammar of the label that it ends with, or else of the nearest label."""
     lexicon, words = manifest.lexicon, split_words(label.name)
     assert lexicon
     for start in range(len(words)):

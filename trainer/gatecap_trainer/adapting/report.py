@@ -24,7 +24,7 @@ _EXPORT_STEPS = 600
 
 
 def describe_material(material: Material, base: Base, output: Path) -> Iterator[str]:
-    """This also writes the list of dropped lines."""
+    """The lines of the report on the user's material. Also writes the list of dropped lines."""
     settings, photos = base.recipe.field, len(material.photos or ())
     if corpus := material.corpus:
         yield from text_report.describe_files(material.texts)
@@ -52,7 +52,7 @@ def describe_material(material: Material, base: Base, output: Path) -> Iterator[
 
 
 def describe_time(material: Material, base: Base, tower: TextEncoder, device: torch.device) -> str:
-    """By short trials. Photos are left out: their own step shows the time that it has left."""
+    """The time to expect, from short trials. Embedding photos shows its own time left."""
     known = {label.name for label in base.manifest.labels} | material.of_names.keys()
     texts, seconds = [Name(x, "").prompt for x in material.names if x.name not in known], 0.0
     if corpus := material.corpus:

@@ -49,7 +49,7 @@ Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes
 
 
 def listed_words(values: list[str] | None) -> list[str]:
-    """Of an option that may be repeated, and may hold several with commas between them."""
+    """The words of an option that may be repeated, and may hold several between commas."""
     parts = (part.strip() for value in values or () for part in re.split("[,，、]", value))
     return list(filter(None, parts))
 

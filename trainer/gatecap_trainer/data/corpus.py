@@ -146,7 +146,7 @@ def _is_english(sentences: Sequence[Sentence]) -> bool:
 
 
 def _length(sentence: Sentence) -> int:
-    """In words."""
+    """A sentence's length in words."""
     characters = 0 if sentence.text.isascii() else sum(map(is_character, sentence.tokens))
     return len(sentence.tokens) - characters + math.ceil(characters / _CHARACTERS_A_WORD)
 

@@ -49,7 +49,7 @@ _MAX_SENTENCES = 200_000
 
 
 def find_own_objects(corpus: Corpus, known: LabelTable) -> list[Label]:
-    """The commonest first."""
+    """The corpus's object words that `known` lacks, the commonest first."""
     if not corpus.rules.own_objects:
         return []
     sentences = corpus.sentences[:_MAX_SENTENCES]
@@ -110,7 +110,7 @@ def _english_nouns(
 
 
 def _is_clear(words: Tokens, at: int, follows_label: bool, nouns: set[str]) -> bool:
-    """Not so a verb, as in "a road go across", or an adjective, as in "a medium sized bird"."""
+    """Whether it is surely a noun, unlike "go" in "a road go across" or "medium" before "sized"."""
     after = words[at + 1] if at + 1 < len(words) else ""
     may_qualify = after in ("and", "but") or (_is_inflected(after) and after.endswith("ed"))
     return not (follows_label or words[at - 1] in nouns or may_qualify)

@@ -87,13 +87,13 @@ def _read(sentence: Sentence, tokenizer: Tokenizer) -> _Written:
 
 
 def _tidy(gap: str) -> str:
-    """Without the traces of a tokenised text, such as " ." and ". .", and without quotes."""
+    """A gap without quotes, or the traces of a tokenised text such as " ." and ". ."."""
     gap = re.sub(" +", " ", _QUOTES.sub("", gap))
     return re.sub(r"([.,])\1+", r"\1", re.sub(r" (?=[.,])", "", gap))
 
 
 def _in_usual_case(text: Sequence[_Written]) -> list[_Written]:
-    """Without sentences typed all in one case, unless most are."""
+    """The sentences, less those typed all in one case, unless most are."""
 
     def case(sentence: _Written) -> str:
         # The T of 穿T恤 does not make a sentence upper case.
@@ -143,7 +143,7 @@ def _with_forms(habits: Spelling, cased: Sequence[_Written], known: set[str]) ->
 def _capital_examples(
     cased: Sequence[_Written], spelling: Spelling, known: set[str]
 ) -> Iterator[Example]:
-    """Of the words that have two forms, and of rare ones, which stand for those never seen."""
+    """Examples of the words that have two forms, and of rare ones, which stand for unseen ones."""
     uses = Counter(word for x in cased for word in x.words)
     for sentence in _spread(cased, _MAX_FITTED):
         words = _masked(sentence.words, known)

@@ -52,7 +52,7 @@ def cached_list_for(output: Path) -> Path:
 
 
 def write_dropped(path: Path, corpus: Corpus, texts: Texts) -> None:
-    """As CSV for a spreadsheet. `corpus` was built from `texts.sentences`."""
+    """Write the dropped lines as CSV. `corpus` was built from `texts.sentences`."""
     try:
         with atomic_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)

@@ -12,7 +12,7 @@ _BINS = 10
 
 
 def word_measures(tagged: Tagged) -> dict[str, Any]:
-    """Over the words that have a confidence. Empty if none has."""
+    """How well the words' confidences rank and are calibrated. Empty if no word has one."""
     tagged = list(tagged)
     if all(word.confidence is None for result, _ in tagged for word in result.words):
         return {}

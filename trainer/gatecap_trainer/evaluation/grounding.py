@@ -94,6 +94,6 @@ def _named_in(sentences: Iterable[str]) -> set[int]:
 
 
 def _categories(labels: Iterable[str]) -> set[int]:
-    """By each label's last word: a "fire truck" is a truck, and a "clock tower" is no clock."""
+    """The categories of labels, by their last word: a "clock tower" is no clock."""
     phrases = [split_words(label) for label in labels]
     return {m.label for words in phrases for m in category_mentions(words) if m.end == len(words)}

@@ -25,7 +25,7 @@ class References:
 
 
 def read_references(path: Path) -> References:
-    """From a COCO captions file, JSON by photo, or rows or records of a photo and its caption."""
+    """Read a COCO captions file, JSON by photo, or rows or records of a photo and its caption."""
     captions: dict[Photo, list[str]] = defaultdict(list)
     for photo, record in read_by_photo(path, SENTENCE_FIELDS):
         value = field(record, *SENTENCE_FIELDS)

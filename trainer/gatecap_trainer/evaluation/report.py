@@ -51,7 +51,7 @@ def measure(results: Results, metrics: Collection[str], tags: PhotoTags | None) 
 
 
 def measure_subjects(results: Results) -> dict[str, Any]:
-    """For results that were matched to `read_subjects`."""
+    """How often the captions name their subjects, for results matched to `read_subjects`."""
     from scipy.stats import binomtest  # slow to import
 
     named = {photo: _is_named(result) for photo, result in results.items()}

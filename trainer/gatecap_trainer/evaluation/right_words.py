@@ -38,7 +38,7 @@ def right_words(
 
 
 def plain(word: str) -> str:
-    """In lower case, with no possessive ending."""
+    """The word in lower case, with no possessive ending."""
     return word.strip().lower().removesuffix("'s")
 
 

@@ -41,7 +41,7 @@ def names_subject(caption: str, names: Sequence[str]) -> bool:
 
 
 def read_subjects(path: Path) -> References:
-    """From rows of a photo, its subject's name and any synonyms, to the name and then those."""
+    """Each photo's subject and then its synonyms, from a row for each photo."""
     names: dict[Photo, list[str]] = defaultdict(list)
     for photo, record in read_by_photo(path, _SUBJECT_FIELDS + _SYNONYM_FIELDS):
         own, name = names[photo], tidy(str(field(record, *_SUBJECT_FIELDS) or ""))

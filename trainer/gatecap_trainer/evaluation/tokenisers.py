@@ -62,7 +62,7 @@ TOKENISERS: dict[str, Tokeniser] = {
 
 
 def tokeniser_for(references: Sequence[str], english: str) -> str:
-    """Its name. Stanford's is only for English: it makes "braun/wei ßer" of "braun/weißer"."""
+    """The tokeniser's name. Stanford's is for English: it splits "braun/weißer" before the ß."""
     foreign = [text for text in references if _FOREIGN_LETTER.search(text)]
     if len(foreign) <= _FOREIGN_SHARE * len(references):
         return english

@@ -68,7 +68,7 @@ def explain_words(
 
 
 def _figures(gate: float | None, probability: float, pipeline: Pipeline) -> tuple[str, float]:
-    """As a record rounds them."""
+    """A word's gate and probability, rounded as a record rounds them."""
     return f"{gate:.4f}" if pipeline.manifest.decoder.gated else "", round(probability, 4)
 
 

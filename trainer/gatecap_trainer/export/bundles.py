@@ -79,7 +79,7 @@ def _write_encoder(encoder: Network, run: Run, folder: Path) -> WeightSource | N
 
 
 def _networks(graphs: list[TorchGraph], manifest: Manifest) -> list[Network]:
-    """Each gets its examples from those before it, as it will in the ensemble."""
+    """The graphs with example inputs, which each gets from those before it, as in the ensemble."""
     pictures, networks = probe_pictures(manifest.preprocessing.size, 3), []
     tensors = {"pixels": torch.from_numpy(np.stack(list(pictures))), **step_examples(manifest)}
     for name, module, inputs, outputs, _ in graphs:

@@ -39,7 +39,7 @@ class Network:
 
 
 def write_graph(network: Network, path: Path, *, optimise: bool = True) -> None:
-    """With its large weights halved, which changes the module's too."""
+    """Export and check a graph. Its large weights are halved, in the module too."""
     round_to_half(network.module)
     model = to_onnx(network, optimise=optimise)
     store_as_half(model)
@@ -53,7 +53,7 @@ def save(model: onnx.ModelProto, path: Path) -> Path:
 
 
 def to_onnx(network: Network, *, optimise: bool = True) -> onnx.ModelProto:
-    """Unoptimised, it is made sooner and its weights keep their names."""
+    """The network's graph. An unoptimised one is made sooner, and its weights keep their names."""
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     batch = torch.export.Dim.DYNAMIC
@@ -107,7 +107,7 @@ def store_as_half(model: onnx.ModelProto) -> None:
 
 
 def check_graph(path: Path, network: Network) -> None:
-    """At two batch sizes, neither of them the one that the graph was traced with."""
+    """Compare a graph with its module, at two batch sizes that it was not traced with."""
     session, expected = Session(path), network.run()
     for rows in (slice(1), slice(None)):
         actual = session.run({name: x[rows].numpy() for name, x in network.inputs.items()})

@@ -37,7 +37,7 @@ def strip_weights(model: onnx.ModelProto, weights: Path) -> None:
 
 
 def needed_ranges(skeleton: onnx.ModelProto, weights: Path) -> list[list[int]]:
-    """In bytes: the file's header, and the stretch that holds the skeleton's tensors."""
+    """The byte ranges of the file's header, and of the stretch with the skeleton's tensors."""
     with weights.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         first = file.tell()

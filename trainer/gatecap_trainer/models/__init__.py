@@ -1,1 +1,1 @@
-"""The networks, trained and pretrained, and their losses."""
+"""The pretrained image and text encoders."""

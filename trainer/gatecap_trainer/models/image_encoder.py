@@ -112,7 +112,7 @@ def published_weights(model: Pretrained) -> tuple[WeightSource, Path] | None:
 
 
 def identity(model: Pretrained) -> str:
-    """Differs whenever the model's output could."""
+    """A name for the caches, which differs whenever the model's output could."""
     folder = Path(model.name)
     if folder.is_dir():
         return " ".join(sha256(path) for path in sorted(folder.glob("*.safetensors")))

@@ -42,7 +42,7 @@ class TextEncoder:
 
     @cached_property
     def parts(self) -> tuple[Any, Any]:
-        """Loaded on first need, which a full cache never has."""
+        """The tokenizer and the tower. With a full cache they are never loaded."""
         from transformers import AutoTokenizer, SiglipTextModel
 
         name, revision = self._model.name, self._model.revision

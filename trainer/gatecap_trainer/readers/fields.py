@@ -25,7 +25,7 @@ TAG_FIELDS = (
 
 @lru_cache(maxsize=1024)
 def field_key(name: str) -> str:
-    """The same for "file_name", "File Name" and "fileName"."""
+    """A key that is the same for "file_name", "File Name" and "fileName"."""
     return re.sub(r"[\s_-]", "", tidy(name).casefold())
 
 

@@ -56,7 +56,7 @@ def format_suffix(path: Path) -> str:
 
 
 def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """One after another, each with the line that it starts on."""
+    """The text's JSON values, each with the line that it starts on."""
     decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
     advice = "Correct it, or export the file again."
     while found := _VALUE_START.search(text, end):

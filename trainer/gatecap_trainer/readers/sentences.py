@@ -31,7 +31,7 @@ Numbered = Iterable[tuple[int, str]]
 
 
 def sentences_in(path: Path, text: str, column: str | None) -> Numbered:
-    """Each on one line, with its line number, or in a JSON document the number of its entry.
+    """A file's sentences, each with the number of its line, or of its entry in a JSON document.
 
     `column` names a table's column (or counts it from 1) or a JSON field. Plain text has none and
     ignores it, so one `column` can serve a mix of files.

@@ -105,12 +105,12 @@ def _layout(path: Path, head: Sequence[str], delimiter: str, names: Collection[s
 
 
 def _holds_data(row: Row) -> bool:
-    """So that "a.jpg,picture" is not taken for a header."""
+    """Whether a row starts with a number or names a photo: "a.jpg,picture" is no header."""
     return row.cells[0].isdecimal() or any(map(PHOTO_SUFFIX.search, row.cells))
 
 
 def _rows(path: Path, lines: Sequence[str], delimiter: str, line: int = 1) -> Iterator[Row]:
-    """Those that are not empty, from this line on."""
+    """The rows that are not empty, from this line on."""
     while line <= len(lines):
         start, rest = line, (f"{lines[at]}\n" for at in range(line - 1, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -17,7 +17,7 @@ Cost = tuple[str, float]  # a step, and its seconds
 
 
 def text_cost(encoder: TextEncoder, texts: Sequence[str]) -> Cost:
-    """Leaves out what the cache already holds, as `photo_costs` does."""
+    """The time to embed the texts that the cache lacks."""
     return "embedding text", extrapolate(encoder.compute, encoder.missing(texts), 8)
 
 
@@ -28,7 +28,7 @@ def photo_costs(job: Job[Any]) -> Iterator[Cost]:
 
 
 def seconds_through(photos: Photos, network: nn.Module, name: str, device: torch.device) -> float:
-    """Of `Photos.through`."""
+    """The time that `Photos.through` will take."""
     return extrapolate(lambda x: photos.compute(network, x, device), photos.missing(name), 2)
 
 

@@ -41,14 +41,14 @@ class Job(Generic[R]):
     _text_encoders: dict[Pretrained, TextEncoder] = field(default_factory=dict)
 
     def text_encoder(self, model: Pretrained) -> TextEncoder:
-        """The same one each time, so that its tower is loaded once."""
+        """The model's text encoder, which is kept so that its tower is loaded once."""
         return self._text_encoders.setdefault(model, TextEncoder(model, self.processes.device))
 
     def features(self, photos: Photos) -> Floats:
         return photos.through(self.encoder, identity(self.recipe.encoder), self.processes.device)
 
     def digests(self) -> dict[str, str | None]:
-        """Of content, so that a run resumes after its files have moved or been saved again."""
+        """Digests of the inputs' content, so that a run resumes after its files have moved."""
 
         def of(value: Any) -> str:
             return key_of(json.dumps(value).encode()).hex()

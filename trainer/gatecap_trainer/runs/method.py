@@ -24,23 +24,18 @@ class Method(Protocol[R]):
 
     def check(self, recipe: R, inputs: Inputs) -> None:
         """Raise a `SetupError` if these inputs cannot serve, before any of them is read."""
-        ...
 
     def estimate(self, job: Job[R]) -> Iterator[Cost]:
         """The long steps of `train`, each timed by a short trial."""
-        ...
 
     def train(self, job: Job[R]) -> TrainedModel:
         """Go on from whatever `job.work_folder` holds."""
-        ...
 
     def load(self, run: Run) -> TrainedModel:
         """What `train` returned, from the files that it was saved as."""
-        ...
 
     def choose_labels(self, recipe: R, corpus: Corpus, given: LabelFile | None) -> LabelChoice:
         """The objects that the model will know."""
-        ...
 
     def needs_objects(self, recipe: R) -> bool:
         return True
@@ -52,7 +47,7 @@ class Method(Protocol[R]):
             yield f"Photos: {len(job.photos):,}."
 
     def choose_photos(self, names: list[str], inputs: Inputs, given: LabelFile | None) -> list[str]:
-        """Those that it can learn from."""
+        """The photos that it can learn from."""
         return names
 
 

@@ -53,7 +53,7 @@ class TrainedModel(ABC):
         """The graph that writes one token."""
 
     def graphs(self) -> list[TorchGraph]:
-        """In the order that they run."""
+        """All its graphs, in the order that they run."""
         return [self.encoder(), *self.heads(), self.decoder_step()]
 
     def space(self) -> Tensors:

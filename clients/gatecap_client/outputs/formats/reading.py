@@ -35,7 +35,7 @@ def json_rows(data: bytes) -> Iterator[Row]:
 
 
 def json_objects(text: str) -> Iterator[Row]:
-    """One after another or in a list, however they are laid out."""
+    """The text's JSON objects, which may stand one after another or in a list."""
     decoder, at = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, at)) and (start := space.end()) < len(text):
         try:

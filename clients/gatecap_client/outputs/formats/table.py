@@ -205,7 +205,7 @@ class Csv(RowFormat):
 
 
 def _heading(heading: str) -> str:
-    """The same for "file_name" and "File Name"."""
+    """A key that is the same for "file_name" and "File Name"."""
     return re.sub(r"[\s_]", "", folded(heading))
 
 

@@ -193,7 +193,7 @@ class RowOutput(RowWriter):
 
 
 def _with_lost_letters(row: Row, stored: Row) -> Row:
-    """The row, with the letters that a legacy code page has turned into question checksums."""
+    """The row, with the letters that a legacy code page has turned into question marks."""
 
     def has_lost_letters(cell: object, before: object) -> bool:
         if not (isinstance(cell, str) and isinstance(before, str) and "?" in cell):

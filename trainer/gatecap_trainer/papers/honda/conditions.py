@@ -9,7 +9,7 @@ from gatecap_trainer.papers.honda.settings import HondaRecipe
 
 
 class ImageFeatures(nn.Module):
-    """As they are, or as their first principal components."""
+    """The encoder's features, whole or as their first principal components."""
 
     mean: Tensor | None
     axes: Tensor
@@ -41,7 +41,7 @@ def object_condition(recipe: HondaRecipe, tensors: Mapping[str, Tensor]) -> nn.M
 
 
 def principal_components(features: Tensor, count: int) -> dict[str, Tensor]:
-    """For `ImageFeatures`. A linear map, so it changes how fast W_a learns and not what it can."""
+    """The map of `ImageFeatures`. Being linear, it changes only how fast W_a learns."""
     if not count:
         return {}
     variances, axes = torch.linalg.eigh(features.T.cov())

@@ -50,7 +50,7 @@ class Detection:
         return cls(job, LinearDetector.tagger(prompts, photo_mean, named, recipe.tagging))
 
     def perceive(self, photos: Photos) -> Seen:
-        """As the exported ensemble would."""
+        """The photos' features and label scores, as the exported ensemble would give them."""
         inputs = detector_inputs(self.job, photos)
         features = torch.from_numpy(self.job.features(photos))
         return Seen(features, self.linear(inputs) if self.linear else inputs)

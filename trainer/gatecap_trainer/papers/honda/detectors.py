@@ -91,7 +91,7 @@ class LinearDetector(nn.Module):
 
 
 def label_prompts(labels: Sequence[Label], corpus: Corpus) -> list[str]:
-    """Those of each label, and then some neutral ones to centre them on."""
+    """Each label's prompts, and then some neutral ones to centre them on."""
     names = [label.name for label in labels]
     if not corpus.is_english:  # so no English goes around them
         others = corpus.words[:: max(len(corpus.words) // _NEUTRAL_WORDS, 1)][:_NEUTRAL_WORDS]

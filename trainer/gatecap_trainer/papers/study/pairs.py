@@ -40,7 +40,7 @@ class Pairs:
     folder: Path | None = None
 
     def split(self) -> Split:
-        """By a hash of each name, so every row and seed is tested on the same photos."""
+        """Split by a hash of each name, so every row and seed is tested on the same photos."""
         total = len(self.names)
         if total < _MIN_PHOTOS:
             raise SetupError(
@@ -81,7 +81,7 @@ def _counts(where: str, value: Any) -> Counts:
 
 
 def read_object_pairs(path: Path) -> Pairs:
-    """From records of an "id", its "objects" and its "captions"."""
+    """Read records of an "id", its "objects" and its "captions"."""
     counts, captions = read_counts(path).values, read_references(path).index.values
     photos = [photo for photo in counts if photo in captions]
     return Pairs(list(map(str, photos)), [captions[x] for x in photos], [counts[x] for x in photos])

@@ -88,7 +88,7 @@ class Representations:
         return np.asarray(logits.softmax(dim=1))
 
     def _mean_word_vectors(self) -> Floats:
-        """Over the classes above 5%, or the likeliest if none is."""
+        """The mean word vector of a photo's classes above 5%, or of its likeliest if none is."""
         vectors = _class_vectors(self.recipe.mining.parser)
         least = self._softmax.max(axis=1, keepdims=True).clip(max=_MIN_CLASS_SHARE)
         chosen = (self._softmax >= least).astype(np.float32)
@@ -102,7 +102,7 @@ class Representations:
 
 
 def reduce(values: Floats, train: list[int], method: str) -> Floats:
-    """By "pca", "ica" or "ppca"."""
+    """The values in fewer dimensions, by "pca", "ica" or "ppca"."""
     size = min(_REDUCED_SIZE, len(train) // 2, values.shape[1] // 2)
     pca = PCA(size, svd_solver="full").fit(values[train])
     components: Floats = pca.transform(values)

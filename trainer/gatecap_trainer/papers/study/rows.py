@@ -29,7 +29,7 @@ ROWS = {
 
 
 def choose_rows(only: str | None, given: set[str]) -> list[str]:
-    """Those named, or else all that the `given` options allow."""
+    """The rows that `only` names, or else all that the `given` options allow."""
     if only is None:
         if not (rows := [name for name, row in ROWS.items() if row.needs in given]):
             raise SetupError(
