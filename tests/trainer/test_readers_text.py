@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatecap import SetupError
-from gatecap_trainer.readers.text import read_text, tidy
+from gatecap_trainer.readers.text import decode, read_text, tidy
 
 TEXT = "Un café près de l’église.\nGrüße – “Straße” für 5 €.\n"
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -55,12 +55,12 @@ def test_the_first_accent_may_come_late(tmp_path, encoding):
 
 def test_a_named_encoding_overrules_the_guess(tmp_path):
     (path := tmp_path / "text.txt").write_bytes(b"fine\n" + "café noir".encode("mac-roman"))
-    assert read_text(path, "MacRoman") == "fine\ncafé noir"
+    assert decode(path, "MacRoman").text == "fine\ncafé noir"
     with pytest.raises(SetupError, match="line 2: not valid utf-8"):
-        read_text(path, "UTF8")
+        decode(path, "UTF8")
     for name in ("klingon", "base64"):
         with pytest.raises(SetupError, match=f'no encoding "{name}"'):
-            read_text(path, name)
+            decode(path, name)
 
 
 def test_files_joined_by_cat_lose_their_marks(tmp_path):
