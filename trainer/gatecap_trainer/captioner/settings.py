@@ -74,8 +74,8 @@ class Detail(Section):
 
     true: Share = 0.8
     mention: Positive = 0.2
-    look_true: Share = 0.75
-    look_mention: Positive = 0.35
+    look_true: Share = 0.7
+    look_mention: Positive = 0.27
     least_words: CountOrNone = 7
     most_words: Count = 20
     most_things: Count = 3
@@ -87,7 +87,7 @@ class Details(Section):
     short: Detail = Detail(mention=0.35, least_words=4, most_words=7)
     normal: Detail = Detail()
     full: Detail = Detail(
-        true=0.65,
+        true=0.7,
         mention=0.04,
         look_true=0.75,
         look_mention=0.1,
