@@ -32,8 +32,9 @@ def numbers(explained: Explained) -> dict[str, str]:
     plan = ["| Concept | True | Mentioned | Outcome |", "|---|---:|---:|---|"]
     shown = [x for x in explained.plan if ":" not in x.text or x.fate == WRITTEN]  # no lost looks
     plan += [f"| {x.text} | {x.true:.2f} | {x.mention:.2f} | {x.fate} |" for x in shown[:_CONCEPTS]]
+    subjects = sorted(explained.subjects[:_SUBJECTS], key=lambda x: -x[1])
     return {
-        "subjects": ", ".join(f"{name} {x:.2f}" for name, x in explained.subjects[:_SUBJECTS]),
+        "subjects": ", ".join(f"{name} {x:.2f}" for name, x in subjects),
         "plan": "\n\n" + "\n".join(plan) + "\n\n",
         "record": f'"{caption.text}", with confidence {caption.confidence:.2f} and the `objects` '
         + ", ".join(x.label for x in caption.objects),
@@ -74,7 +75,7 @@ def main() -> None:
     page = (DOCS / "method.md").read_text("utf-8")
     for name, text in numbers(explained).items():
         print(f"{name}: {text}")
-        page = re.sub(f"(?s)(?<=<!--{name}-->).*?(?=<!--end-->)", text, page)
+        page = re.sub(f"(?s)(?<=<!--{name}-->).*?(?=<!--end-->)", text, page, count=1)
     write_text(DOCS / "method.md", page)
 
 

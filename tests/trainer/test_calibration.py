@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from gatecap_trainer.captioner.directions import build_directions
 from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
-from gatecap_trainer.captioner.names import builtin_names, keep_only
+from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
 from gatecap_trainer.captioner.pixels import PixelReader
 from gatecap_trainer.captioner.planner import Planner, PlannerGraph
@@ -27,7 +28,8 @@ from gatecap_trainer.captioner.verdicts import FALSE, SUBJECT, TELLING, graded
 
 SUBJECTS, PLACES = ["dog", "cat", "horse", "car", "boat"], ["beach", "street", "field", "park"]
 COLOURS = ["black", "red", "green"]
-CONCEPTS = english_concepts(keep_only(builtin_names(), {*SUBJECTS, *PLACES, "logo", "photo"}))
+NAMES = (x for x in builtin_names() if x.label.name in {*SUBJECTS, *PLACES, "logo", "photo"})
+CONCEPTS = english_concepts([replace(x, kind="") for x in NAMES])
 PARSE, TOPICS = EnglishParser(CONCEPTS), Topics(dimensions=16, neighbours=8)
 
 

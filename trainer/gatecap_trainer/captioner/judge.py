@@ -46,7 +46,8 @@ class Judge(nn.Module):
     def forward(self, heard: Tensor) -> Tensor:
         """From the sum of what it heard to logits, (..., verdicts)."""
         hidden, linear = heard.split(_MEMBERS * _WIDTH, dim=-1)
-        return linear + F.silu(hidden) @ (self.output.flatten(0, 1) / _MEMBERS)
+        logits: Tensor = linear + F.silu(hidden) @ (self.output.flatten(0, 1) / _MEMBERS)
+        return logits
 
     def members(self, signals: Tensor) -> Tensor:
         """(..., members, verdicts). Each is fitted alone, so that their errors differ."""

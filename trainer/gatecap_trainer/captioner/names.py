@@ -8,8 +8,8 @@ A heading only groups names, and is too broad to be written in a caption.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -50,17 +50,6 @@ def builtin_names() -> tuple[Name, ...]:
     """Each name is followed at once by all the narrower ones."""
     paths = sorted(Path(__file__).with_name("names").glob("*.txt"))
     return tuple(x for path in paths for x in _parse(path.read_text("utf-8").splitlines()))
-
-
-def keep_only(names: Iterable[Name], kept: Collection[str]) -> list[Name]:
-    """A name whose kind is dropped takes the nearest that is kept."""
-    stand_ins, result = {"": ""}, []
-    for name in names:
-        text, kind = name.label.name, stand_ins[name.kind]
-        stand_ins[text] = text if text in kept else kind
-        if text in kept:
-            result.append(replace(name, kind=kind))
-    return result
 
 
 def _parse(lines: Iterable[str]) -> Iterator[Name]:
