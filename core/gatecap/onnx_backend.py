@@ -29,7 +29,9 @@ class OnnxBackend:
         self._decoder = open_graph(paths.pop())  # A device that fails does so before any download.
         on_cpu = device == "cpu"
         with ThreadPoolExecutor(1) as pool:  # Together they take as long to open as the encoder.
-            opening = pool.map(open_graph, paths)
+            # Fusing a planner's operators delays the start, and gains nothing on a CPU.
+            fuse = not (on_cpu and bundle.manifest.lexicon)
+            opening = pool.map(partial(open_graph, fuse=fuse), paths)
             path, self.precision = prepare_encoder(bundle, precision, device)
             encoder = SharedCores(path, threads) if on_cpu else Session(path, threads, device)
             middle = list(opening)

@@ -14,11 +14,15 @@ from gatecap.runtime.devices import Device, no_gpu, provider
 class Session:
     """One graph on one device. `threads=0` uses every core that the process may."""
 
-    def __init__(self, path: Path, threads: int = 0, device: Device = "cpu") -> None:
+    def __init__(
+        self, path: Path, threads: int = 0, device: Device = "cpu", *, fuse: bool = True
+    ) -> None:
         name, settings = provider(device)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = onnx_threads(threads)
         options.log_severity_level = 3
+        if not fuse:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         # Threads left spinning after a run would take cores from image decoding and other graphs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         graph = path if device == "cpu" else _for_gpu(path)
