@@ -1,7 +1,7 @@
 """A vision transformer that merges similar tokens as it goes, and so does less arithmetic.
 
 After Bolya et al., "Token Merging" (2023), but any token may join any other, and those that get
-little attention go first. That halves the error. Shapes are fixed, and no weight changes.
+little attention go first. That about halves the error. Shapes are fixed, and no weight changes.
 """
 
 from collections.abc import Mapping, Sequence
