@@ -105,11 +105,13 @@ def caption_together(folder, changes_at=math.inf):
         engine = Engine(bundle.manifest, backend, Limits())
         decode = engine.stages._stages["decode"]
         decode.capacity = FixedCapacity(0, 64)
-        first, *others = (engine.caption(photo(), Options(max_words=x)) for x in LENGTHS)
-        calls = list(map(asyncio.create_task, others))
-        await asyncio.to_thread(wait_until, lambda: len(decode.waiting) == 2, "the photos")
-        decode.capacity.calls_at_once = 1
-        results = await asyncio.gather(first, *calls, return_exceptions=True)
+        options = (Options(max_words=x) for x in LENGTHS)
+        calls = [asyncio.create_task(engine.caption(photo(), x)) for x in options]
+        await asyncio.to_thread(wait_until, lambda: len(decode.waiting) == len(calls), "the photos")
+        with engine.stages._lock:
+            decode.capacity.calls_at_once = 1
+            engine.stages._wake()
+        results = await asyncio.gather(*calls, return_exceptions=True)
         await engine.close()
         return results
 
