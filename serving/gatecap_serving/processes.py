@@ -141,5 +141,6 @@ def _work(
         report.send(str(error))
         sys.exit(2)
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it would raise inside the exit handlers
         if not parent.is_alive():
             shutil.rmtree(folder, ignore_errors=True)
