@@ -16,7 +16,7 @@ from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_sta
 from gatecap_trainer.captioner.directions import build_directions
 from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.labelled import read_labelled
-from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
+from gatecap_trainer.captioner.memory import build_memory, uses_of
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
 from gatecap_trainer.captioner.pixels import PixelReader
@@ -59,7 +59,6 @@ def planner():
     tables = build_traits(CONCEPTS) | build_directions(CONCEPTS, parses, embed)
     tables |= build_memory(embed(texts), used, looks, TOPICS)
     tables |= build_priors(CONCEPTS, used, looks, np.arange(300) >= 290, 0.4)
-    del tables[TOPIC_OF]
     shown = scenes(96, 1)
     verdicts = [
         graded(

@@ -4,7 +4,6 @@ import logging
 import math
 import random
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,7 @@ from gatecap_trainer.captioner.examples import Examples
 from gatecap_trainer.captioner.field.building import Given, Start, build_field
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
-from gatecap_trainer.captioner.memory import TOPIC_OF, build_memory, uses_of
+from gatecap_trainer.captioner.memory import build_memory, uses_of
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
@@ -43,7 +42,7 @@ from gatecap_trainer.loop.fit import Stage, StepContext, fit
 from gatecap_trainer.models.image_encoder import load_image_encoder
 from gatecap_trainer.models.text_encoder import TextEncoder
 from gatecap_trainer.progress import track
-from gatecap_trainer.recipes.schema import SIGLIP, Fitting
+from gatecap_trainer.recipes.schema import SIGLIP
 from gatecap_trainer.runs.trained import TrainedModel
 from gatecap_trainer.tensor_files import Tensors, read_tensors, write_tensors
 from gatecap_trainer.tokens import Sentence
@@ -113,7 +112,6 @@ def _of_builtin_words(
         judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
     tables |= judges.pop("photos")
     # The table of the world is small beside the text, and has all that the text lacks.
-    del tables[TOPIC_OF]
     examples = Examples(parses + parses[len(corpus.sentences) :], concepts, SLOTS, recipe.writing)
     writer = _writer(examples, concepts, tables, recipe, folder, processes)
 
@@ -219,26 +217,11 @@ def _writer(
     writer = Writer(meanings, len(concepts.joiners), SLOTS, recipe.writing)
     count, fitting = len(examples.sentences), recipe.fitting
     steps = max(math.ceil(count / fitting.batch_size), fitting.least_steps)
-    _fit(writer, examples, [1] * count, steps, fitting, folder, recipe.seed, processes)
-    return writer.cpu().with_table(len(concepts))
-
-
-def _fit(
-    writer: Writer,
-    examples: Examples,
-    repeats: Sequence[int],
-    steps: int,
-    fitting: Fitting,
-    folder: Path,
-    seed: int,
-    processes: Processes,
-) -> None:
-    """Each sentence is drawn as often as it was given."""
-    places, totals = range(len(repeats)), list(accumulate(repeats))
 
     def losses(step: StepContext) -> dict[str, Tensor]:
         rng = random.Random(int(step.random().integers(2**62)))
-        rows = step.share(np.array(rng.choices(places, cum_weights=totals, k=fitting.batch_size)))
+        rows = step.share(np.array(rng.choices(range(count), k=fitting.batch_size)))
         return {"words": writer.loss(examples.batches(rows, rng))}
 
-    fit(Stage("writer", writer, losses, steps, fitting), folder, seed, processes)
+    fit(Stage("writer", writer, losses, steps, fitting), folder, recipe.seed, processes)
+    return writer.cpu().with_table(len(concepts))

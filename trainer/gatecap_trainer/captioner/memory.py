@@ -18,7 +18,6 @@ from gatecap_trainer.tensor_files import Tensors
 
 LEAST_SENTENCES = 3  # in a topic
 _CONCEPTS_KEPT, _LOOKS_KEPT = 28, 16
-TOPIC_OF = "topic_of"  # each sentence's, which is for training and not for a bundle
 _CROWD_SAMPLE, _CROWD_ONE_IN = 9000, 440
 _GROUPED_AT_ONCE, _ROUNDS = 4000, 4
 
@@ -35,7 +34,7 @@ def uses_of(parses: Sequence[Parse], concepts: Concepts) -> tuple[sparse.csr_arr
 def build_memory(
     embeddings: Tensor, used: sparse.csr_array, looks: sparse.csr_array, settings: Topics
 ) -> Tensors:
-    """`embeddings` are the sentences', by the student. Take `TOPIC_OF` out of the result."""
+    """`embeddings` are the sentences', by the student."""
     axes, vectors = project(embeddings, settings.dimensions, settings.whitening_power)
     topics = group(vectors, settings.sentences_a_topic).numpy()
     members = sparse.csr_array(
@@ -48,7 +47,6 @@ def build_memory(
     crowd = max(len(others) // _CROWD_ONE_IN, 1)
     crowding = [(part @ others.T).topk(crowd).values.mean(dim=1) for part in means.split(2048)]
     return {
-        TOPIC_OF: torch.from_numpy(topics),
         "axes": axes.contiguous(),
         "topic_crowding": (x := torch.cat(crowding)) - x.mean(),
         **as_bytes("topics", means),

@@ -107,13 +107,7 @@ class Writer(nn.Module):
         phrases, pointed = self.read(concepts, forms), self._pointed(token, self.slots)
         hidden, used = state[:, : -self.slots], state[:, -self.slots :] + pointed[:, 0]
         unused = ((concepts > 0) * (1 - used))[:, None]
-        # The GRU is written out, since the exporter cannot trace it with a free batch.
-        weights = dict(self.cell.named_parameters())
-        inputs = self._inputs(token, pointed, unused, phrases)[:, 0]
-        given = F.linear(inputs, weights["weight_ih_l0"], weights["bias_ih_l0"]).chunk(3, dim=1)
-        kept = F.linear(hidden, weights["weight_hh_l0"], weights["bias_hh_l0"]).chunk(3, dim=1)
-        reset, update = (given[0] + kept[0]).sigmoid(), (given[1] + kept[1]).sigmoid()
-        hidden = (1 - update) * (given[2] + reset * kept[2]).tanh() + update * hidden
+        hidden = gru_step(self.cell, self._inputs(token, pointed, unused, phrases)[:, 0], hidden)
         log_probs, gate = self._next(hidden[:, None], unused, phrases, forms)
         return log_probs[:, 0], gate[:, 0], torch.cat([hidden, used], dim=1)
 
@@ -140,6 +134,15 @@ class Writer(nn.Module):
         slots = (self.pointer(states) @ keys + closed).log_softmax(dim=2)
         mixed = [words - F.softplus(gate), slots - F.softplus(-gate)]
         return torch.cat(mixed, dim=2), gate.sigmoid()
+
+
+def gru_step(cell: nn.GRU, inputs: Tensor, state: Tensor) -> Tensor:
+    """The next state. It is written out, since the exporter cannot trace a GRU's free batch."""
+    weights = dict(cell.named_parameters())
+    given = F.linear(inputs, weights["weight_ih_l0"], weights["bias_ih_l0"]).chunk(3, dim=1)
+    kept = F.linear(state, weights["weight_hh_l0"], weights["bias_hh_l0"]).chunk(3, dim=1)
+    reset, update = (given[0] + kept[0]).sigmoid(), (given[1] + kept[1]).sigmoid()
+    return (1 - update) * (given[2] + reset * kept[2]).tanh() + update * state
 
 
 class _Attention(nn.Module):

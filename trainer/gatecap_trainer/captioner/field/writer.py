@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from gatecap.bundle.manifest import Manifest
 from gatecap.text.vocabulary import END, SPECIAL_TOKENS, UNKNOWN
 from gatecap_trainer.captioner.settings import Field
+from gatecap_trainer.captioner.writer import gru_step
 from gatecap_trainer.tokens import PAD
 
 _UNPLANNED_LIFT = -1.0
@@ -50,14 +51,7 @@ class FieldWriter(nn.Module):
 
     def forward(self, token: Tensor, state: Tensor, condition: Tensor) -> tuple[Tensor, ...]:
         """One step. `condition` has the plan's words, and then what is added to their logits."""
-        # The GRU is written out, since the exporter cannot trace it with a free batch.
-        weights = dict(self.cell.named_parameters())
-        inputs = self.embedding(token[:, 0]) * self.scale
-        given = F.linear(inputs, weights["weight_ih_l0"], weights["bias_ih_l0"]).chunk(3, dim=1)
-        kept = F.linear(state, weights["weight_hh_l0"], weights["bias_hh_l0"]).chunk(3, dim=1)
-        reset, update = (given[0] + kept[0]).sigmoid(), (given[1] + kept[1]).sigmoid()
-        state = (1 - update) * (given[2] + reset * kept[2]).tanh() + update * state
-
+        state = gru_step(self.cell, self.embedding(token[:, 0]) * self.scale, state)
         logits, (words, lifts) = self._logits(state), condition.chunk(2, dim=1)
         tokens = torch.arange(len(self.bias), device=logits.device)
         is_planned = ((tokens >= self.first_planned) | (tokens == UNKNOWN)).float()
