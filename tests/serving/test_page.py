@@ -41,6 +41,22 @@ SEND_FILE = """([kind, bytes]) => {
         : new ClipboardEvent(kind, {clipboardData: data, bubbles: true}));
 }"""
 
+# Like a slow disk: later transactions wait for this one, and are counted.
+HOLD_DATABASE = """() => new Promise((held) => {
+    indexedDB.open("gatecap /").onsuccess = ({target}) => {
+        const store = target.result.transaction("photos", "readwrite").objectStore("photos");
+        const hold = () => isHeld && (store.count().onsuccess = hold);
+        const {transaction} = IDBDatabase.prototype;
+        IDBDatabase.prototype.transaction = function (...given) {
+            transactions += 1;
+            return transaction.apply(this, given);
+        };
+        Object.assign(window, {isHeld: true, transactions: 0});
+        hold();
+        held();
+    };
+})"""
+
 
 @pytest.fixture
 def page(page, gateway):
@@ -73,6 +89,16 @@ def expect_captions(page, expected):
 
 def expect_progress(page, text):
     expect(page.locator("#progress")).to_have_text(text)
+
+
+def expect_stored(page):
+    expect(page.locator("#progress")).to_have_attribute("aria-busy", "false")
+
+
+def reload(page):
+    """Until the list is stored the page asks to stay, which Playwright would decline."""
+    expect_stored(page)
+    page.reload()
 
 
 def answer(route, caption):
@@ -206,11 +232,11 @@ def test_choose_copy_download_and_clear_by_keyboard(page, library):
     expect(page.locator(".card")).to_have_count(0)
     page.keyboard.press("u")
     expect(page.locator(".card")).to_have_count(3)
-    page.reload()
+    reload(page)
     expect_progress(page, "2 of 3 captioned, 1 failed")
     assert downloaded(page) == rows
     press(page, "Clear")
-    page.reload()
+    reload(page)
     choose(page, a=photo(1))
     expect_progress(page, "1 of 1 captioned")
 
@@ -226,7 +252,7 @@ def test_corrections_outlast_a_reload_and_reach_copy_and_download(page):
     replace_words(page, "near", "on top of")
     page.keyboard.press("Enter")
     expect(page.locator("#notice")).to_have_text("Changed 2 captions.")
-    page.reload()
+    reload(page)
     replaced = "a cat on top of a car"
     expect(page.locator(".card")).to_have_count(4)
     expect_captions(page, [replaced, "=Zoë's cat", "", replaced])
@@ -358,9 +384,25 @@ def test_a_closed_draft_comes_back(page):
     expect(page.locator(".caption")).to_have_text(f"{VERIFIED.text}, asleep!")
 
 
+def test_a_list_that_is_still_being_stored_asks_to_stay_and_is_kept_whole(page):
+    answer_with(page, a=VERIFIED, b=VERIFIED, c=VERIFIED)
+    press(page, "Clear")
+    expect_stored(page)
+    page.evaluate(HOLD_DATABASE)
+    page.keyboard.press("u")
+    expect(page.locator("#progress")).to_have_attribute("aria-busy", "true")
+    with page.expect_event("dialog") as asked:
+        page.evaluate("setTimeout(() => location.reload())")
+    asked.value.dismiss()
+    assert page.evaluate("isHeld = false, transactions") == 1
+    reload(page)
+    expect_progress(page, "3 of 3 captioned")
+
+
 def test_two_tabs_share_the_list_and_each_undoes_its_own_change(page, gateway):
     answer_with(page, a=VERIFIED)
     correct(page, "first")
+    expect_stored(page)
     other = page.context.new_page()
     other.goto(gateway.http)
     expect(other.locator(".caption")).to_have_text("first")
@@ -471,7 +513,7 @@ def test_after_an_outage_the_failures_show_and_one_retry_finishes_them(page, toy
     page.get_by_role("button", name="Copy all").click()
     expect(page.locator("#notice")).to_have_text("There is no caption to copy.")
     with running_gateway(toy_bundle, "--http-port", urlsplit(first.http).port):
-        page.reload()
+        reload(page)
         page.get_by_role("button", name="Retry").click()
         expect_captions(page, texts(library, [*range(6), 0], banned=["cat"]))
         expect(page.locator("body")).not_to_contain_text("be reached", use_inner_text=True)

@@ -1,5 +1,6 @@
 // The list, kept in the browser's database and shared between its tabs.
 
+import { $ } from "gatecap/display/card.js";
 import { notify } from "gatecap/display/list.js";
 
 const NOT_KEPT = "This browser could not store the list, so download it before you leave.";
@@ -7,19 +8,30 @@ const promised = (request) => new Promise((onsuccess, onerror) => Object.assign(
 
 export const otherTabs = new BroadcastChannel(location.pathname);
 // Files have their own store, so that a correction does not write its photo again.
+const STORES = ["photos", "files"];
 const opened = indexedDB.open(`gatecap ${location.pathname}`);
-opened.onupgradeneeded = () => ["photos", "files"].forEach((name) => opened.result.createObjectStore(name));
+opened.onupgradeneeded = () => STORES.forEach((name) => opened.result.createObjectStore(name));
 const ready = promised(opened);
+const changes = [];
 let unkept = 0;
 
+function countUnkept(more) {
+  unkept += more;
+  $("progress").ariaBusy = unkept > 0;
+}
+
+/** The changes of one action share a transaction, so that a closed tab keeps all of them or none. */
 async function write(name, change) {
-  unkept += 1;
+  if (changes.push([name, change]) > 1) return;
+  countUnkept(1);
+  await ready.catch(() => {});
+  const batch = changes.splice(0);
   try {
-    await ready;
-    const transaction = opened.result.transaction(name, "readwrite");
-    change(transaction.objectStore(name));
+    const transaction = opened.result.transaction(STORES, "readwrite");
+    for (const [name, change] of batch) change(transaction.objectStore(name));
+    transaction.commit();
     await new Promise((oncomplete, onabort) => Object.assign(transaction, { oncomplete, onabort }));
-    unkept -= 1;
+    countUnkept(-1);
   } catch {
     notify(NOT_KEPT);
   }
@@ -34,7 +46,7 @@ export function keep(photo) {
 export const keepFile = ({ id, file }) => write("files", (store) => store.put(file, id));
 
 export function forget({ id }) {
-  for (const name of ["photos", "files"]) write(name, (store) => store.delete(id));
+  for (const name of STORES) write(name, (store) => store.delete(id));
   otherTabs.postMessage({ id, isGone: true });
 }
 
