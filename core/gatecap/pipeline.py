@@ -25,6 +25,7 @@ class Draft:
 
     search: Search
     finish: Finish
+    perception: Perception
     warnings: tuple[str, ...] = ()  # about the photo's file
     caption: Caption | None = None
 
@@ -69,7 +70,7 @@ class Pipeline:
         return begun
 
     def draft(self, perception: Perception, constraints: Constraints) -> Draft:
-        return Draft(*self.decoding.start(perception, constraints))
+        return Draft(*self.decoding.start(perception, constraints), perception)
 
     def complete(self, begun: Sequence[Draft | Caption], decoder: Stepper) -> list[Caption]:
         """Decode these photos together, to the end."""
@@ -82,6 +83,10 @@ class Pipeline:
         """Take one more step of each, in one call to the decoder."""
         advance([draft.search for draft in drafts], decoder)
         for draft in drafts:
-            if draft.search.done:
-                caption = draft.finish(draft.search.best.written)
-                draft.caption = replace(caption, warnings=draft.warnings + caption.warnings)
+            if not draft.search.done:
+                continue
+            result = draft.finish(draft.search.best.written)
+            if isinstance(result, Caption):
+                draft.caption = replace(result, warnings=draft.warnings + result.warnings)
+            else:
+                draft.search, draft.finish = self.decoding.start(draft.perception, result)

@@ -11,6 +11,7 @@ class Level:
     mention: float
     look_true: float
     look_mention: float
+    link_true: float
     least_words: int  # under this, a true fact is kept though few would mention it
     most_words: int
     most_things: int
@@ -45,5 +46,8 @@ class Lexicon:
     article_forms: dict[str, tuple[str, ...]]
     # The joining words that may stand before the looks of a singular thing.
     determiners: tuple[str, ...]
+    # The joining words of each kind of link, and the weight of each signal that judges one.
+    link_kinds: dict[str, tuple[str, ...]]
+    link_weights: dict[str, float]
     # A caption less confident than this gets a warning.
     warn_below: float

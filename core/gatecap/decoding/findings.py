@@ -19,13 +19,13 @@ from gatecap.decoding.phrases import (
 from gatecap.records import Box, as_box
 
 # The planner's outputs beside `scores`, which has the probability that each concept is true.
-OUTPUTS = (
-    *("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions"),
-    *("subjects", "salience", "tones"),
-)
+_COLUMNS = ("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions")
+OF_EACH_CHOICE = (*_COLUMNS, "usual_links", "relations")
+OUTPUTS = (*OF_EACH_CHOICE, "subjects", "salience", "tones")
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
-_SURE_OF_PLURAL, _SURE_OF_NAME = 0.6, 0.8
+# "A banana" is still true of several, so a plural must be well over an even chance.
+_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_NAME = 0.72, 0.6, 0.8
 _COUNT_SHARE = 0.7  # of the probabilities of all the numbers
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _SAME_PLACE = 0.5  # the overlap of two boxes
@@ -58,24 +58,20 @@ def find(
 
 def consider(book: Phrasebook, seen: Perception, least: float = 0.0) -> Iterator[Phrase]:
     """The planner's choices that are this likely."""
-    columns = ("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions")
-    rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in columns), strict=True)
+    rows = zip(seen.scores.tolist(), *(seen.extras[x].tolist() for x in _COLUMNS), strict=True)
     likely = seen.extras["concepts"][seen.scores >= _SURE_OF_NAME].tolist()
     # The signs of two people are those of a man and a woman too, as much as of two men.
     is_mixed = sum(book.is_a(x, Class.GENDERED) for x in likely) > 1
     for place, (true, concept, mention, edges, *of_looks) in enumerate(rows):
         if true < least:
             continue
-        if not book.is_thing(concept):
-            phrase = Phrase(concept, true, mention, is_main=not place)
-        else:
+        phrase = Phrase(concept, true, mention, is_main=not place, choice=place)
+        if book.is_thing(concept):
             box = as_box([round(edge, 3) for edge in edges])
             looks = [Look(*x) for x in zip(*of_looks, strict=True)]
             if is_mixed and book.is_a(concept, Class.GENDERED) and looks[MANY].true < PROBABLE:
                 looks[PLURAL] = looks[PLURAL]._replace(true=0.0)
-            phrase = _with_looks(
-                book, Phrase(concept, true, mention, box, is_main=not place), looks
-            )
+            phrase = _with_looks(book, replace(phrase, box=box), looks)
         is_shown = book.is_a(concept, Class.ARTWORK) and place and not is_artwork(seen)
         if book.is_a(concept, Class.PICTURE) and not is_shown:
             phrase = replace(phrase, role=Role.FRAME, number=Number.ONE)
@@ -112,10 +108,11 @@ def _with_looks(book: Phrasebook, phrase: Phrase, looks: Sequence[Look]) -> Phra
     total = sum(x.true for x in looks[PLURAL + 1 : NUMBERS])
     is_group = book.is_a(phrase.concept, Class.GREGARIOUS)
     # Nobody counts the beards of two men.
-    if (is_group or phrase.is_main) and count.true >= max(_SURE_OF_PLURAL, _COUNT_SHARE * total):
+    if (is_group or phrase.is_main) and count.true >= max(_SURE_OF_COUNT, _COUNT_SHARE * total):
         return replace(phrase, number=Number.COUNTED, looks=(count, *others))
-    is_group &= looks[COUNTS[0]].true < (1 - _SURE_OF_PLURAL) * total
-    return replace(phrase, number=Number.MANY if is_group else Number.SEVERAL, looks=others)
+    is_group &= looks[COUNTS[0]].true < (1 - _SURE_OF_COUNT) * total
+    number = Number.MANY if is_group else Number.SEVERAL
+    return replace(phrase, number=number, number_true=looks[PLURAL].true, looks=others)
 
 
 def _add(book: Phrasebook, phrases: list[Phrase], phrase: Phrase) -> None:

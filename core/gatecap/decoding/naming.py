@@ -8,7 +8,7 @@ import numpy as np
 
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
-from gatecap.decoding.findings import PROBABLE
+from gatecap.decoding.findings import OF_EACH_CHOICE, PROBABLE
 from gatecap.decoding.phrases import Class
 from gatecap.decoding.search import Constraints, Finish, Search, Written
 from gatecap.decoding.writing import PlannedDecoding, PlannedFinish
@@ -17,7 +17,6 @@ from gatecap.text.vocabulary import UNKNOWN
 
 _LEAST_SCORE = 0.5
 _INHERITED = (Class.PERSON, Class.WORN, Class.GREGARIOUS)
-_OF_EACH_CHOICE = ("concepts", "mentions", "boxes", "looks", "look_scores", "look_mentions")
 
 
 class NamedDecoding(PlannedDecoding):
@@ -92,7 +91,8 @@ class NamedDecoding(PlannedDecoding):
         if is_added or (book.is_counted(concept) and not book.is_counted(stand_in)):
             stand_in = like
         order = [place, *(at for at in range(len(concepts)) if at != place)]
-        own = {x: seen.extras[x][order] for x in _OF_EACH_CHOICE}
+        own = {x: seen.extras[x][order] for x in OF_EACH_CHOICE}
+        own["relations"] = own["relations"][:, order]
         scores = seen.scores[order]
         own["concepts"][0], own["mentions"][0], scores[0] = concept, 1, seen.extras["own_score"][0]
         if is_added or not is_sure[place]:
@@ -104,7 +104,7 @@ class NamedDecoding(PlannedDecoding):
 
     def _without_articles(
         self, record: Finish, bare: set[int], written: Sequence[Written]
-    ) -> Caption:
+    ) -> Caption | Constraints:
         """The writer takes "Rex" for "dog", and so gives it an article."""
         dropped = {
             at - 1

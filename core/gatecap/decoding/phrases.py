@@ -1,5 +1,6 @@
 """A phrase, which is a concept with its number and looks, and the words that say it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, IntFlag, StrEnum
@@ -32,6 +33,9 @@ class Class(StrEnum):
     UNFINISHED = "unfinished"  # no sentence ends with it: "a man holding"
     GROUND = "ground"
     WATER = "water"
+    PLACE = "place"
+    FOOD = "food"
+    VEHICLE = "vehicle"
 
 
 class Role(IntFlag):
@@ -65,6 +69,13 @@ class Phrase:
     looks: tuple[Look, ...] = ()  # a count is the first
     is_main: bool = False
     role: Role = PLAIN
+    choice: int = -1  # its place among the planner's, if the planner chose it
+    number_true: float = 1.0
+
+    @property
+    def all_true(self) -> float:
+        """With its number and looks."""
+        return self.true * self.number_true * math.prod(x.true for x in self.looks)
 
     @property
     def form(self) -> int:

@@ -34,10 +34,6 @@ class Written(NamedTuple):
     log_prob: float
 
 
-# From the words that a search wrote to the record.
-Finish = Callable[[Sequence[Written]], Caption]
-
-
 @dataclass(frozen=True)
 class Constraints:
     """Options, resolved against one model. `rules` stop repeats, and `vetoes` rule out content."""
@@ -52,6 +48,9 @@ class Constraints:
     overrun: int = 0
     typed_prefix: str = ""
     detail: str = "normal"
+    # From earlier tries: concepts to leave out, and for a thing, a word that may not follow it.
+    unlinked: frozenset[int] = frozenset()
+    misworded: Mapping[int, str] = field(default_factory=dict)
     # The words that stand before the first step, and the first steps' tokens with their words.
     lead: tuple[Written, ...] = ()
     forced: Sequence[tuple[int, Phrase]] = ()
@@ -78,6 +77,10 @@ class Constraints:
     @property
     def widest_beam(self) -> int:
         return _WIDTH_AFTER_VETO if self.vetoes and self.beam_width == 1 else self.beam_width
+
+
+# From the words that a search wrote to the record, or to the constraints of another try.
+Finish = Callable[[Sequence[Written]], Caption | Constraints]
 
 
 def constraints_of(

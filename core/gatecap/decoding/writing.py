@@ -11,6 +11,7 @@ from gatecap.backend import Perception
 from gatecap.bundle.lexicon import Lexicon
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.findings import find, is_artwork, photo_itself
+from gatecap.decoding.links import Link, another_try, judge_links, other_links
 from gatecap.decoding.phrases import Class, Number, Phrase, Phrasebook, Role
 from gatecap.decoding.plan import choose
 from gatecap.decoding.prefix import Opening, PrefixReader
@@ -27,7 +28,6 @@ from gatecap.text.vocabulary import END, UNKNOWN, Vocabulary
 _DIGITS = 4
 _OVERRUN = 8  # words that the writer may go past the limit, to finish a phrase that is then cut
 _TONE_MENTION = 0.3  # about the share of people who would say that a photo is black and white
-_STRAINED = math.log(0.15)
 _SURE = 0.75  # a caption this confident needs no warning, however unfamiliar its photo
 
 
@@ -50,7 +50,7 @@ class PlannedFinish:
     seen: Perception
     plan: Plan
 
-    def __call__(self, written: Sequence[Written]) -> Caption:
+    def __call__(self, written: Sequence[Written]) -> Caption | Constraints:
         return self.record(written)
 
 
@@ -96,12 +96,10 @@ class PlannedDecoding:
         lead = tuple(Written(word, UNKNOWN, 0.0, 0.0) for word in constraints.prefix)
         bias = np.zeros(len(self._vocabulary), np.float32)
         bias[self._first_slot + len(phrases) :] = -np.inf
-        rules = [self._article_first(phrases)]
-        constraints = replace(
-            constraints, rules=rules, slots=slots, forced=forced, lead=lead, bias=bias
-        )
-        search = Search(constraints, condition.ravel(), self._manifest.decoder.state_size)
-        record = partial(self._record, seen, plan, constraints)
+        rules = [self._article_first(phrases), other_links(self.book, phrases, constraints)]
+        own = replace(constraints, rules=rules, slots=slots, forced=forced, lead=lead, bias=bias)
+        search = Search(own, condition.ravel(), self._manifest.decoder.state_size)
+        record = partial(self._finish, seen, plan, constraints)
         return search, PlannedFinish(record, self.book, seen, plan)
 
     def plan(self, seen: Perception, constraints: Constraints) -> tuple[Plan, Opening]:
@@ -117,6 +115,7 @@ class PlannedDecoding:
         if len(said) >= self._lexicon.slots:
             opening, said = Opening([]), []
         rest = self._prefixes.fit(opening, found)
+        rest = [x for x in rest if x.concept not in constraints.unlinked]
         photo = photo_itself(book, seen, allows)
         frames = [x for x in rest if x.role == Role.FRAME]
         is_pictured = is_artwork(seen) or any(
@@ -152,18 +151,37 @@ class PlannedDecoding:
     def _spell(self, phrase: Phrase) -> tuple[str, ...]:
         return tuple(word for word, _ in self.book.words_of(phrase))
 
-    def _record(
+    def links(self, seen: Perception, plan: Plan, written: Sequence[Written]) -> list[Link]:
+        return judge_links(self.book, seen, written, [self._phrase(x, plan) for x in written])
+
+    def _finish(
         self, seen: Perception, plan: Plan, constraints: Constraints, written: Sequence[Written]
+    ) -> Caption | Constraints:
+        kept = self._within(written, len(constraints.prefix), plan)
+        links, level = self.links(seen, plan, kept), self._lexicon.levels[constraints.detail]
+        if again := another_try(self.book, links, level, constraints):
+            return again
+        is_cut = plan.is_truncated or len(written) > plan.most_words
+        caption = self._record(seen, plan, constraints, kept, links)
+        return replace(caption, truncated=is_cut and constraints.max_words == plan.most_words)
+
+    def _record(
+        self,
+        seen: Perception,
+        plan: Plan,
+        constraints: Constraints,
+        kept: Sequence[Written],
+        links: Sequence[Link],
     ) -> Caption:
-        given = len(constraints.prefix)
-        kept = self._within(written, given, plan)
         words = self._given_words(constraints.prefix)
-        for at in range(given, len(kept)):
-            words.append(self._word(kept, at, plan))
+        words += [self._word(kept, at, plan) for at in range(len(words), len(kept))]
+        for link in links:
+            for at in link.linking:
+                true = min(words[at].confidence or 1.0, round(link.true, _DIGITS))
+                words[at] = replace(words[at], confidence=true)
         said = [x for at, x in enumerate(plan.phrases, self._first_slot) if _has(kept, at)]
-        things = [x.true for x in said if self.book.is_thing(x.concept)]
-        things = things or [x.true for x in said if x.is_main]
-        confidence = math.prod(things) if plan.found else 0.0
+        chances = [*(x.all_true for x in said), *(x.true for x in links)]
+        confidence = math.prod(chances) if plan.found else 0.0
         familiarity = seen.familiarity or 0.0
         warnings: tuple[str, ...] = ()
         if familiarity < self._manifest.familiarity_threshold and confidence < _SURE:
@@ -180,8 +198,6 @@ class PlannedDecoding:
             round(familiarity, _DIGITS),
             round(confidence, _DIGITS),
             self._speller.spell(tokens, constraints.typed_prefix),
-            truncated=constraints.max_words == plan.most_words
-            and (plan.is_truncated or len(written) > plan.most_words),
         )
 
     def _within(self, written: Sequence[Written], given: int, plan: Plan) -> Sequence[Written]:
@@ -198,8 +214,7 @@ class PlannedDecoding:
         # "A dog sitting" is whole, unlike "a printer sitting" and "a man in a hat sitting".
         if len(doers) != 1 or not self.book.is_a(doers[0], Class.GREGARIOUS):
             ends = things
-        fluent = _fluent(written, things)
-        kept = written[: max([given, *(at for at in ends if at <= fluent)])]
+        kept = written[: max([given, *ends])]
         lost = [x for x in written[len(kept) :] if (p := self._phrase(x, plan)) and p.is_main]
         if not lost:
             return kept
@@ -261,14 +276,3 @@ class PlannedDecoding:
 
 def _has(written: Sequence[Written], token: int) -> bool:
     return any(x.token == token for x in written)
-
-
-def _fluent(written: Sequence[Written], things: dict[int, Phrase]) -> int:
-    """How many words come before the first, after the subject, that the writer was at a loss for.
-
-    `things` are by the number of words up to their end.
-    """
-    start = next((at for at, x in things.items() if x.is_main), len(written))
-    strained = (at for at in range(start, len(written)) if written[at].log_prob < _STRAINED)
-    is_long = any(Role.LONG in x.role for x in things.values())
-    return len(written) if is_long else next(strained, len(written))

@@ -3,7 +3,9 @@
 import logging
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from torch.nn import functional as F
 
 from gatecap.bundle.folder import SPACE, Bundle
 from gatecap.bundle.lexicon import Level
-from gatecap.bundle.manifest import DecoderInfo, Manifest, Preprocessing
+from gatecap.bundle.manifest import DecoderInfo, Manifest
 from gatecap.decoding.findings import OUTPUTS
 from gatecap.errors import SetupError
 from gatecap_trainer.captioner.calibration import Labelled, calibrate, photo_statistics
@@ -24,12 +26,14 @@ from gatecap_trainer.captioner.examples import Examples
 from gatecap_trainer.captioner.field.building import Given, Start, build_field
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
+from gatecap_trainer.captioner.linking import fit_links
 from gatecap_trainer.captioner.memory import build_memory, uses_of
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.names import builtin_names
 from gatecap_trainer.captioner.parsing import EnglishParser, english_concepts
 from gatecap_trainer.captioner.photos import encode
-from gatecap_trainer.captioner.priors import build_priors
+from gatecap_trainer.captioner.planner import JUDGES
+from gatecap_trainer.captioner.priors import build_priors, build_usual_links
 from gatecap_trainer.captioner.settings import PlanningRecipe
 from gatecap_trainer.captioner.student import Student, choose_teachers
 from gatecap_trainer.captioner.tables import Tables
@@ -51,6 +55,7 @@ from gatecap_trainer.vector_cache import key_of
 log = logging.getLogger(__name__)
 
 JUDGES_FILE = "judges.safetensors"
+_BUILT_IN_JUDGES = Path(__file__).with_name(JUDGES_FILE)
 _FAMILIAR = 0.5
 # The built-in words cover a text if this share of its sentences can be read whole with them.
 _LARGE_TEXT, _SAMPLED, _COVERED = 50_000, 1000, 0.25
@@ -104,13 +109,19 @@ def _of_builtin_words(
     sentences = [*corpus.sentences, *drawn]
     parses = [parser(x.text) for x in track(sentences, "Reading the sentences")]
     preprocessing = load_image_encoder(recipe.encoder).preprocessing
+
+    @cache
+    def photos() -> Labelled:
+        labelled = read_labelled(recipe.calibration, concepts, parser, preprocessing)
+        pictures, verdicts = zip(*labelled, strict=True)
+        return Labelled(*encode(pictures, recipe.encoder), verdicts)
+
     with processes.leader_first():
         if not (path := folder / "tables.safetensors").exists():
             tables = _tables(concepts, corpus.sentences, drawn, parses, recipe, processes)
             write_tensors(path, {"tables": tables})
-        tables = read_tensors(path)[0]["tables"]
-        judges = _judges(tables, concepts, parser, preprocessing, recipe, folder)
-    tables |= judges.pop("photos")
+        tables = read_tensors(path)[0]["tables"] | build_usual_links(concepts, parses)
+        judges, links = _judges(tables, photos, recipe, folder)
     # The table of the world is small beside the text, and has all that the text lacks.
     examples = Examples(parses + parses[len(corpus.sentences) :], concepts, SLOTS, recipe.writing)
     writer = _writer(examples, concepts, tables, recipe, folder, processes)
@@ -127,10 +138,18 @@ def _of_builtin_words(
         labels=tuple(name.label for name in concepts.names),
         detection_threshold=recipe.detector.threshold,
         familiarity_threshold=_FAMILIAR,
-        lexicon=english_lexicon(concepts, levels, warn_below),
+        lexicon=english_lexicon(concepts, levels, links, warn_below),
     )
-    parts = {"tables": tables, **judges}
-    return PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts=parts)
+    parts = {"tables": tables | judges["photos"], **{x: judges[x] for x in JUDGES}}
+    model = PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts=parts)
+    if links or not processes.leads:
+        return model
+    log.info("Calibrating the links.")
+    # A folder of the user's may have labels for no link.
+    links = fit_links(model, photos()) or read_tensors(_BUILT_IN_JUDGES)[1]["links"]
+    write_tensors(folder / JUDGES_FILE, judges, {"links": links})
+    lexicon = english_lexicon(concepts, levels, links, warn_below)
+    return replace(model, manifest=replace(manifest, lexicon=lexicon))
 
 
 def teachers_of(sentences: Sequence[Sentence], count: int) -> list[str]:
@@ -173,14 +192,9 @@ def _tables(
 
 
 def _judges(
-    tables: Tensors,
-    concepts: Concepts,
-    parser: EnglishParser,
-    preprocessing: Preprocessing,
-    recipe: PlanningRecipe,
-    folder: Path,
-) -> dict[str, Tensors]:
-    """Each judge's weights by its name, and under "photos" where photos lie."""
+    tables: Tensors, photos: Callable[[], Labelled], recipe: PlanningRecipe, folder: Path
+) -> tuple[dict[str, Tensors], dict[str, float]]:
+    """Each judge's weights by its name, with where photos lie; and the links', once fitted."""
     settings, path = recipe.calibration, folder / JUDGES_FILE
     if not settings.folder:
         if recipe.encoder.name != SIGLIP:
@@ -188,19 +202,15 @@ def _judges(
                 f"the planner's weights were fitted for {SIGLIP}. For another encoder, set "
                 "calibration.folder."
             )
-        return read_tensors(Path(__file__).with_name(JUDGES_FILE))[0]
-    if not path.exists():
-        pictures, verdicts = zip(
-            *read_labelled(settings, concepts, parser, preprocessing), strict=True
-        )
-        photos = Labelled(*encode(pictures, recipe.encoder), verdicts)
-        log.info("Calibrating the planner on %d pictures.", len(pictures))
-        statistics = photo_statistics(tables, recipe.topics, photos)
-        judges = calibrate(
-            Evidence(tables | statistics, recipe.topics), photos, settings.rounds, settings.steps
-        )
+        path = _BUILT_IN_JUDGES
+    elif not path.exists():
+        statistics = photo_statistics(tables, recipe.topics, labelled := photos())
+        log.info("Calibrating the planner on %d pictures.", len(labelled.verdicts))
+        evidence = Evidence(tables | statistics, recipe.topics)
+        judges = calibrate(evidence, labelled, settings.rounds, settings.steps)
         write_tensors(path, {x: judges[x].state_dict() for x in judges} | {"photos": statistics})
-    return read_tensors(path)[0]
+    weights, note = read_tensors(path)
+    return weights, note.get("links", {})
 
 
 def _writer(

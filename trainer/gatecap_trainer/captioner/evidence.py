@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gatecap.decoding.links import RELATIONS
 from gatecap.decoding.phrases import NUMBERS
 from gatecap_trainer.captioner.directions import PROBES
 from gatecap_trainer.captioner.pixels import TONES
@@ -198,6 +199,20 @@ class Evidence(nn.Module):
         """For each, the share of its sentences that have each other concept."""
         return spread(*self.tables.entries("companions", concepts), len(self.tables["ends"]))
 
+    def weigh_pairs(self, photo: Photo, concepts: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """What `gatecap.decoding.links` is told of these concepts: each alone, and each pair."""
+        vectors, count = self.tables.vectors("directions", concepts), concepts.shape[1]
+        together = self.companions(concepts).gather(2, concepts[:, None].expand(-1, count, -1))
+        uses = photo.uses.gather(2, concepts[:, None].expand(-1, photo.uses.shape[1], -1))
+        relations = {
+            "alike": 4 * vectors @ vectors.transpose(1, 2),
+            "overlap": 2 * overlaps_of(maps),
+            "together": log(together) / 2,
+            "together_nearby": log((uses * photo.weights[..., None]).transpose(1, 2) @ uses) / 2,
+        }
+        usual = from_shares(self.tables["usual_links"][concepts])
+        return usual, stacked({name: relations[name] for name in RELATIONS})
+
     def weigh_looks(self, photo: Photo, things: Tensor, maps: Tensor, own: Signals) -> list[Tensor]:
         """Blocks of (batch, things, looks, signals). `own` are signals of the things themselves."""
         tables = self.tables
@@ -253,6 +268,12 @@ class Evidence(nn.Module):
             directions @ axes[:, :_LOOK_MEANING],
             (tables.vectors("directions", things) @ axes[:, :_OWNER_MEANING])[:, :, None],
         ]
+
+
+def overlaps_of(maps: Tensor) -> Tensor:
+    """The correlation of each concept's map with each other's."""
+    where = F.normalize(maps - maps.mean(dim=2, keepdim=True), dim=2)
+    return where @ where.transpose(1, 2)
 
 
 def _claim(cosines: Tensor, frequency: Tensor) -> Tensor:

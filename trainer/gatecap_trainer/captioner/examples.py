@@ -43,7 +43,7 @@ class Examples:
         self._is_picture = concepts.under("picture")
         self._frames = np.flatnonzero(concepts.under(*_FRAMES)).tolist()
         self._is_vague = concepts.under("body part", "part", "amount", "activity", "")
-        self.sentences = [whole for parse in parses if (whole := self._whole(parse))]
+        self.sentences = [self._conjoined(x) for x in map(self._whole, parses) if x]
         self._strangers = Strangers(self.sentences, concepts)
         self._about: dict[int, list[Parse]] = defaultdict(list)
         # The phrases that follow each subject, with their links: "on a beach".
@@ -137,6 +137,15 @@ class Examples:
                 end = end if unit.concept in self._concepts.need_objects else at + 1
         return parse[:end]
 
+    def _conjoined(self, sentence: Parse) -> Parse:
+        """The text has "standing holding a dog", which reads better with "and"."""
+        conjoined = sentence[:1]
+        for pair in pairwise(sentence):
+            if all(isinstance(x, Phrase) and not self._concepts.is_thing(x.concept) for x in pair):
+                conjoined.append("and")
+            conjoined.append(pair[1])
+        return conjoined
+
     def _things(self, sentence: Parse) -> list[int]:
         return list(places_of_things(sentence, self._concepts))
 
@@ -150,6 +159,8 @@ class Examples:
             after = sentence[at + 1] if at + 1 < len(sentence) else BREAK
             if plain and plain[-1] in ("and", "while"):
                 plain.pop()
+            if after == "at" and unit.concept in self._concepts.need_objects:
+                return sentence  # not "a man at the camera"
             if after in ("in", "on", "at", "next", "near", "under", "by", "beside", "with", BREAK):
                 continue
             has_object = isinstance(after, Phrase) or after in ("a", "the")
@@ -171,6 +182,8 @@ class Examples:
                 sentence = [*sentence[: first + 1], *sequel, "and", *sentence[first + 2 :]]
             elif self._is_worn[thing] or sequel[0] in ("with", "and"):
                 sentence = [*sentence[: first + 1], *sequel, *sentence[first + 1 :]]
+            elif sequel[0] in ("on", "in") and sequel[0] in sentence:  # not "on a bed on a rug"
+                sentence = [*sentence, "near", *sequel[1 + 2 * (sequel[2:3] == ["of"]) :]]
             else:
                 sentence = [*sentence, *sequel]
         return sentence

@@ -1,11 +1,12 @@
 """The photos that the planner is calibrated on, with what is known of each.
 
-`labels.jsonl` grades the words that a planner proposed for them. It is model-labelled.
+`labels.jsonl` grades the words and links that a model proposed for them. It is model-labelled.
 """
 
 import json
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gatecap.arrays import Pixels
@@ -67,7 +68,8 @@ def read_labelled(
     lone = [x for x in shuffled if _lone_subjects(verdicts_of(x))][: settings.tiled]
     for row in rows:
         pixels = read_pixels(folder / row["photo"], preprocessing, LOCAL_LIMITS)
-        yield pixels, verdicts_of(row)
+        links = {x: key == "linked" for key in ("linked", "mislinked") for x in row.get(key, ())}
+        yield pixels, replace(verdicts_of(row), links=links)
         if row in lone:
             count = 2 + lone.index(row) % len(COUNTS)
             yield decoys.tiled(pixels, count), _counted(verdicts_of(row), count)

@@ -69,6 +69,12 @@ def builtin_joiners() -> list[Words]:
     return [tuple(x.split()) for line in _lines("joiners") for x in line.split(", ")]
 
 
+@cache
+def builtin_link_kinds() -> dict[str, Words]:
+    rows = (line.split(": ") for line in _lines("links"))
+    return {kind: tuple(words.split(", ")) for kind, words in rows}
+
+
 def _lines(name: str) -> Iterator[str]:
     text = (Path(__file__).with_name("english") / f"{name}.txt").read_text("utf-8")
     return (line for line in text.splitlines() if line and not line.startswith("#"))

@@ -6,6 +6,7 @@ from gatecap.bundle.lexicon import Level, Lexicon
 from gatecap.decoding.phrases import Class
 from gatecap_trainer.captioner.concepts import Concepts
 from gatecap_trainer.captioner.evidence import CLASSES
+from gatecap_trainer.captioner.lexicon import builtin_link_kinds
 from gatecap_trainer.captioner.names import takes_an
 from gatecap_trainer.captioner.planner import TONE_LOOKS
 
@@ -26,6 +27,8 @@ _CLASSES = {
     Class.GENDERED: ("man", "woman", "boy", "girl"),
     Class.GROUND: ("ground", "floor", "surface", "dirt", "sand", "grass", "lawn", "field", "beach"),
     Class.WATER: ("lake", "river", "pond"),
+    Class.FOOD: ("food", "drink"),
+    Class.VEHICLE: ("vehicle",),
 }
 _PHOTOS = (
     "photo",
@@ -56,17 +59,22 @@ _TELLING_PARTS = (
     "night sky",
     "inscription",
 )
+_RIVALS = {"little": "age", "dark": "colour"}  # not "little young" or "dark black"
 _SPELT_OUT = ("led", "mp3", "mri", "suv")
 
 
-def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: float) -> Lexicon:
+def english_lexicon(
+    concepts: Concepts, levels: dict[str, Level], link_weights: dict[str, float], warn_below: float
+) -> Lexicon:
     names, looks = concepts.names, [look.text for look in concepts.looks]
     flags = {kind: concepts.under(*CLASSES[kind]) for kind in Class if kind in CLASSES}
     flags |= {kind: concepts.under(*names) for kind, names in _CLASSES.items()}
     flags[Class.PICTURE] &= 1 - concepts.under("text", "handwriting", "signature", "barcode")
     flags[Class.ARTWORK] = flags[Class.PICTURE] & 1 - concepts.under(*_PHOTOS)
     flags[Class.NEEDS_LOOK] &= 1 - concepts.under(*_TELLING_PARTS)
-    flags[Class.NEEDS_LOOK] |= np.isin(concepts.texts, ("clothing", "outfit"))
+    flags[Class.NEEDS_LOOK] |= np.isin(
+        concepts.texts, ("clothing", "outfit", "roof", "lid", "tire")
+    )
     flags[Class.WATER] |= np.isin(concepts.texts, ("water", "ocean"))
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
     classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))
@@ -80,12 +88,14 @@ def english_lexicon(concepts: Concepts, levels: dict[str, Level], warn_below: fl
         plurals=tuple(name.plural for name in names),
         uncounted=tuple(at for at, name in enumerate(names) if not name.is_countable),
         looks=tuple(looks),
-        look_groups=tuple(look.group for look in concepts.looks),
+        look_groups=tuple(_RIVALS.get(look.text, look.group) for look in concepts.looks),
         classes=classes,
         photo=concepts.texts.index("photo"),
         tones=tuple(map(looks.index, TONE_LOOKS)),
         article="a",
         determiners=("a", "the", "and"),
         article_forms={"an": tuple(sorted(after_an))},
+        link_kinds=builtin_link_kinds(),
+        link_weights=link_weights,
         warn_below=warn_below,
     )

@@ -50,11 +50,13 @@ class PlanningModel(TrainedModel):
         encoder = region_encoder(self.recipe.encoder)
         return TorchGraph(ENCODER, encoder, ("pixels",), ("features", "regions"))
 
-    def heads(self) -> list[TorchGraph]:
+    def planner(self) -> PlannerGraph:
         evidence = Evidence(self.parts["tables"], self.recipe.topics)
-        graph = PlannerGraph(Planner(evidence, {x: Judge.of(self.parts[x]) for x in JUDGES}))
+        return PlannerGraph(Planner(evidence, {x: Judge.of(self.parts[x]) for x in JUDGES}))
+
+    def heads(self) -> list[TorchGraph]:
         inputs = ("pixels", "features", "regions")
-        return [TorchGraph(PLANNER, graph, inputs, OUTPUT_NAMES, full_precision=True)]
+        return [TorchGraph(PLANNER, self.planner(), inputs, OUTPUT_NAMES, full_precision=True)]
 
     def decoder_step(self) -> TorchGraph:
         """The condition holds the numbers of concepts, which FP16 would round."""

@@ -21,6 +21,7 @@ from gatecap_trainer.captioner.evidence import (
     Photo,
     Signals,
     log,
+    overlaps_of,
     stacked,
 )
 from gatecap_trainer.captioner.judge import Judge
@@ -75,6 +76,8 @@ class Choices(NamedTuple):
     looks: Tensor  # the numbers, and then the best of the others
     look_scores: Tensor
     look_mentions: Tensor
+    usual_links: Tensor
+    relations: Tensor  # of each choice to each other
     subjects: Tensor  # those that were considered, the likeliest first
     salience: Tensor
 
@@ -92,7 +95,8 @@ class Planner(nn.Module):
         looks, of_looks, _ = self.looks(photo, chosen)
         boxes = cell_boxes(chosen.maps.transpose(1, 2) / SCALE, _BOX_SHARPNESS, _BOX_REACH)
         true, mention = chosen.signals["true"], chosen.signals["mention"]
-        figures = of_looks[..., 0], of_looks[..., 1]
+        figures: tuple[Tensor, ...] = of_looks[..., 0], of_looks[..., 1]
+        figures += self.evidence.weigh_pairs(photo, chosen.concepts, chosen.maps)
         return Choices(chosen.concepts, true, mention, boxes, looks, *figures, *chosen.subjects)
 
     def choose(self, photo: Photo) -> Chosen:
@@ -147,8 +151,7 @@ class Planner(nn.Module):
         later = fixed.shape[2] + found.meanings.shape[2]
         heard = judge.hear([found.meanings, fixed])
         classes = self.evidence.tables["classes"][found.concepts].float()
-        where = F.normalize(found.maps - found.maps.mean(dim=2, keepdim=True), dim=2)
-        overlaps = where @ where.transpose(1, 2)
+        overlaps = overlaps_of(found.maps)
         uses = photo.uses.gather(2, found.concepts[:, None].expand(-1, photo.uses.shape[1], -1))
         is_open, weights, unexplained = zeros + 1, photo.weights, photo.views[:, 0]
         names: tuple[str, ...] = ("similar", "overlap", "rival", "substitute", "same_class")

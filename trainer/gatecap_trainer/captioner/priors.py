@@ -1,17 +1,23 @@
 """What the text alone says of each concept: how common it is, what goes with it, how it looks."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+
 import numpy as np
 import torch
 from scipy import sparse
 
 from gatecap.arrays import Floats
+from gatecap.decoding.links import VERB, kind_of
 from gatecap.text.labels import lineage
-from gatecap_trainer.captioner.concepts import Concepts
+from gatecap_trainer.captioner.concepts import BREAK, Concepts, Parse
+from gatecap_trainer.captioner.lexicon import builtin_link_kinds
 from gatecap_trainer.captioner.tables import as_shares, largest
 from gatecap_trainer.tensor_files import Tensors
 
 _COMPANIONS_KEPT, _COMMON = 96, 1200
 _SENTENCES_OF_KIND = 12  # a name's kind counts as this many sentences about it
+_LINKS_OF_KIND = 3
 
 
 def build_priors(
@@ -41,6 +47,31 @@ def build_priors(
         "look_priors": as_shares(shares[:, count:]),
         **largest("companions", sparse.csr_array(shares[:, :count]), _COMPANIONS_KEPT),
     }
+
+
+def build_usual_links(concepts: Concepts, parses: Sequence[Parse]) -> Tensors:
+    """(concepts, 2, kinds of link): each kind's share of the links from a thing, and to it."""
+    kinds = builtin_link_kinds()
+    columns = {kind: at for at, kind in enumerate([*kinds, VERB])}
+    counts = np.zeros((len(concepts), 2, len(columns)), np.float32)
+    for parse in parses:
+        before, joiners = None, list[str]()
+        for unit in takewhile(lambda x: x != BREAK, parse):
+            if isinstance(unit, str):
+                joiners.append(unit)
+                continue
+            if concepts.is_thing(unit.concept):
+                if before is not None:
+                    counts[(before, unit.concept), (0, 1), columns[kind_of(kinds, joiners)]] += 1
+                before = unit.concept
+            joiners = []
+    everything = counts.sum(axis=0) + 1
+    shares = np.zeros_like(counts)
+    for concept, kind in enumerate(concepts.kinds):
+        prior = shares[kind] if kind >= 0 else everything / everything.sum(axis=1, keepdims=True)
+        own = counts[concept] + _LINKS_OF_KIND * prior
+        shares[concept] = own / own.sum(axis=1, keepdims=True)
+    return {"usual_links": as_shares(shares)}
 
 
 def _inherit(concepts: Concepts, counts: Floats, seen: Floats) -> Floats:

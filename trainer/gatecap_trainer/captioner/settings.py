@@ -76,6 +76,7 @@ class Detail(Section):
     mention: Positive = 0.2
     look_true: Share = 0.7
     look_mention: Positive = 0.27
+    link_true: Share = 0.85
     least_words: CountOrNone = 7
     most_words: Count = 20
     most_things: Count = 3
@@ -91,6 +92,7 @@ class Details(Section):
         mention=0.04,
         look_true=0.75,
         look_mention=0.1,
+        link_true=0.7,
         least_words=12,
         most_words=30,
         most_things=8,

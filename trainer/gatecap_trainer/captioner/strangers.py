@@ -19,6 +19,7 @@ _MOVABLE = ("animal", "person", "vehicle", "object", "food", "drink", "plant")
 _BEARS_ANY = 14
 _SLIPS = 0.002  # of the sentences about a thing, this share are odd or misread
 _FREQUENCY_POWER, _PLURAL, _WITH_LOOKS = 0.4, 0.2, 0.3
+_BEARING = 4  # what bears some things is drawn more often, since it tempts the writer most
 _ANY_LOOK = -1  # the writer is told only whether a phrase has looks
 
 
@@ -39,7 +40,11 @@ class Strangers:
             if count > _SLIPS * counts[other]:
                 self._borne[other].add(family)
         self._things = concepts.under(*_MOVABLE).nonzero()[0].tolist()
-        self._totals = list(accumulate((counts[x] + 1) ** _FREQUENCY_POWER for x in self._things))
+        chances = (
+            (counts[x] + 1) ** _FREQUENCY_POWER * (_BEARING if self._borne[x] else 1)
+            for x in self._things
+        )
+        self._totals = list(accumulate(chances))
 
     def joined(self, sentence: Parse, rng: random.Random) -> Parse:
         """With a stranger to its subject, if the one drawn is one."""

@@ -31,6 +31,7 @@ class Verdicts:
     references: Sequence[Parse] = ()
     # Each name that would do for the subject, with a share of the credit.
     subjects: dict[int, float] = field(default_factory=dict)
+    links: dict[str, bool] = field(default_factory=dict)  # whether each is right
 
     def credit(self) -> Floats:
         """For each concept as the subject. A name narrower than the right one may be right too."""

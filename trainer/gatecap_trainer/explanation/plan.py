@@ -53,6 +53,8 @@ def _fate(finish: PlannedFinish, phrase: Phrase, caption: Caption, rules: Constr
         return WRITTEN if is_said else "planned, but the writer could not fit it"
     if is_banned:
         return "banned"
+    if not rules.unlinked.isdisjoint(book.lineage(phrase.concept)):
+        return "not sure how it goes with the rest"
     if all(x.concept != phrase.concept for x in plan.found):
         return "it does not go with the subject, or is said already"
     if phrase.true < level.true:
