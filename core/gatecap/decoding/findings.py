@@ -25,8 +25,8 @@ OUTPUTS = (*OF_EACH_CHOICE, "subjects", "salience", "tones")
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
 # "A banana" is still true of several, so a plural must be well over an even chance.
-_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_NAME = 0.72, 0.6, 0.8
-_COUNT_SHARE = 0.7  # of the probabilities of all the numbers
+_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_NAME = 0.8, 0.7, 0.8
+_COUNT_SHARE, _NO_PAIR = 0.7, 0.4  # of the probabilities of all the numbers
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _SAME_PLACE = 0.5  # the overlap of two boxes
 
@@ -110,7 +110,7 @@ def _with_looks(book: Phrasebook, phrase: Phrase, looks: Sequence[Look]) -> Phra
     # Nobody counts the beards of two men.
     if (is_group or phrase.is_main) and count.true >= max(_SURE_OF_COUNT, _COUNT_SHARE * total):
         return replace(phrase, number=Number.COUNTED, looks=(count, *others))
-    is_group &= looks[COUNTS[0]].true < (1 - _SURE_OF_COUNT) * total
+    is_group &= looks[COUNTS[0]].true < _NO_PAIR * total
     number = Number.MANY if is_group else Number.SEVERAL
     return replace(phrase, number=number, number_true=looks[PLURAL].true, looks=others)
 

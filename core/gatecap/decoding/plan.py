@@ -1,6 +1,7 @@
 """A photo's plan: the phrases that its caption will say, chosen from all that is true."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,8 +20,9 @@ from gatecap.decoding.phrases import (
 
 _SURE = 0.88
 _FILLER_WORTH = 0.45
-_TRANSITIVE_WORTH = 1.8  # the writer must guess what is "holding" what
+_TRANSITIVE_WORTH = 1.3  # the writer must guess what is "holding" what
 _LINK_WORDS = 2  # about what a phrase costs beside its own words: "on a"
+_ENDING = re.compile(r"(?<=...)ings?$|(?<=....)s$")
 _SAID_ONCE = (Class.GROUND, Class.WATER)  # not "on the sand on the beach"
 _EASILY_LINKED = (*_SAID_ONCE, Class.NEEDS_LOOK, Class.WORN)
 
@@ -49,7 +51,8 @@ def choose(
             if _may_not_fit(book, phrase, plan.values()):
                 phrase = replace(phrase, role=Role.OPTIONAL)
             if book.is_a(phrase.concept, Class.NEEDS_LOOK):
-                if not (own := [x.look for x in facts if x.look and x.place == place]):
+                own = [x.look for x in facts if x.look and x.place == place]
+                if not (own := [x for x in own if _adds_to(book, phrase, x, plan.values())]):
                     continue
                 phrase = _with_look(phrase, max(own, key=lambda x: x.true * x.mention))
         else:
@@ -130,7 +133,7 @@ def _adds_to(book: Phrasebook, phrase: Phrase, look: Look, plan: Iterable[Phrase
 def _has_echo(book: Phrasebook, plan: Collection[Phrase]) -> bool:
     """Such as "snowy mountains in the snow"."""
     names = tuple(x for phrase in plan for x in book.name_of(phrase) if len(x) > 2)
-    stems = tuple(x.removesuffix("s").removesuffix("ing") if len(x) > 5 else x for x in names)
+    stems = tuple(_ENDING.sub("", x) for x in names)
     return any(book.lexicon.looks[x.look].startswith(stems) for y in plan for x in y.looks)
 
 

@@ -142,11 +142,14 @@ class PlannedDecoding:
         return Caption("", (), (), warnings, self._manifest.model_id, sentence="")
 
     def _article_first(self, phrases: Sequence[Phrase]) -> Rule:
-        """The text has "in uniform", but "in blue uniform" only by a slip."""
+        """The text has "in uniform", but "in blue uniform" and "a portrait doll" only by a slip."""
         counted = (x for x in phrases if self.book.is_counted(x.concept))
         openings = {self._spell(x)[0] for x in counted if x.number == Number.ONE and x.looks}
         links = set(self._manifest.vocabulary) - set(self._lexicon.determiners)
-        return lambda words: openings if words and words[-1] in links else ()
+        forbidden = dict.fromkeys(links, openings)
+        things = {self._spell(x)[0] for x in phrases if self.book.is_thing(x.concept)}
+        forbidden |= {self._spell(x)[-1]: things for x in phrases if Role.FRAME in x.role}
+        return lambda words: forbidden.get(words[-1], ()) if words else ()
 
     def _spell(self, phrase: Phrase) -> tuple[str, ...]:
         return tuple(word for word, _ in self.book.words_of(phrase))

@@ -183,7 +183,8 @@ class Examples:
             elif self._is_worn[thing] or sequel[0] in ("with", "and"):
                 sentence = [*sentence[: first + 1], *sequel, *sentence[first + 1 :]]
             elif sequel[0] in ("on", "in") and sequel[0] in sentence:  # not "on a bed on a rug"
-                sentence = [*sentence, "near", *sequel[1 + 2 * (sequel[2:3] == ["of"]) :]]
+                link = "and" if "near" in sentence else "near"
+                sentence = [*sentence, link, *sequel[1 + 2 * (sequel[2:3] == ["of"]) :]]
             else:
                 sentence = [*sentence, *sequel]
         return sentence

@@ -59,7 +59,8 @@ _TELLING_PARTS = (
     "night sky",
     "inscription",
 )
-_RIVALS = {"little": "age", "dark": "colour"}  # not "little young" or "dark black"
+_RIVALS = {"young": "size", "dark": "colour"}  # not "little young" or "dark black"
+_PLAIN_PARTS = ("clothing", "outfit", "roof", "lid", "tire", "wheel", "handle", "screen")
 _SPELT_OUT = ("led", "mp3", "mri", "suv")
 
 
@@ -72,9 +73,7 @@ def english_lexicon(
     flags[Class.PICTURE] &= 1 - concepts.under("text", "handwriting", "signature", "barcode")
     flags[Class.ARTWORK] = flags[Class.PICTURE] & 1 - concepts.under(*_PHOTOS)
     flags[Class.NEEDS_LOOK] &= 1 - concepts.under(*_TELLING_PARTS)
-    flags[Class.NEEDS_LOOK] |= np.isin(
-        concepts.texts, ("clothing", "outfit", "roof", "lid", "tire")
-    )
+    flags[Class.NEEDS_LOOK] |= np.isin(concepts.texts, _PLAIN_PARTS)
     flags[Class.WATER] |= np.isin(concepts.texts, ("water", "ocean"))
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
     classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))

@@ -20,7 +20,7 @@ from gatecap_trainer.captioner.planner import OUTPUT_NAMES
 from gatecap_trainer.captioner.writer import Writer
 
 _PHOTOS_AT_ONCE = 64
-_PENALTY = 4.0  # on half the sum of the squared weights, beside the sum of the losses
+_PENALTY = 6.0  # on half the sum of the squared weights, beside the sum of the losses
 _LEAST_LINKS, _LEAST_WEIGHT = 100, 0.01
 
 # A link's signals, and whether it is right.

@@ -73,15 +73,15 @@ class Detail(Section):
     """See `gatecap.bundle.lexicon.Level`."""
 
     true: Share = 0.8
-    mention: Positive = 0.2
+    mention: Positive = 0.18
     look_true: Share = 0.7
     look_mention: Positive = 0.27
-    link_true: Share = 0.85
+    link_true: Share = 0.88
     least_words: CountOrNone = 7
     most_words: Count = 20
     most_things: Count = 3
     is_long: bool = False
-    caution: Weight = 0.6
+    caution: Weight = 1.0
 
 
 class Details(Section):
@@ -99,7 +99,7 @@ class Details(Section):
         is_long=True,
         caution=0.0,
     )
-    warn_below: Share = 0.75
+    warn_below: Share = 0.6
 
 
 class Field(Section):
