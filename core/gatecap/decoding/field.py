@@ -1,7 +1,6 @@
 """Captions in the words of a user's text: from a field's plan to the record."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.consensus import ConsensusSearch, Expected
+from gatecap.decoding.prefix import after_heading
 from gatecap.decoding.rules import BannedPhrases, Rule, UniqueWords, no_stutter_of_characters
 from gatecap.decoding.search import Constraints, Finish, Search, Written, constraints_of
 from gatecap.decoding.spelling import Speller, sentence_case
@@ -37,7 +37,6 @@ OUTPUTS = ("words", "lifts", "boxes", "ngrams", "shares", "rarities", "length")
 _LENGTHS = {"short": (0.6, 0.4), "normal": (1.0, 1.0), "full": (1.6, 0.6)}
 _LISTED = 0.75  # a thing this likely is among the objects, though the caption lacks it
 _DIGITS = 4
-_HEADING = re.compile(r".*(?:[:;|!?。：—–]|[.\-](?=\s|$))", re.DOTALL)
 
 
 class _Planned(NamedTuple):
@@ -65,7 +64,7 @@ class FieldDecoding:
         if decoder.unique if options.unique is None else options.unique:
             rules.append(UniqueWords([*self._joiners, *self._wording.repeatable]))
         # The writer starts afresh after a heading or a brand, but not inside "a dog called Rex".
-        opening = split(_HEADING.sub("", options.prefix))
+        opening = split(after_heading(options.prefix))
         tokens = self._vocabulary.encode(opening)
         while UNKNOWN in tokens and opening[0] not in self._joiners:
             del tokens[0]

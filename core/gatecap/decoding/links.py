@@ -78,7 +78,7 @@ def another_try(
             misworded[link.before.concept] = link.words[link.linking[0]]
         else:
             unlinked.add(lesser.concept)
-    if (unlinked, misworded) == (constraints.unlinked, constraints.misworded):
+    if unlinked == constraints.unlinked and misworded == constraints.misworded:
         return None
     return replace(constraints, unlinked=frozenset(unlinked), misworded=misworded)
 

@@ -15,6 +15,10 @@ from gatecap.text.vocabulary import Vocabulary
 _HEADING_END = re.compile(r"[:;,|!?。：，、—–]|[.\-](?=\s|$)")
 
 
+def after_heading(prefix: str) -> str:
+    return _HEADING_END.split(prefix)[-1]
+
+
 class Opening(NamedTuple):
     """What the writer must take as said: joining words, and phrases by their concept."""
 
@@ -77,7 +81,7 @@ class PrefixReader:
         return found
 
     def _open_words(self, prefix: str) -> list[str]:
-        return self._book.labels.tokenizer.split(_HEADING_END.split(prefix)[-1])
+        return self._book.labels.tokenizer.split(after_heading(prefix))
 
     def _joiner(self, word: str) -> str | None:
         lexicon = self._book.lexicon

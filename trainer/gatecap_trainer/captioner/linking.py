@@ -29,12 +29,10 @@ Row = tuple[Mapping[str, float], bool]
 
 def fit_links(model: PlanningModel, photos: Labelled) -> dict[str, float]:
     """Nothing, if too few links are labelled. The second round adds those of second tries."""
-    graph, seen = model.planner(), list[Perception]()
     labelled = [at for at, x in enumerate(photos.verdicts) if x.links]
-    for start in range(0, len(labelled), _PHOTOS_AT_ONCE):
-        outputs = graph.plan(*(x[labelled[start : start + _PHOTOS_AT_ONCE]] for x in photos[:3]))
-        named = {name: x.numpy() for name, x in zip(OUTPUT_NAMES, outputs, strict=True)}
-        seen += split_outputs(named, model.manifest.extra_outputs)
+    if not labelled:
+        return {}
+    seen = perceive(model, [x[labelled] for x in photos[:3]])
     weights, rows = dict[str, float](), dict[tuple[int, str], Row]()
     for _ in range(2):
         written = written_links(model.manifest, weights, model.decoder, seen)
@@ -46,6 +44,14 @@ def fit_links(model: PlanningModel, photos: Labelled) -> dict[str, float]:
             return {}
         weights = regress([rows[x] for x in sorted(rows)])
     return weights
+
+
+def perceive(model: PlanningModel, inputs: Sequence[torch.Tensor]) -> list[Perception]:
+    graph, seen = model.planner(), list[Perception]()
+    for batch in zip(*(x.split(_PHOTOS_AT_ONCE) for x in inputs), strict=True):
+        outputs = dict(zip(OUTPUT_NAMES, (x.numpy() for x in graph.plan(*batch)), strict=True))
+        seen += split_outputs(outputs, model.manifest.extra_outputs)
+    return seen
 
 
 def written_links(
@@ -64,7 +70,7 @@ def written_links(
                 found[id(seen)].setdefault(f"{one}|{words}|{other}", link)
             return links if weights else []
 
-    pipeline, stepper = Pipeline(manifest), _Stepper(writer)
+    pipeline, stepper = Pipeline(manifest), TorchStepper(writer)
     pipeline.decoding = Watched(manifest, replace(manifest.lexicon, link_weights=weights))
     for detail in ("normal", "short", "full"):
         constraints = pipeline.constrain(Options(detail=detail))
@@ -94,7 +100,7 @@ def regress(rows: Sequence[Row]) -> dict[str, float]:
     return {name: round(x, 3) for name, x in fitted if abs(x) >= _LEAST_WEIGHT}
 
 
-class _Stepper:
+class TorchStepper:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
 

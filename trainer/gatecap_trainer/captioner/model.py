@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from torch import nn
 
@@ -21,8 +21,23 @@ _SPACE = ("directions", "directions_steps", "lengths", "photo_mean")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanningModel(TrainedModel):
+class WritingModel(TrainedModel):
+    """One whose decoder writes from a plan."""
+
     recipe: PlanningRecipe
+
+    def encoder(self) -> TorchGraph:
+        encoder = region_encoder(self.recipe.encoder)
+        return TorchGraph(ENCODER, encoder, ("pixels",), ("features", "regions"))
+
+    def decoder_step(self) -> TorchGraph:
+        """The condition holds the numbers of concepts, which FP16 would round."""
+        inputs, outputs = ("token", "state", "condition"), ("log_probs", "gate", "next_state")
+        return TorchGraph(DECODER, self.decoder, inputs, outputs, full_precision=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanningModel(WritingModel):
     decoder: Writer
     parts: Mapping[str, Tensors]  # "tables", and each judge by its name
 
@@ -43,13 +58,6 @@ class PlanningModel(TrainedModel):
     def space(self) -> Tensors:
         return {name: self.parts["tables"][name] for name in _SPACE}
 
-    def note(self) -> dict[str, Any]:
-        return {}
-
-    def encoder(self) -> TorchGraph:
-        encoder = region_encoder(self.recipe.encoder)
-        return TorchGraph(ENCODER, encoder, ("pixels",), ("features", "regions"))
-
     def planner(self) -> PlannerGraph:
         evidence = Evidence(self.parts["tables"], self.recipe.topics)
         return PlannerGraph(Planner(evidence, {x: Judge.of(self.parts[x]) for x in JUDGES}))
@@ -57,8 +65,3 @@ class PlanningModel(TrainedModel):
     def heads(self) -> list[TorchGraph]:
         inputs = ("pixels", "features", "regions")
         return [TorchGraph(PLANNER, self.planner(), inputs, OUTPUT_NAMES, full_precision=True)]
-
-    def decoder_step(self) -> TorchGraph:
-        """The condition holds the numbers of concepts, which FP16 would round."""
-        inputs, outputs = ("token", "state", "condition"), ("log_probs", "gate", "next_state")
-        return TorchGraph(DECODER, self.decoder, inputs, outputs, full_precision=True)

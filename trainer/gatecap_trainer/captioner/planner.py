@@ -95,8 +95,8 @@ class Planner(nn.Module):
         looks, of_looks, _ = self.looks(photo, chosen)
         boxes = cell_boxes(chosen.maps.transpose(1, 2) / SCALE, _BOX_SHARPNESS, _BOX_REACH)
         true, mention = chosen.signals["true"], chosen.signals["mention"]
-        figures: tuple[Tensor, ...] = of_looks[..., 0], of_looks[..., 1]
-        figures += self.evidence.weigh_pairs(photo, chosen.concepts, chosen.maps)
+        pairs = self.evidence.weigh_pairs(photo, chosen.concepts, chosen.maps)
+        figures = of_looks[..., 0], of_looks[..., 1], *pairs
         return Choices(chosen.concepts, true, mention, boxes, looks, *figures, *chosen.subjects)
 
     def choose(self, photo: Photo) -> Chosen:

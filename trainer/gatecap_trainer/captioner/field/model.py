@@ -4,18 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from gatecap.bundle.folder import DECODER, ENCODER
 from gatecap_trainer.captioner.field.planner import OUTPUT_NAMES, FieldPlanner
 from gatecap_trainer.captioner.field.writer import FieldWriter
-from gatecap_trainer.captioner.regions import region_encoder
-from gatecap_trainer.captioner.settings import PlanningRecipe
-from gatecap_trainer.runs.trained import Saved, TorchGraph, TrainedModel
+from gatecap_trainer.captioner.model import PLANNER, WritingModel
+from gatecap_trainer.runs.trained import Saved, TorchGraph
 from gatecap_trainer.tensor_files import Tensors
 
 
 @dataclass(frozen=True, kw_only=True)
-class FieldModel(TrainedModel):
-    recipe: PlanningRecipe
+class FieldModel(WritingModel):
     decoder: FieldWriter
     tables: Tensors
 
@@ -33,15 +30,6 @@ class FieldModel(TrainedModel):
     def space(self) -> Tensors:
         return {"photo_mean": self.tables["photo_mean"]}
 
-    def encoder(self) -> TorchGraph:
-        encoder = region_encoder(self.recipe.encoder)
-        return TorchGraph(ENCODER, encoder, ("pixels",), ("features", "regions"))
-
     def heads(self) -> list[TorchGraph]:
         planner, views = FieldPlanner(self.tables), ("features", "regions")
-        return [TorchGraph("planner", planner, views, OUTPUT_NAMES, full_precision=True)]
-
-    def decoder_step(self) -> TorchGraph:
-        """The condition holds the numbers of words, which FP16 would round."""
-        inputs, outputs = ("token", "state", "condition"), ("log_probs", "gate", "next_state")
-        return TorchGraph(DECODER, self.decoder, inputs, outputs, full_precision=True)
+        return [TorchGraph(PLANNER, planner, views, OUTPUT_NAMES, full_precision=True)]

@@ -46,9 +46,9 @@ class Weights(NamedTuple):
 class FieldPlanner(nn.Module):
     """From the encoder's outputs to `OUTPUT_NAMES`."""
 
-    def __init__(self, tensors: Tensors, weights: Weights | None = None) -> None:
+    def __init__(self, tensors: Tensors) -> None:
         super().__init__()
-        self.tables, self.weights = Tables(tensors), weights or Weights()
+        self.tables, self.weights = Tables(tensors), Weights()
         self._parts = {*tensors}
         self._planned = slice(int(tensors["first_planned"]), len(tensors["directions"]))
 
