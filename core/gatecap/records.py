@@ -39,7 +39,7 @@ class DetectedObject:
 @dataclass(frozen=True)
 class Caption:
     """`familiarity` runs from 0 to 1: how near the photo is to what the model learnt from.
-    `confidence` is the chance that the caption's subject and objects are true of the photo. Each
+    `confidence` is the chance that all that the caption says is true of the photo. Each
     is None for a model that does not measure it. `sentence` is `text` as a person would write it,
     with capitals and punctuation, or None for a model of format 1. `truncated` is whether
     `max_words` made the caption shorter than it would have been.

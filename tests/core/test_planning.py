@@ -1,5 +1,8 @@
 """From a planner's choices to a record, with the shipped lexicon and writer and made-up photos."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,13 +11,14 @@ from hypothesis import strategies as st
 from gatecap import OptionError, Options
 from gatecap.backend import Perception, Step
 from gatecap.bundle.folder import DECODER, Bundle, graph_file
+from gatecap.decoding.links import RELATIONS
 from gatecap.decoding.phrases import NUMBERS, PLURAL
 from gatecap.pipeline import Pipeline
 from gatecap.runtime.sessions import Session
 from gatecap.text.vocabulary import split_words
 
 BUNDLE = Bundle.open()
-PIPELINE, LEXICON = Pipeline(BUNDLE.manifest), BUNDLE.manifest.lexicon
+LEXICON = BUNDLE.manifest.lexicon
 CONCEPTS = [*(label.name for label in BUNDLE.manifest.labels), *LEXICON.words]
 
 
@@ -23,6 +27,13 @@ class Writer:
 
     def step(self, token, state, condition):
         return Step(**self.session.run({"token": token, "state": state, "condition": condition}))
+
+
+@cache
+def pipeline(doubted=()):
+    """Its judge gives a link 0.98, or 0.02 if it has one of these signals."""
+    weights = {"always": 4.0} | dict.fromkeys(doubted, -8.0)
+    return Pipeline(replace(BUNDLE.manifest, lexicon=replace(LEXICON, link_weights=weights)))
 
 
 def seen(*choices, tones=(0, 0, 0, 0)):
@@ -44,14 +55,16 @@ def seen(*choices, tones=(0, 0, 0, 0)):
         "looks": looks,
         "look_scores": scores,
         "look_mentions": scores * 0.8,
+        "usual_links": np.zeros((len(rows), 2, len(LEXICON.link_kinds) + 1), np.float32),
+        "relations": np.zeros((len(rows), len(rows), len(RELATIONS)), np.float32),
         "tones": np.float32(tones),
     }
     return Perception(np.zeros(0, np.float32), np.float32([x[1] for x in rows]), 0.9, extras)
 
 
-def caption(perception, **options):
-    draft = PIPELINE.draft(perception, PIPELINE.constrain(Options(**options)))
-    return PIPELINE.complete([draft], Writer())[0]
+def caption(perception, doubted=(), **options):
+    own = pipeline(doubted)
+    return own.complete([own.draft(perception, own.constrain(Options(**options)))], Writer())[0]
 
 
 def objects(record):
@@ -71,8 +84,28 @@ def test_a_plan_is_written_with_its_own_probabilities_and_boxes():
     assert (words["brown"].box, words["puppy"].box) == (None, (0.1, 0.2, 0.7, 0.9))
     assert words["puppy"].gate > 0.9 > 0.1 > words["a"].gate
     assert words["the"].confidence is None
-    assert record.confidence == pytest.approx(0.9 * 0.95, abs=1e-3)
+    assert record.words[-3].confidence == 0.982  # the link
+    assert record.confidence == pytest.approx(0.85 * 0.9 * 0.95 * 0.982 * 0.95, abs=1e-3)
     assert objects(record) == {"puppy", "grass"}
+
+
+def test_a_doubtful_link_is_said_in_other_words():
+    bed = seen("cat", "bed")
+    assert caption(bed).text == "a cat on a bed"
+    other = caption(bed, ("on",)).text.split()
+    assert (other[1], other[-1], "on" in other) == ("cat", "bed", False)
+
+
+def test_an_action_with_a_doubtful_object_is_left_out():
+    thirsty = seen("woman", "holding", "cup")
+    assert caption(thirsty).text == "a woman holding a cup"
+    assert caption(thirsty, ("verb",)).text == "a woman with a cup"
+
+
+@pytest.mark.parametrize("choices", [("snowplow", "dog"), ("tripod", "man")])
+def test_what_cannot_be_linked_leaves_the_caption_to_the_subject_and_stays_an_object(choices):
+    record = caption(seen(*choices), ("always",))
+    assert (record.text, objects(record)) == (f"a {choices[0]}", set(choices))
 
 
 def test_a_colour_stays_with_its_object():
@@ -114,10 +147,22 @@ def test_a_painting_frames_its_subject_unless_it_only_hangs_there():
         (["turtle", "sand", "beach"], {"sand", "beach"}),
         (["duck", "water", "lake"], {"water", "lake"}),
         (["motorcycle", "parked", "sitting", "garage"], {"parked", "sitting"}),
+        (
+            ["sheep", ("mountain", 0.9, {"rocky": 0.9}), ("rock", 0.9, {"two": 0.6})],
+            {"rocky", "rocks"},
+        ),
+        ([("girl", 0.9, {"little": 0.9, "young": 0.9})], {"little", "young"}),
+        ([("coat", 0.9, {"dark": 0.9, "black": 0.9})], {"dark", "black"}),
     ],
 )
 def test_one_fact_is_not_said_twice(choices, unsaid):
     assert len(unsaid.intersection(caption(seen(*choices)).text.split())) == 1
+
+
+def test_a_part_is_said_only_for_a_look_of_its_own():
+    assert caption(seen("tricycle", "wheel")).text == "a tricycle"
+    bear = seen(("bear", 0.9, {"white": 0.9}), ("head", 0.9, {"white": 0.9}))
+    assert caption(bear).text.split().count("white") == 1
 
 
 def test_two_animals_in_one_place_are_one():
@@ -219,11 +264,16 @@ CHOICES = st.lists(
     st.none() | st.integers(1, 12),
     st.lists(st.sampled_from(["man", "dog", "on", "with", "red", "two", "photo"]), max_size=3),
     st.sampled_from([1, 3]),
+    st.sampled_from([(), ("on", "in"), ("with", "verb", "of"), ("always",)]),
 )
-def test_any_plan_gives_a_whole_caption_that_adds_no_fact(choices, detail, most, banned, beam):
+def test_any_plan_gives_a_whole_caption_that_adds_no_fact(
+    choices, detail, most, banned, beam, doubted
+):
     perception = seen(*choices)
-    record = caption(perception, detail=detail, max_words=most, banned=banned, beam_width=beam)
-    words, book = [x.word for x in record.words], PIPELINE.decoding.book
+    record = caption(
+        perception, doubted, detail=detail, max_words=most, banned=banned, beam_width=beam
+    )
+    words, book = [x.word for x in record.words], pipeline(doubted).decoding.book
     allowed = {*BUNDLE.manifest.vocabulary, "an", "photo"}
     for text, true, looks in choices:
         for kind in book.lineage(CONCEPTS.index(text)) if true >= 0.5 else ():
@@ -232,5 +282,5 @@ def test_any_plan_gives_a_whole_caption_that_adds_no_fact(choices, detail, most,
     assert set(words) <= allowed - set(banned)
     assert len(words) <= min(most or 30, LEXICON.levels[detail].most_words)
     assert all(x.confidence is None or x.confidence >= 0.5 for x in record.words)
-    assert not words or record.words[-1].confidence is not None
+    assert not words or words[-1] not in BUNDLE.manifest.vocabulary
     assert objects(record).isdisjoint(banned)

@@ -210,7 +210,7 @@ def _judges(
         judges = calibrate(evidence, labelled, settings.rounds, settings.steps)
         write_tensors(path, {x: judges[x].state_dict() for x in judges} | {"photos": statistics})
     weights, note = read_tensors(path)
-    return weights, note.get("links", {})
+    return weights, note["links"] if note else {}
 
 
 def _writer(

@@ -25,13 +25,13 @@ def word_measures(tagged: Tagged) -> dict[str, Any]:
             strict=True,
         )
     ]
-    scored, objects, content = [], [], []
+    objects, content = [], []
     for word, is_right in judged:
         if word.confidence is not None:
-            scored.append(pair := (word.confidence, is_right))
+            pair = word.confidence, is_right
             objects += [pair] * word.is_object
             content += [pair] * is_content_word(word.word)
-    bins = reliability(scored)
+    bins = reliability(content)  # references cannot say whether a link is right
     content_words = sum(is_content_word(word.word) for word, _ in judged)
     return {
         "object_word_auroc": auroc(objects),
