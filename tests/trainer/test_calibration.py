@@ -133,7 +133,7 @@ def model(planner):
         detection_threshold=0.5,
         vocabulary=tuple(CONCEPTS.joiners),
         labels=tuple(x.label for x in CONCEPTS.names),
-        lexicon=english_lexicon(CONCEPTS, levels, {"always": 5.0}, 0.5),
+        lexicon=english_lexicon(CONCEPTS, levels, {"always": 5.0}),
     )
     return PlanningModel(
         recipe=PlanningRecipe.model_construct(topics=TOPICS),

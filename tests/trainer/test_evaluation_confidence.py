@@ -47,11 +47,11 @@ def test_each_auroc_has_its_own_words():
     ]
     scored = tuple(ScoredWord(*word) for word in words)
     result = Result(Photo("a.jpg"), "", ["a pet on grass"], words=scored)
-    measures = word_measures([(result, ["cat"])] * 2)
+    measures = word_measures([(result, ["cat"])] * 5)
     assert measures["object_word_auroc"] == 1
     assert measures["content_word_auroc"] == 1 / 4
     assert measures["content_words_scored"] == 4 / 5
-    assert measures["calibration_error"] == pytest.approx((1 + 0.95 + 0.1 + 0.5 + 0.8) / 5)
+    assert measures["calibration_error"] == pytest.approx((0.95 + 0.1 + 0.5 + 0.8) / 4)
 
 
 def test_bins_have_equal_counts_and_not_equal_widths():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Level:
-    """How much one `detail` says. A fact is kept if it passes both probabilities."""
+    """How much one `detail` says. A fact is kept if it passes these probabilities."""
 
     true: float
     mention: float
@@ -15,6 +15,7 @@ class Level:
     least_words: int  # under this, a true fact is kept though few would mention it
     most_words: int
     most_things: int
+    warn_below: float  # a less confident caption gets a warning
     is_long: bool = False
     caution: float = 0.0  # a fact's chance of a mention must be this many times that of being false
 
@@ -49,5 +50,3 @@ class Lexicon:
     # The joining words of each kind of link, and the weight of each signal that judges one.
     link_kinds: dict[str, tuple[str, ...]]
     link_weights: dict[str, float]
-    # A caption less confident than this gets a warning.
-    warn_below: float

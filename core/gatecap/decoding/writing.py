@@ -189,7 +189,7 @@ class PlannedDecoding:
         warnings: tuple[str, ...] = ()
         if familiarity < self._manifest.familiarity_threshold and confidence < _SURE:
             warnings = (UNFAMILIAR_WARNING,)
-        elif confidence < self._lexicon.warn_below:
+        elif confidence < self._lexicon.levels[constraints.detail].warn_below:
             warnings = (DOUBTFUL_WARNING,)
         tokens = [x.word for x in words]
         return Caption(

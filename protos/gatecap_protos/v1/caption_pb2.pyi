@@ -126,7 +126,7 @@ class CaptionResponse(_message.Message):
     familiarity: _builtins.float
     """From 0 to 1: how near the photo is to what the model learnt from. Not every model has it."""
     confidence: _builtins.float
-    """The chance that the caption's subject and objects are true of the photo. Not every model has it."""
+    """The chance that all that the caption says is true of the photo. Not every model has it."""
     sentence: _builtins.str
     """`text` as a person would write it, with capitals and punctuation. Not every model has it."""
     truncated: _builtins.bool

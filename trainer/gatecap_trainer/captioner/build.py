@@ -126,9 +126,7 @@ def _of_builtin_words(
     examples = Examples(parses + parses[len(corpus.sentences) :], concepts, SLOTS, recipe.writing)
     writer = _writer(examples, concepts, tables, recipe, folder, processes)
 
-    details = recipe.detail.model_dump()
-    warn_below = details.pop("warn_below")
-    levels = {name: Level(**values) for name, values in details.items()}
+    levels = {name: Level(**values) for name, values in recipe.detail.model_dump().items()}
     manifest = Manifest(
         name=recipe.name,
         preprocessing=preprocessing,
@@ -138,7 +136,7 @@ def _of_builtin_words(
         labels=tuple(name.label for name in concepts.names),
         detection_threshold=recipe.detector.threshold,
         familiarity_threshold=_FAMILIAR,
-        lexicon=english_lexicon(concepts, levels, links, warn_below),
+        lexicon=english_lexicon(concepts, levels, links),
     )
     parts = {"tables": tables | judges["photos"], **{x: judges[x] for x in JUDGES}}
     model = PlanningModel(recipe=recipe, manifest=manifest, decoder=writer, parts=parts)
@@ -148,7 +146,7 @@ def _of_builtin_words(
     # A folder of the user's may have labels for no link.
     links = fit_links(model, photos()) or read_tensors(_BUILT_IN_JUDGES)[1]["links"]
     write_tensors(folder / JUDGES_FILE, judges, {"links": links})
-    lexicon = english_lexicon(concepts, levels, links, warn_below)
+    lexicon = english_lexicon(concepts, levels, links)
     return replace(model, manifest=replace(manifest, lexicon=lexicon))
 
 

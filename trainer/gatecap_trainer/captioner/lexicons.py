@@ -65,7 +65,7 @@ _SPELT_OUT = ("led", "mp3", "mri", "suv")
 
 
 def english_lexicon(
-    concepts: Concepts, levels: dict[str, Level], link_weights: dict[str, float], warn_below: float
+    concepts: Concepts, levels: dict[str, Level], link_weights: dict[str, float]
 ) -> Lexicon:
     names, looks = concepts.names, [look.text for look in concepts.looks]
     flags = {kind: concepts.under(*CLASSES[kind]) for kind in Class if kind in CLASSES}
@@ -96,5 +96,4 @@ def english_lexicon(
         article_forms={"an": tuple(sorted(after_an))},
         link_kinds=builtin_link_kinds(),
         link_weights=link_weights,
-        warn_below=warn_below,
     )

@@ -80,6 +80,7 @@ class Detail(Section):
     least_words: CountOrNone = 7
     most_words: Count = 20
     most_things: Count = 3
+    warn_below: Share = 0.6
     is_long: bool = False
     caution: Weight = 1.0
 
@@ -88,18 +89,17 @@ class Details(Section):
     short: Detail = Detail(mention=0.35, least_words=4, most_words=7)
     normal: Detail = Detail()
     full: Detail = Detail(
-        true=0.7,
         mention=0.04,
         look_true=0.75,
         look_mention=0.1,
-        link_true=0.7,
+        link_true=0.8,
         least_words=12,
         most_words=30,
         most_things=8,
+        warn_below=0.38,
         is_long=True,
         caution=0.0,
     )
-    warn_below: Share = 0.6
 
 
 class Field(Section):
