@@ -108,6 +108,27 @@ def test_what_cannot_be_linked_leaves_the_caption_to_the_subject_and_stays_an_ob
     assert (record.text, objects(record)) == (f"a {choices[0]}", set(choices))
 
 
+def test_the_link_after_a_prefix_is_judged_unless_the_prefix_has_it():
+    assert caption(PUPPY, ("always",), prefix="my dog").text == "my dog"
+    assert caption(PUPPY, ("always",), prefix="my dog in").text.endswith("grass")
+
+
+def test_a_picture_is_of_its_subject_or_goes_unsaid():
+    assert caption(seen("woman", "painting", tones=(0, 0, 0, 1)), ("of",)).text == "a woman"
+
+
+def test_the_of_in_a_group_is_no_link():
+    record = caption(seen("man", ("sheep", 0.9, {"many": 0.9})), ("of",))
+    assert record.text.endswith(" of sheep")
+    assert record.words[-2].confidence is None
+
+
+def test_a_plural_counts_against_the_caption_only_where_it_is_said():
+    puppies = seen(("puppy", 0.9, {"two": 0.9}))
+    assert caption(puppies).confidence == pytest.approx(0.9 * 0.9)
+    assert caption(puppies, banned=["two"]).confidence == pytest.approx(0.9 * 0.95)
+
+
 def test_a_colour_stays_with_its_object():
     record = caption(seen(("cat", 0.9, {"orange": 0.9}), ("couch", 0.9, {"blue": 0.9})))
     assert record.text.startswith("an orange cat ")

@@ -21,7 +21,7 @@ from gatecap_trainer.captioner.evidence import Evidence
 from gatecap_trainer.captioner.examples import Examples
 from gatecap_trainer.captioner.labelled import read_labelled
 from gatecap_trainer.captioner.lexicons import SLOTS, english_lexicon
-from gatecap_trainer.captioner.linking import TorchStepper, fit_links, perceive
+from gatecap_trainer.captioner.linking import fit_links, perceive
 from gatecap_trainer.captioner.memory import build_memory, uses_of
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.names import builtin_names
@@ -33,6 +33,7 @@ from gatecap_trainer.captioner.settings import Calibration, Detail, PlanningReci
 from gatecap_trainer.captioner.traits import build_traits, writer_inputs
 from gatecap_trainer.captioner.verdicts import FALSE, SUBJECT, TELLING, Verdicts, graded
 from gatecap_trainer.captioner.writer import Meanings, Writer
+from gatecap_trainer.models.stepper import TorchStepper
 
 SUBJECTS, PLACES = ["dog", "cat", "horse", "car", "boat"], ["beach", "street", "field", "park"]
 COLOURS = ["black", "red", "green"]

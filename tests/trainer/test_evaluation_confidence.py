@@ -51,7 +51,8 @@ def test_each_auroc_has_its_own_words():
     assert measures["object_word_auroc"] == 1
     assert measures["content_word_auroc"] == 1 / 4
     assert measures["content_words_scored"] == 4 / 5
-    assert measures["calibration_error"] == pytest.approx((0.95 + 0.1 + 0.5 + 0.8) / 4)
+    gaps = [0.8, 0.8, 0.15, 0.5, 0.5, 0.1, 0.1, 0.425, 0.95, 0.95]  # bins of two, with no "a"
+    assert measures["calibration_error"] == pytest.approx(sum(gaps) / 10)
 
 
 def test_bins_have_equal_counts_and_not_equal_widths():

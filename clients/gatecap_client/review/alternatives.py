@@ -16,6 +16,7 @@ from gatecap_client.results import Photo
 
 MAX_ALTERNATIVES = 4
 _BEAM_WIDTH = 4
+_JOINING_GATE = 0.5  # banning "in" or "of" would give no other caption worth reading
 # A caption that opens with one of these shows that a name needs an article.
 _ENGLISH = frozenset({"a", "an", "the", "this", "there", "two", "three", "some", "several"})
 
@@ -59,6 +60,7 @@ class Alternatives:
 def _variations(caption: Caption, options: Options) -> Iterator[tuple[str, Options]]:
     beam, words = replace(options, beam_width=_BEAM_WIDTH), _with_whole_names(caption.words)
     checked = [x for x in words if x.confidence is not None and x.confidence < 1]
+    checked = [x for x in checked if x.is_object or x.gate is None or x.gate > _JOINING_GATE]
     doubtful = sorted(
         checked or [x for x in words if x.is_object],
         key=lambda word: word.probability if word.confidence is None else word.confidence,

@@ -34,7 +34,7 @@ from gatecap.text.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
 OUTPUTS = ("words", "lifts", "boxes", "ngrams", "shares", "rarities", "length")
 
 # For each detail, the length to aim at and the room around it, as shares of the text's own.
-_LENGTHS = {"short": (0.6, 0.4), "normal": (1.0, 1.0), "full": (1.6, 0.6)}
+_LENGTHS = {"short": (0.6, 0.4), "normal": (1.0, 1.0), "full": (1.3, 0.8)}
 _LISTED = 0.75  # a thing this likely is among the objects, though the caption lacks it
 _DIGITS = 4
 

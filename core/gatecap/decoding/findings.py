@@ -104,6 +104,7 @@ def _with_looks(book: Phrasebook, phrase: Phrase, looks: Sequence[Look]) -> Phra
     is_plural &= not book.is_a(phrase.concept, Class.COLLECTIVE)
     if not is_plural or not book.is_counted(phrase.concept):
         return replace(phrase, looks=others)
+    phrase = replace(phrase, plural=looks[PLURAL].true)
     count = max((looks[x] for x in COUNTS), key=lambda x: x.true)
     total = sum(x.true for x in looks[PLURAL + 1 : NUMBERS])
     is_group = book.is_a(phrase.concept, Class.GREGARIOUS)
@@ -112,7 +113,7 @@ def _with_looks(book: Phrasebook, phrase: Phrase, looks: Sequence[Look]) -> Phra
         return replace(phrase, number=Number.COUNTED, looks=(count, *others))
     is_group &= looks[COUNTS[0]].true < _NO_PAIR * total
     number = Number.MANY if is_group else Number.SEVERAL
-    return replace(phrase, number=number, number_true=looks[PLURAL].true, looks=others)
+    return replace(phrase, number=number, looks=others)
 
 
 def _add(book: Phrasebook, phrases: list[Phrase], phrase: Phrase) -> None:

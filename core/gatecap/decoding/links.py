@@ -7,14 +7,14 @@ if it is badly worded, or joins two names for one thing.
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import pairwise, product, takewhile
 from types import MappingProxyType
 from typing import NamedTuple
 
 from gatecap.backend import Perception
 from gatecap.bundle.lexicon import Level
 from gatecap.decoding.findings import PROBABLE
-from gatecap.decoding.phrases import Class, Number, Phrase, Phrasebook, Role
+from gatecap.decoding.phrases import Class, Phrase, Phrasebook, Role
 from gatecap.decoding.rules import Rule
 from gatecap.decoding.search import Constraints, Written
 
@@ -22,7 +22,7 @@ from gatecap.decoding.search import Constraints, Written
 VERB = "verb"
 # The last axis of the planner's `relations`.
 RELATIONS = ("alike", "overlap", "together", "together_nearby")
-_WEAKEST = ("with", "and", "near")  # no other kind would claim less
+_WEAKEST = ("with", "and", "near")  # no other words would claim less, so none are tried
 _ALLOWANCE = 0.35  # a link may be this much less sure for a thing that everyone would mention
 _SORTS = (
     *(Class.PERSON, Class.GREGARIOUS, Class.WORN, Class.PICTURE, Class.ABSTRACT),
@@ -66,15 +66,16 @@ def another_try(
     """If a link is doubtful: first in other words, and then without one of its things."""
     unlinked, misworded = set(constraints.unlinked), dict(constraints.misworded)
     for link in links:
-        lesser = link.before if link.after.is_main else link.after
-        is_doer = link.after.is_main and book.is_a(lesser.concept, Class.GREGARIOUS)
+        lesser = link.before if link.after.is_main > link.before.is_main else link.after
+        is_doer = lesser is link.before and book.is_a(lesser.concept, Class.GREGARIOUS)
         worth = 1.0 if is_doer else lesser.mention  # not "an appliance" for a dog in one
         if link.true >= max(level.link_true - _ALLOWANCE * worth, PROBABLE):
             continue
         is_transitive = link.action and book.is_a(link.action.concept, Class.UNFINISHED)
+        has_other_words = link.kind not in _WEAKEST and Role.FRAME not in link.before.role
         if link.action and (is_transitive or link.kind == VERB):
             unlinked.add(link.action.concept)
-        elif link.kind not in _WEAKEST and link.linking and link.before.concept not in misworded:
+        elif has_other_words and link.linking and link.before.concept not in misworded:
             misworded[link.before.concept] = link.words[link.linking[0]]
         else:
             unlinked.add(lesser.concept)
@@ -97,18 +98,21 @@ def other_links(book: Phrasebook, phrases: Sequence[Phrase], constraints: Constr
 def _links(
     book: Phrasebook, written: Sequence[Written], phrases: Sequence[Phrase | None]
 ) -> Iterator[Link]:
-    kinds = book.lexicon.link_kinds
+    kinds, article = book.lexicon.link_kinds, book.lexicon.article
     things = [(at, x) for at, x in enumerate(phrases) if x and book.is_thing(x.concept)]
     for (start, before), (end, after) in pairwise(things):
         if start + 1 == end or min(before.choice, after.choice) < 0:
             continue
         words = {at: written[at].word for at in range(start + 1, end)}
         verb = max((at for at in words if phrases[at]), default=start)
-        joiners = {at: x for at, x in words.items() if at > verb}
-        kind = kind_of(kinds, joiners.values())
+        # What follows the article is of the next thing: "a group of".
+        own = list(takewhile(lambda at: written[at].word != article, range(verb + 1, end)))
+        kind = kind_of(kinds, [words[at] for at in own])
         action = phrases[verb] if verb > start else None
-        linking = [at for at, x in joiners.items() if kind_of(kinds, [x]) != VERB]
-        yield Link(before, action, after, kind, words, linking or [verb] * bool(action))
+        linking = [at for at in own if kind_of(kinds, [words[at]]) != VERB]
+        if action and not linking:
+            linking = [verb]
+        yield Link(before, action, after, kind, words, linking)
 
 
 def _things(link: Link, earlier: Sequence[Link]) -> list[Phrase]:
@@ -151,8 +155,8 @@ def _measures(
         "mention": _log(after.mention),
         "mention of action": _log(link.action.mention) if link.action else 0.0,
         "is subject": float(after.is_main),
-        "one to several": float(before.number == Number.ONE != after.number),
-        "several to one": float(before.number != Number.ONE == after.number),
+        "one to several": float(not before.number and bool(after.number)),
+        "several to one": float(bool(before.number) and not after.number),
         "usual from": _log(usual.item(before.choice, 0)),
         "usual to": _log(usual.item(after.choice, 1)),
         "share to": 4 * usual.item(after.choice, 1),

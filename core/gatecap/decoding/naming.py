@@ -16,7 +16,7 @@ from gatecap.records import Caption
 from gatecap.text.vocabulary import UNKNOWN
 
 _LEAST_SCORE = 0.5
-_INHERITED = (Class.PERSON, Class.WORN, Class.GREGARIOUS)
+_INHERITED = (Class.PERSON, Class.WORN, Class.GREGARIOUS, Class.PLACE, Class.FOOD, Class.VEHICLE)
 
 
 class NamedDecoding(PlannedDecoding):
@@ -97,6 +97,9 @@ class NamedDecoding(PlannedDecoding):
         own["concepts"][0], own["mentions"][0], scores[0] = concept, 1, seen.extras["own_score"][0]
         if is_added or not is_sure[place]:
             own["boxes"][0] = seen.extras["own_box"]
+            # Nothing is known of how it goes with the others.
+            own["usual_links"][0] = own["usual_links"].mean(axis=0)
+            own["relations"][0] = own["relations"][:, 0] = np.median(own["relations"], axis=(0, 1))
         is_proper = not book.is_counted(concept) and not book.lexicon.plurals[concept]
         if is_added or is_proper:
             own["look_scores"][0] = np.float32(0)

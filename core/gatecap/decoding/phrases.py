@@ -70,12 +70,13 @@ class Phrase:
     is_main: bool = False
     role: Role = PLAIN
     choice: int = -1  # its place among the planner's, if the planner chose it
-    number_true: float = 1.0
+    plural: float = 1.0  # the probability that there are several
 
     @property
     def all_true(self) -> float:
         """With its number and looks."""
-        return self.true * self.number_true * math.prod(x.true for x in self.looks)
+        is_plural = self.number in (Number.SEVERAL, Number.MANY)  # a count is one of the looks
+        return self.true * self.plural**is_plural * math.prod(x.true for x in self.looks)
 
     @property
     def form(self) -> int:

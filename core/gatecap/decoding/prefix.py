@@ -80,6 +80,13 @@ class PrefixReader:
             found = [x for x in found if x not in (same or rivals)]
         return found
 
+    def lead(self, opening: Opening, found: Sequence[Phrase]) -> Phrase | None:
+        """The thing that the prefix ends on, as the planner saw it."""
+        if not opening.said or isinstance(last := opening.said[-1], str):
+            return None
+        same = (x for x in found if self._book.are_related(x.concept, last.concept))
+        return next((replace(x, concept=last.concept, is_main=True) for x in same), None)
+
     def _open_words(self, prefix: str) -> list[str]:
         return self._book.labels.tokenizer.split(after_heading(prefix))
 

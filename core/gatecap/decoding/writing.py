@@ -39,6 +39,7 @@ class Plan:
     phrases: Sequence[Phrase]  # in the writer's slots
     most_words: int
     is_truncated: bool  # `max_words` kept a fact out
+    lead: Phrase | None  # the thing that the prefix ends on, if the photo shows it
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,8 @@ class PlannedDecoding:
         chosen = within(min(room, level.most_words))
         is_truncated = room < level.most_words and chosen != within(level.most_words)
         phrases = [*said, *chosen][: self._lexicon.slots]
-        return Plan(found, phrases, given + min(room, level.most_words), is_truncated), opening
+        most_words, lead = given + min(room, level.most_words), self._prefixes.lead(opening, found)
+        return Plan(found, phrases, most_words, is_truncated, lead), opening
 
     def blank(self, warnings: tuple[str, ...]) -> Caption:
         return Caption("", (), (), warnings, self._manifest.model_id, sentence="")
@@ -155,7 +157,10 @@ class PlannedDecoding:
         return tuple(word for word, _ in self.book.words_of(phrase))
 
     def links(self, seen: Perception, plan: Plan, written: Sequence[Written]) -> list[Link]:
-        return judge_links(self.book, seen, written, [self._phrase(x, plan) for x in written])
+        phrases = [self._phrase(x, plan) for x in written]
+        if given := sum(x.token == UNKNOWN for x in written):
+            phrases[given - 1] = plan.lead
+        return judge_links(self.book, seen, written, phrases)
 
     def _finish(
         self, seen: Perception, plan: Plan, constraints: Constraints, written: Sequence[Written]

@@ -13,28 +13,28 @@ const opened = indexedDB.open(`gatecap ${location.pathname}`);
 opened.onupgradeneeded = () => STORES.forEach((name) => opened.result.createObjectStore(name));
 const ready = promised(opened);
 const changes = [];
-let unkept = 0;
+let [pending, hasFailed] = [0, false];
 
-function countUnkept(more) {
-  unkept += more;
-  $("progress").ariaBusy = unkept > 0;
-}
+const countPending = (more) => ($("progress").ariaBusy = (pending += more) > 0);
 
 /** The changes of one action share a transaction, so that a closed tab keeps all of them or none. */
 async function write(name, change) {
   if (changes.push([name, change]) > 1) return;
-  countUnkept(1);
+  countPending(1);
   await ready.catch(() => {});
   const batch = changes.splice(0);
+  let transaction;
   try {
-    const transaction = opened.result.transaction(STORES, "readwrite");
+    transaction = opened.result.transaction(STORES, "readwrite");
     for (const [name, change] of batch) change(transaction.objectStore(name));
     transaction.commit();
     await new Promise((oncomplete, onabort) => Object.assign(transaction, { oncomplete, onabort }));
-    countUnkept(-1);
-  } catch {
+  } catch (error) {
+    if (error.type !== "abort") transaction?.abort();
+    hasFailed = true;
     notify(NOT_KEPT);
   }
+  countPending(-1);
 }
 
 export function keep(photo) {
@@ -57,4 +57,4 @@ export async function kept() {
   return Promise.all((await read("photos", (store) => store.getAll())).map(withFile));
 }
 
-addEventListener("beforeunload", (event) => unkept && event.preventDefault());
+addEventListener("beforeunload", (event) => (pending || hasFailed) && event.preventDefault());

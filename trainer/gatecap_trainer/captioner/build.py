@@ -143,8 +143,9 @@ def _of_builtin_words(
     if links or not processes.leads:
         return model
     log.info("Calibrating the links.")
-    # A folder of the user's may have labels for no link.
-    links = fit_links(model, photos()) or read_tensors(_BUILT_IN_JUDGES)[1]["links"]
+    if not (links := fit_links(model, photos())):
+        log.warning("Too few links are labelled, so their judge keeps its built-in weights.")
+        links = read_tensors(_BUILT_IN_JUDGES)[1]["links"]
     write_tensors(folder / JUDGES_FILE, judges, {"links": links})
     lexicon = english_lexicon(concepts, levels, links)
     return replace(model, manifest=replace(manifest, lexicon=lexicon))

@@ -6,8 +6,7 @@ from dataclasses import replace
 import torch
 from torch.nn import functional as F
 
-from gatecap.arrays import Floats, Ints
-from gatecap.backend import Perception, Step, split_outputs
+from gatecap.backend import Perception, split_outputs
 from gatecap.bundle.manifest import Manifest
 from gatecap.decoding.links import Link
 from gatecap.decoding.search import Written
@@ -18,6 +17,7 @@ from gatecap_trainer.captioner.calibration import Labelled
 from gatecap_trainer.captioner.model import PlanningModel
 from gatecap_trainer.captioner.planner import OUTPUT_NAMES
 from gatecap_trainer.captioner.writer import Writer
+from gatecap_trainer.models.stepper import TorchStepper
 
 _PHOTOS_AT_ONCE = 64
 _PENALTY = 6.0  # on half the sum of the squared weights, beside the sum of the losses
@@ -68,7 +68,7 @@ def written_links(
                 one, other = (manifest.labels[x.concept].name for x in (link.before, link.after))
                 words = " ".join(link.words.values())
                 found[id(seen)].setdefault(f"{one}|{words}|{other}", link)
-            return links if weights else []
+            return links if weights else []  # with no judge yet, nothing is tried again
 
     pipeline, stepper = Pipeline(manifest), TorchStepper(writer)
     pipeline.decoding = Watched(manifest, replace(manifest.lexicon, link_weights=weights))
@@ -98,12 +98,3 @@ def regress(rows: Sequence[Row]) -> dict[str, float]:
     optimiser.step(loss)
     fitted = zip(names, weights.tolist(), strict=True)
     return {name: round(x, 3) for name, x in fitted if abs(x) >= _LEAST_WEIGHT}
-
-
-class TorchStepper:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-
-    def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
-        outputs = self._writer(*map(torch.from_numpy, (token, state, condition)))
-        return Step(*(x.numpy() for x in outputs))

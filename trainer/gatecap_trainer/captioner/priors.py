@@ -62,7 +62,8 @@ def build_usual_links(concepts: Concepts, parses: Sequence[Parse]) -> Tensors:
                 continue
             if concepts.is_thing(unit.concept):
                 if before is not None:
-                    counts[(before, unit.concept), (0, 1), columns[kind_of(kinds, joiners)]] += 1
+                    kind_of_link = kind_of(kinds, list(takewhile(lambda x: x != "a", joiners)))
+                    counts[(before, unit.concept), (0, 1), columns[kind_of_link]] += 1
                 before = unit.concept
             joiners = []
     everything = counts.sum(axis=0) + 1

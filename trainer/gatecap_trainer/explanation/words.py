@@ -107,6 +107,8 @@ def _why_not(
         rule = forbidden_word(constraints.rules, words, phrase)
         if isinstance(rule, Phrasing) and phrase == ("each",):
             return 'one thing has no "each other"'
+        if phrase[0] in constraints.misworded.values():
+            return "that link is doubtful"
         is_object = token in constraints.slots or isinstance(rule, UniqueObjects)
         return "that object is already named" if is_object else "it would repeat earlier words"
     if veto := forbidden_word(constraints.vetoes, words, phrase):

@@ -1,27 +1,16 @@
 """Captioning during training, by the very rule that serves users."""
 
 import numpy as np
-import torch
 
 from gatecap import Caption
-from gatecap.arrays import Floats, Ints
-from gatecap.backend import Perception, Step
+from gatecap.arrays import Floats
+from gatecap.backend import Perception
 from gatecap.bundle.manifest import Manifest
 from gatecap.pipeline import Pipeline
+from gatecap_trainer.models.stepper import TorchStepper
 from gatecap_trainer.papers.honda.decoder import GatedDecoder
 
 _DECODED_TOGETHER = 512
-
-
-class TorchStepper:
-    def __init__(self, decoder: GatedDecoder) -> None:
-        self._decoder = decoder
-
-    @torch.inference_mode()
-    def step(self, token: Ints, state: Floats, condition: Floats) -> Step:
-        device = self._decoder.output.weight.device
-        inputs = (torch.from_numpy(array).to(device) for array in (token, state, condition))
-        return Step(*(output.cpu().numpy() for output in self._decoder.step(*inputs)))
 
 
 def caption_conditions(
@@ -38,5 +27,7 @@ def caption_conditions(
         drafts = [
             pipeline.draft(x, constraints) for x in perceptions[start : start + _DECODED_TOGETHER]
         ]
-        captions += pipeline.complete(drafts, TorchStepper(decoder))
+        captions += pipeline.complete(
+            drafts, TorchStepper(decoder.step, decoder.output.weight.device)
+        )
     return captions
