@@ -128,7 +128,7 @@ class Field(Section):
     least_beam_width: BeamWidth = 8
     warn_below: Share = 0.4
     # In an adapted model, a less familiar photo keeps its caption, if the text is English.
-    least_familiarity: Share = 0.15
+    least_familiarity: Share = 0.3
 
 
 class PlanningRecipe(Recipe):
