@@ -41,7 +41,7 @@ def test_it_names_the_subject_and_gates_verifies_and_boxes_it(captioner, file, n
     assert left < 0.4 < right
     assert top < bottom
     assert name in [found.label.split()[-1] for found in caption.objects]
-    assert bool(caption.warnings) == (caption.confidence < 0.75)
+    assert bool(caption.warnings) == (caption.confidence < 0.6)
 
 
 def test_detail_and_max_words_leave_a_whole_phrase(captioner):

@@ -186,6 +186,18 @@ def test_a_part_is_said_only_for_a_look_of_its_own():
     assert caption(bear).text.split().count("white") == 1
 
 
+def test_a_part_whose_number_is_unsure_goes_unsaid():
+    cat = seen("cat", ("eye", 0.95, {"green": 0.95}))
+    for plural, text in [(0.6, "a cat"), (0.9, "a cat with green eyes")]:
+        cat.extras["look_scores"][1, PLURAL] = plural
+        assert caption(cat).text == text
+
+
+def test_a_caption_does_not_end_on_lying():
+    assert caption(seen("dog", "lying")).text == "a dog"
+    assert caption(seen("dog", "lying", "bed")).text == "a dog lying on a bed"
+
+
 def test_two_animals_in_one_place_are_one():
     apart, together = seen("whale", "shark"), seen("whale", "shark")
     together.extras["boxes"][1] = together.extras["boxes"][0]

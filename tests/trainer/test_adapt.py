@@ -32,7 +32,9 @@ CAT, COFFEE, ROCKET, MOTORCYCLE = (
 )
 TITLES = [
     f"Reid & Taylor {colour} {thing}, Model RT{at}"
-    for at, things in enumerate(["Coffee Cup", "Teapot", "Wine Glass", "Frying Pan", "Kettle"], 410)
+    for at, things in enumerate(
+        ["Coffee Cup", "Teapot", "Espresso Saucer", "Frying Pan", "Kettle"], 410
+    )
     for colour, thing in product(["Red", "White", "Black", "Blue", "Green"], [things])
 ]
 CHINESE = [

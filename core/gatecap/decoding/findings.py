@@ -25,7 +25,7 @@ OUTPUTS = (*OF_EACH_CHOICE, "subjects", "salience", "tones")
 # Nothing less likely than this is ever written or listed.
 PROBABLE = 0.5
 # "A banana" is still true of several, so a plural must be well over an even chance.
-_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_NAME = 0.8, 0.7, 0.8
+_SURE_OF_PLURAL, _SURE_OF_COUNT, _SURE_OF_NAME = 0.72, 0.7, 0.8
 _COUNT_SHARE, _NO_PAIR = 0.7, 0.4  # of the probabilities of all the numbers
 _IS_ARTWORK = 3  # this one of `tones` follows those that the lexicon has looks for
 _SAME_PLACE = 0.5  # the overlap of two boxes
@@ -101,6 +101,9 @@ def _with_looks(book: Phrasebook, phrase: Phrase, looks: Sequence[Look]) -> Phra
     if not book.is_a(phrase.concept, Class.GREGARIOUS):
         others = tuple(x for x in others if x.look not in book.looks_of_animals)
     is_plural = looks[PLURAL].true >= _SURE_OF_PLURAL
+    is_unsure = not is_plural and looks[PLURAL].true >= PROBABLE
+    if is_unsure and book.is_a(phrase.concept, Class.NEEDS_LOOK):
+        return phrase  # with no look it goes unsaid: not "a cat with a green eye"
     is_plural &= not book.is_a(phrase.concept, Class.COLLECTIVE)
     if not is_plural or not book.is_counted(phrase.concept):
         return replace(phrase, looks=others)

@@ -56,7 +56,8 @@ def judge_links(
         signals["fluency"] = sum(written[at].log_prob for at in link.words)
         signals["fluency of thing"] = written[max(link.words) + 1].log_prob
         logit = sum(weights.get(name, 0.0) * value for name, value in signals.items())
-        links.append(link._replace(signals=signals, true=(1 + math.tanh(logit / 2)) / 2))
+        true = (1 + math.tanh(logit / 2)) / 2 if link.linking else 0.0  # "while a woman"
+        links.append(link._replace(signals=signals, true=true))
     return links
 
 

@@ -76,7 +76,8 @@ def english_lexicon(
     flags[Class.NEEDS_LOOK] |= np.isin(concepts.texts, _PLAIN_PARTS)
     flags[Class.WATER] |= np.isin(concepts.texts, ("water", "ocean"))
     classes = {kind.value: tuple(np.flatnonzero(x).tolist()) for kind, x in flags.items()}
-    classes[Class.UNFINISHED.value] = tuple(sorted(concepts.need_objects))
+    lying = concepts.texts.index("lying")  # it needs no object, but does need a place
+    classes[Class.UNFINISHED.value] = tuple(sorted({*concepts.need_objects, lying}))
     forms = [*concepts.texts, *looks]
     after_an = {*filter(takes_an, (text.split()[0] for text in forms)), *_SPELT_OUT}
     return Lexicon(

@@ -82,7 +82,7 @@ class Detail(Section):
     most_things: Count = 3
     warn_below: Share = 0.6
     is_long: bool = False
-    caution: Weight = 1.0
+    caution: Weight = 0.7
 
 
 class Details(Section):
