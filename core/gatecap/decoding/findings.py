@@ -121,9 +121,9 @@ def _with_looks(book: Phrasebook, phrase: Phrase, looks: Sequence[Look]) -> Phra
 
 def _add(book: Phrasebook, phrases: list[Phrase], phrase: Phrase) -> None:
     """Unless it is there already: a picture is of one kind, and a "train station" a station."""
-    name = set(book.name_of(Phrase(phrase.concept, 1.0)))
+    name = book.name_words(phrase.concept)
     for other in phrases:
-        own = set(book.name_of(Phrase(other.concept, 1.0)))
+        own = book.name_words(other.concept)
         if own <= name or name <= own or book.are_related(other.concept, phrase.concept):
             return
         if phrase.role == other.role == Role.FRAME or _is_rival(book, phrase, other):
@@ -132,7 +132,8 @@ def _add(book: Phrasebook, phrases: list[Phrase], phrase: Phrase) -> None:
         phrase = replace(phrase, number=Number.SEVERAL)  # one group is enough
     is_vague = book.is_a(phrase.concept, Class.ABSTRACT) and not phrase.is_main
     if phrases or (book.is_thing(phrase.concept) and not is_vague):
-        phrases.append(replace(phrase, is_main=not phrases))
+        is_main = not phrases
+        phrases.append(phrase if phrase.is_main == is_main else replace(phrase, is_main=is_main))
 
 
 def _is_rival(book: Phrasebook, phrase: Phrase, other: Phrase) -> bool:

@@ -90,15 +90,16 @@ class Phrasebook:
     def __init__(self, lexicon: Lexicon, labels: LabelTable) -> None:
         self.lexicon, self.labels = lexicon, labels
         self.classes = {name: set(lexicon.classes.get(name, ())) for name in Class}
-        self._uncounted = set(lexicon.uncounted)
+        self._things, self._uncounted = len(labels), set(lexicon.uncounted)
         self._split = cache(lambda text: tuple(labels.tokenizer.split(text)))
-        self._lineage = cache(lambda concept: tuple(lineage(concept, lexicon.kinds)))
+        self.lineage = cache(self._lineage)
+        self.name_words = cache(lambda concept: frozenset(self.name_of(Phrase(concept, 1.0))))
         # "A baby elephant" is one, but "a baby crib" would seem to have a baby in it.
         people = {labels.labels[x].name for x in self.classes[Class.PERSON]}
         self.looks_of_animals = {at for at, look in enumerate(lexicon.looks) if look in people}
 
     def is_thing(self, concept: int) -> bool:
-        return concept < len(self.labels)
+        return concept < self._things
 
     def is_a(self, concept: int, kind: Class) -> bool:
         return concept in self.classes[kind]
@@ -106,8 +107,8 @@ class Phrasebook:
     def is_counted(self, concept: int) -> bool:
         return self.is_thing(concept) and concept not in self._uncounted
 
-    def lineage(self, concept: int) -> tuple[int, ...]:
-        return self._lineage(concept) if self.is_thing(concept) else (concept,)
+    def _lineage(self, concept: int) -> tuple[int, ...]:
+        return tuple(lineage(concept, self.lexicon.kinds)) if self.is_thing(concept) else (concept,)
 
     def are_related(self, one: int, other: int) -> bool:
         return one in self.lineage(other) or other in self.lineage(one)
@@ -129,6 +130,8 @@ class Phrasebook:
         return looks + [(word, phrase.true) for word in self.name_of(phrase)]
 
     def as_kind(self, phrase: Phrase, kind: int, looks: Sequence[Look]) -> Phrase:
+        if kind == phrase.concept and len(looks) == len(phrase.looks):
+            return phrase
         if self.is_counted(kind):
             return replace(phrase, concept=kind, looks=tuple(looks))
         uncounted = tuple(x for x in looks if x.look >= NUMBERS)
