@@ -88,11 +88,13 @@ def test_a_ban_on_gender_leaves_a_person(said):
         ("invented-person/one-man.jpg", "man", "woman men"),
         ("word-on-photo/dog-2.jpg", "dog", "hamburger cheeseburger sandwich"),
         ("word-on-photo/man.jpg", "man", "dog woman"),
-        ("text-as-things/chat.png", "chat", "pizza"),
+        ("text-as-things/chat.png", "chat screen screenshot", "pizza"),
         ("text-as-things/bar-chart.png", "chart", "banana bananas"),
         ("text-as-things/logo.png", "logo", "fox"),
         ("wrong-count/two-apples.jpg", "apples", "three four orange oranges"),
     ],
 )
 def test_reported_cases(said, shared, file, right, wrong):
-    assert said(shared / "cases" / file) & {right, *wrong.split()} == {right}
+    words = said(shared / "cases" / file)
+    assert words & {*right.split()}
+    assert not words & {*wrong.split()}

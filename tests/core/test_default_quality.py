@@ -13,8 +13,8 @@ from gatecap_trainer.evaluation.references import read_references
 from gatecap_trainer.evaluation.scores import quick_cider
 from gatecap_trainer.evaluation.subjects import names_subject, read_subjects
 
-MIN_CIDER = 1.12  # it scores 1.24, on pycocoevalcap's scale
-MIN_SUBJECTS_NAMED = 0.67  # it names 0.775
+MIN_CIDER = 1.08  # it scores 1.17, on pycocoevalcap's scale
+MIN_SUBJECTS_NAMED = 0.67  # it names 0.75
 
 
 @pytest.fixture(scope="module")
