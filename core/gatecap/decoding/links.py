@@ -72,9 +72,8 @@ def another_try(
         worth = 1.0 if is_doer else lesser.mention  # not "an appliance" for a dog in one
         if link.true >= max(level.link_true - _ALLOWANCE * worth, PROBABLE):
             continue
-        is_transitive = link.action and book.is_a(link.action.concept, Class.UNFINISHED)
         has_other_words = link.kind not in _WEAKEST and Role.FRAME not in link.before.role
-        if link.action and (is_transitive or link.kind == VERB):
+        if link.action and (_is_transitive(book, link.action) or link.kind == VERB):
             unlinked.add(link.action.concept)
         elif has_other_words and link.linking and link.before.concept not in misworded:
             misworded[link.before.concept] = link.words[link.linking[0]]
@@ -85,13 +84,13 @@ def another_try(
     return replace(constraints, unlinked=frozenset(unlinked), misworded=misworded)
 
 
-def other_links(book: Phrasebook, phrases: Sequence[Phrase], constraints: Constraints) -> Rule:
+def other_links(book: Phrasebook, phrases: Sequence[Phrase], misworded: Mapping[int, str]) -> Rule:
     """Keeps the writer from a link that an earlier try doubted."""
     things = {book.name_of(x)[-1]: x.concept for x in phrases if book.is_thing(x.concept)}
 
     def forbidden(words: Sequence[str]) -> Collection[str]:
         last = next((things[x] for x in reversed(words) if x in things), -1)
-        return (constraints.misworded[last],) if last in constraints.misworded else ()
+        return (misworded[last],) if last in misworded else ()
 
     return forbidden
 
@@ -116,6 +115,10 @@ def _links(
         yield Link(before, action, after, kind, words, linking)
 
 
+def _is_transitive(book: Phrasebook, action: Phrase) -> bool:
+    return book.is_a(action.concept, Class.UNFINISHED)
+
+
 def _things(link: Link, earlier: Sequence[Link]) -> list[Phrase]:
     """Those that are said before it, without the picture's own kind."""
     things = [x.before for x in (*earlier, link)]
@@ -125,7 +128,7 @@ def _things(link: Link, earlier: Sequence[Link]) -> list[Phrase]:
 def _flags(book: Phrasebook, link: Link, earlier: Sequence[Link]) -> list[str]:
     kind, verb = link.kind, "no"
     if link.action:
-        verb = "transitive" if book.is_a(link.action.concept, Class.UNFINISHED) else "plain"
+        verb = "transitive" if _is_transitive(book, link.action) else "plain"
     things = {"first": _things(link, earlier)[0], "before": link.before, "after": link.after}
     sorts = {role: _sorts(book, x) for role, x in things.items()}
     roles = [f"{role} {x}" for role, own in sorts.items() for x in own]

@@ -76,7 +76,9 @@ class Phrase:
     def all_true(self) -> float:
         """With its number and looks."""
         is_plural = self.number in (Number.SEVERAL, Number.MANY)  # a count is one of the looks
-        return self.true * self.plural**is_plural * math.prod(x.true for x in self.looks)
+        return (
+            self.true * (self.plural if is_plural else 1.0) * math.prod(x.true for x in self.looks)
+        )
 
     @property
     def form(self) -> int:

@@ -97,7 +97,9 @@ class PlannedDecoding:
         lead = tuple(Written(word, UNKNOWN, 0.0, 0.0) for word in constraints.prefix)
         bias = np.zeros(len(self._vocabulary), np.float32)
         bias[self._first_slot + len(phrases) :] = -np.inf
-        rules = [self._article_first(phrases), other_links(self.book, phrases, constraints)]
+        rules = [self._article_first(phrases)]
+        if constraints.misworded:
+            rules.append(other_links(self.book, phrases, constraints.misworded))
         own = replace(constraints, rules=rules, slots=slots, forced=forced, lead=lead, bias=bias)
         search = Search(own, condition.ravel(), self._manifest.decoder.state_size)
         record = partial(self._finish, seen, plan, constraints)
